@@ -1,0 +1,3 @@
+from slurm_tpu.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""Arguments, output and exit codes. The only place that builds adapters."""

@@ -1,0 +1,83 @@
+"""What the cloud holds, in words that are the same for every API."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import NamedTuple
+
+from slurm_tpu.core.faults import Fault
+
+
+class Place(NamedTuple):
+    """Where a slice can be. The planner passes `api` along and never looks at it."""
+
+    api: str
+    zone: str
+
+
+class Ref(NamedTuple):
+    place: Place
+    name: str
+
+
+class Phase(Enum):
+    UNFINISHED = "unfinished"
+    """Some of its parts exist. Another create adds the next; a delete removes the next."""
+    QUEUED = "queued"
+    """Waiting for capacity, and not billed."""
+    CREATING = "creating"
+    READY = "ready"
+    REPAIRING = "repairing"
+    STOPPING = "stopping"
+    STOPPED = "stopped"
+    STARTING = "starting"
+    LOST = "lost"
+    """It had capacity, which was taken away for good. Only a delete helps."""
+    FAILED = "failed"
+    """It never got capacity and never will; `fault` says why. Only a delete helps."""
+    DELETING = "deleting"
+
+
+@dataclass(frozen=True)
+class CloudSlice:
+    """One slice, ours or not, with whatever belongs to it: a queued request, a template, a policy."""
+
+    ref: Ref
+    phase: Phase
+    state: str = ""
+    """The cloud's own word for the phase, such as PREEMPTED."""
+    labels: Mapping[str, str] = field(default_factory=dict)
+    created: float | None = None
+    addresses: tuple[str, ...] = ()
+    """One for each worker, in worker order; empty until all that the cloud lists have one."""
+    accelerator: str = ""
+    runtime: str = ""
+    fault: Fault | None = None
+    """Why it is FAILED, or still QUEUED."""
+    maintenance: str = ""
+    """When upcoming maintenance starts, if any is announced."""
+    parts: tuple[str, ...] = ()
+    """The names of the resources that it consists of. Only its backend interprets them."""
+
+    @property
+    def name(self) -> str:
+        return self.ref.name
+
+    @property
+    def zone(self) -> str:
+        return self.ref.place.zone
+
+
+@dataclass(frozen=True)
+class Listing:
+    slices: tuple[CloudSlice, ...] = ()
+    unreadable: Mapping[Place, Fault] = field(default_factory=dict)
+    """Places where absence from `slices` proves nothing."""
+
+
+@dataclass(frozen=True)
+class Progress:
+    """Where a request stands: under way (`operations`), refused or failed (`fault`), or else done."""
+
+    operations: tuple[str, ...] = ()
+    fault: Fault | None = None

@@ -1,0 +1,36 @@
+"""Why the cloud said no, named for what the caller should do about it."""
+
+from dataclasses import dataclass
+from enum import Enum
+
+
+class Cause(Enum):
+    # A definite no for now: another zone, or a later try, may work.
+    STOCKOUT = "stockout"
+    QUOTA = "quota"
+    PREEMPTED = "preempted"
+    # An operation ended with an error of the cloud's own.
+    INTERNAL = "internal error"
+    # Nothing was done; ask again later.
+    THROTTLED = "throttled"
+    CONFLICT = "conflict"
+    # A timeout, a lost reply or a 5xx: the request may or may not have taken effect.
+    UNKNOWN = "no answer"
+    # Retrying cannot cure these.
+    DENIED = "access denied"
+    INVALID = "invalid request"
+    # Often what the caller hoped for.
+    NOT_FOUND = "not found"
+    EXISTS = "already exists"
+
+
+@dataclass(frozen=True)
+class Fault:
+    cause: Cause
+    message: str
+    retry_after: float | None = None
+    chip_limit: int | None = None
+    """The limit that a chip quota's message names, in the unit of the accelerator type's number."""
+
+    def __str__(self) -> str:
+        return f"{self.cause.value}: {self.message}"

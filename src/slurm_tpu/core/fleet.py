@@ -1,0 +1,73 @@
+"""The part of the config that decisions depend on. Durations are in seconds."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from slurm_tpu.core import names
+from slurm_tpu.core.accelerators import Shape
+from slurm_tpu.core.cloud import CloudSlice, Place
+from slurm_tpu.core.names import SliceId
+
+LONGEST_SLURM_TIMEOUT = 65533
+RESUME_MARGIN = 60
+"""Our own deadlines come this long before Slurm's ResumeTimeout, which gives no reason."""
+DEFAULT_ORPHAN_GRACE = 300
+
+
+@dataclass(frozen=True)
+class Pool:
+    name: str
+    shape: Shape
+    places: tuple[Place, ...]
+    slices: int
+    static_slices: int = 0
+    slices_per_job: int = 1
+    stops: bool = False
+    wait_for_capacity: float = 0
+    boot_timeout: float = 900
+    repair_timeout: float = 1800
+    cooldown: float = 180
+    orphan_grace: float = DEFAULT_ORPHAN_GRACE
+    spec: str = ""
+    """`VERSION-HASH` of the settings that only a new slice can take. Only equal versions are compared."""
+    revision: str = ""
+    """A hash of every setting that bears on the pool. A pause ends when it changes."""
+
+    def slice_ids(self) -> Iterator[SliceId]:
+        return (SliceId(self.name, number) for number in range(self.slices))
+
+    @property
+    def resume_timeout(self) -> int:
+        """Slurm's ResumeTimeout: the wait, a boot in each zone, and as long again to get a create sent."""
+        longest = self.wait_for_capacity + self.boot_timeout * (len(self.places) + 1)
+        return min(int(longest) + RESUME_MARGIN, LONGEST_SLURM_TIMEOUT)
+
+
+@dataclass(frozen=True)
+class Fleet:
+    cluster: str
+    pools: Mapping[str, Pool]
+    controller: str | None = None
+    """This controller's mark, or None where there is no slurm.conf to take it from."""
+    creates_per_minute: int | None = None
+
+    def labels(self, slice_id: SliceId) -> dict[str, str]:
+        labels = {
+            names.CLUSTER_LABEL: self.cluster,
+            names.POOL_LABEL: slice_id.pool,
+            names.SLICE_LABEL: str(slice_id.number),
+            names.SPEC_LABEL: self.pools[slice_id.pool].spec,
+        }
+        return labels | ({names.CONTROLLER_LABEL: self.controller} if self.controller else {})
+
+    def marked(self, found: CloudSlice) -> SliceId | None:
+        """Which slice this is, if it has this cluster's mark and the name that goes with the mark."""
+        slice_id = names.marked_slice(found.labels, self.cluster)
+        return slice_id if slice_id and slice_id.cloud_name(self.cluster) == found.name else None
+
+    def of_another_controller(self, found: CloudSlice) -> bool:
+        mark = found.labels.get(names.CONTROLLER_LABEL)
+        return bool(mark and self.controller and mark != self.controller)
+
+    def owned(self, found: CloudSlice) -> SliceId | None:
+        return None if self.of_another_controller(found) else self.marked(found)

@@ -1,0 +1,50 @@
+"""What a slice is called in Slurm and in the cloud, and the mark that makes it ours."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from collections.abc import Mapping
+from typing import NamedTuple
+
+CLUSTER_LABEL = "slurm-tpu-cluster"
+POOL_LABEL = "slurm-tpu-pool"
+SLICE_LABEL = "slurm-tpu-slice"
+CONTROLLER_LABEL = "slurm-tpu-controller"
+SPEC_LABEL = "slurm-tpu-spec"
+
+_NUMBER = re.compile(r"0|[1-9][0-9]{0,8}")
+
+
+class SliceId(NamedTuple):
+    pool: str
+    number: int
+
+    def __str__(self) -> str:
+        return f"{self.pool}-{self.number}"
+
+    @classmethod
+    def parse(cls, text: str) -> SliceId | None:
+        pool, _, number = text.rpartition("-")
+        return cls(pool, int(number)) if pool and _NUMBER.fullmatch(number) else None
+
+    def cloud_name(self, cluster: str) -> str:
+        return f"{cluster}-{self}"
+
+    def host_names(self, hosts: int) -> tuple[str, ...]:
+        """Slurm's names for the hosts, in worker order."""
+        name = str(self)
+        return (name,) if hosts == 1 else tuple(f"{name}-{worker}" for worker in range(hosts))
+
+
+def controller_mark(slurm_cluster: str, primary_host: str) -> str:
+    """Tells a controller from its clone. It is stored on live slices, so it may never change."""
+    return hashlib.sha256(f"{slurm_cluster.lower()}\n{primary_host.lower()}".encode()).hexdigest()[:16]
+
+
+def marked_slice(labels: Mapping[str, str], cluster: str) -> SliceId | None:
+    """The slice that the labels name, if they are this cluster's whole ownership mark."""
+    pool, number = labels.get(POOL_LABEL), labels.get(SLICE_LABEL, "")
+    if labels.get(CLUSTER_LABEL) != cluster or not pool or not _NUMBER.fullmatch(number):
+        return None
+    return SliceId(pool, int(number))

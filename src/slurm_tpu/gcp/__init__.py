@@ -1,0 +1,1 @@
+"""Google's APIs, behind one interface for slices."""

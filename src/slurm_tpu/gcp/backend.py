@@ -1,0 +1,62 @@
+"""What an API must do to hold slices."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from slurm_tpu.config.schema import PoolConfig
+from slurm_tpu.core.cloud import CloudSlice, Listing, Progress, Ref
+from slurm_tpu.core.faults import Fault
+
+
+@dataclass(frozen=True)
+class Order:
+    """One slice to create."""
+
+    ref: Ref
+    pool: PoolConfig
+    labels: Mapping[str, str]
+    """The ownership mark. The backend adds the pool's own labels."""
+    metadata: Mapping[str, str]
+    """What the worker's boot needs. The backend adds the pool's own metadata."""
+    attempt: str
+    """The same when this order is repeated, and new for a new one: the seed of its request ids."""
+    wait: float = 0
+    """How long the request may wait for capacity before it expires by itself. 0 fails at once."""
+    begun: CloudSlice | None = None
+    """The UNFINISHED slice that this order continues."""
+
+
+class Backend(Protocol):
+    """Each method sends its requests in batches, gives one result for each input, and never waits.
+
+    A failure is a result, not an exception. A slice may take several steps to create or delete: one
+    call starts the next step, and the caller comes back until the slice is ready or gone.
+    """
+
+    def list(self, zones: Collection[str], *, queues: bool = True) -> Listing:
+        """Every slice in the zones, ours or not. Without `queues`, requests for capacity may be left out."""
+
+    def get(self, refs: Sequence[Ref], *, queues: bool = True) -> Mapping[Ref, CloudSlice | Fault | None]:
+        """None means that every part of the slice answered 404."""
+
+    def create(self, orders: Sequence[Order]) -> Mapping[Ref, Progress]: ...
+
+    def delete(self, slices: Sequence[CloudSlice]) -> Mapping[Ref, Progress]:
+        """What is already gone counts as done."""
+
+    def stop(self, slices: Sequence[CloudSlice]) -> Mapping[Ref, Progress]: ...
+
+    def start(self, slices: Sequence[CloudSlice]) -> Mapping[Ref, Progress]: ...
+
+    def poll(self, operations: Sequence[str]) -> Mapping[str, Progress]:
+        """A poll that fails leaves its operation under way. One that has expired is done, with UNKNOWN."""
+
+    def boot_failures(self, slices: Sequence[CloudSlice]) -> Mapping[Ref, str]:
+        """What the workers of each slice reported as their failed boot stage, where any did."""
+
+    def zones(self) -> Sequence[str] | Fault:
+        """Every zone that the project can hold slices in."""
+
+    def describe(self, found: CloudSlice) -> Mapping[str, Any] | Fault:
+        """The cloud's own record of each part, by its name."""

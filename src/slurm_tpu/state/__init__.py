@@ -1,0 +1,1 @@
+"""What neither Slurm nor the cloud remembers, and the lock that guards it."""

@@ -1,0 +1,1 @@
+"""The pass, and what the commands do with it."""
