@@ -1,0 +1,48 @@
+"""The cluster as its site configured it, without anything that we added."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+INCLUDE_NAME = "slurm-tpu.conf"
+
+Line = Mapping[str, str]
+"""The `Key=value` pairs of one line, with the keys in lower case."""
+
+
+@dataclass(frozen=True)
+class Site:
+    """`Site()` is a cluster with no settings, for where there is no slurm.conf."""
+
+    controllers: tuple[str, ...] = ()
+    """Host names, the primary first."""
+    settings: Line = field(default_factory=dict)
+    """Cluster-wide settings by lower-case key. As in Slurm, the last value counts."""
+    nodes: tuple[Line, ...] = ()
+    partitions: tuple[Line, ...] = ()
+    """Like `nodes`, one for each line, with what earlier DEFAULT lines give it."""
+    includes_us: bool = False
+    set_after_include: frozenset[str] = frozenset()
+    """Keys of the settings that follow our include, and so override it."""
+    switches: tuple[Line, ...] = ()
+    """The site's own lines of topology.conf."""
+    files: Mapping[str, str] = field(default_factory=dict)
+    """The text of the files beside slurm.conf that we add to, by name."""
+
+    def get(self, key: str, default: str = "") -> str:
+        return self.settings.get(key.lower(), default)
+
+    def values(self, key: str) -> list[str]:
+        """A setting that is a comma-separated list."""
+        return [value for value in self.get(key).split(",") if value]
+
+    @property
+    def cluster_name(self) -> str:
+        return self.get("ClusterName").lower()
+
+    @property
+    def slurm_user(self) -> str:
+        return self.get("SlurmUser", "root")
+
+    @property
+    def slurmd_port(self) -> int:
+        return int(self.get("SlurmdPort", "6818"))

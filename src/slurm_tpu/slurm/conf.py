@@ -1,0 +1,80 @@
+"""Reading slurm.conf. `scontrol show config` needs a running slurmctld, and mixes our settings in."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from slurm_tpu.core.errors import Error
+from slurm_tpu.core.site import INCLUDE_NAME, Line, Site
+
+_COMMENT = re.compile(r"(?<!\\)#.*")
+_INCLUDE = re.compile(r'\s*include\s+"?([^\s"]+)"?\s*', re.IGNORECASE)
+_PAIR = re.compile(r'([\w.]+)\s*=\s*(?:"([^"]*)"|(\S*))')
+_OUR_INCLUDE: Line = {"include": INCLUDE_NAME}
+_NOT_SETTINGS = ("nodeset", "downnodes", "frontendname")
+
+
+def read_site(slurm_conf: Path) -> Site:
+    """Everything in slurm.conf and the files that it includes, except for our own include."""
+    settings: dict[str, str] = {}
+    controllers: list[str] = []
+    records: dict[str, list[Line]] = {"nodename": [], "partitionname": []}
+    defaults: dict[str, dict[str, str]] = {kind: {} for kind in records}
+    includes_us, late = False, set[str]()
+    for line in _lines(slurm_conf, settings):
+        kind = next(iter(line))
+        if line is _OUR_INCLUDE:
+            includes_us = True
+        elif kind in records and line[kind].upper() == "DEFAULT":
+            defaults[kind].update(line)
+        elif kind in records:
+            records[kind].append({**defaults[kind], **line})
+        elif kind not in _NOT_SETTINGS:
+            settings.update(line)
+            late.update(line if includes_us else ())
+            controllers += _host_names(line.get("slurmctldhost", ""))
+    if not controllers:
+        controllers = _host_names(
+            f"{settings.get('controlmachine', '')},{settings.get('backupcontroller', '')}"
+        )
+    if not settings.get("slurmdport", "0").isdecimal():
+        raise Error(f"{slurm_conf}: SlurmdPort={settings['slurmdport']} is not a port number")
+    return Site(
+        controllers=tuple(controllers),
+        settings=settings,
+        nodes=tuple(records["nodename"]),
+        partitions=tuple(records["partitionname"]),
+        includes_us=includes_us,
+        set_after_include=frozenset(late),
+    )
+
+
+def _host_names(value: str) -> list[str]:
+    """The names in `name(address),name`."""
+    return [host.partition("(")[0] for host in value.split(",") if host]
+
+
+def _read(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8", errors="surrogateescape")
+    except OSError as error:
+        raise Error(f"cannot read {path}: {error.strerror}") from error
+
+
+def _lines(
+    path: Path, settings: Line, parents: tuple[Path, ...] = (), text: str | None = None
+) -> Iterator[Line]:
+    """`settings` holds what has been read so far: `%c` in an include's name is the ClusterName."""
+    if path.resolve() in parents:
+        raise Error(f"{path} includes itself")
+    text = _COMMENT.sub("", _read(path) if text is None else text).replace("\\#", "#")
+    for line in re.sub(r"\\[ \t]*\n", "", text).split("\n"):
+        if include := _INCLUDE.fullmatch(line):
+            target = path.parent / include[1].replace("%c", settings.get("clustername", "").lower())
+            for file in sorted(target.parent.glob(target.name)) if "*" in target.name else [target]:
+                if file.name == INCLUDE_NAME:
+                    yield _OUR_INCLUDE
+                else:
+                    yield from _lines(file, settings, (*parents, path.resolve()))
+        elif pairs := _PAIR.findall(line):
+            yield {key.lower(): quoted or bare for key, quoted, bare in pairs}
