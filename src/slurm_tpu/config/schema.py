@@ -1,16 +1,16 @@
 """Every key of the config file."""
 
+import hashlib
+from functools import cached_property
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import model_validator
 
-from slurm_tpu.core.accelerators import Shape
-from slurm_tpu.core.fleet import Fleet
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
+from slurm_tpu.config.fields import Duration, Many, Section
+from slurm_tpu.core.accelerators import Shape, shape_of
+from slurm_tpu.core.cloud import Place
+from slurm_tpu.core.fleet import Fleet, Pool
 
 
 class SlurmConfig(Section):
@@ -24,12 +24,12 @@ class SlurmConfig(Section):
 class CloudConfig(Section):
     credentials: str = "default"
     endpoint: str | None = None
-    request_timeout: int = 20
+    request_timeout: Duration = 20
     creates_per_minute: int | None = None
 
 
 class SyncConfig(Section):
-    interval: int = 10
+    interval: Duration = 10
     metrics_file: Path | None = None
 
 
@@ -60,20 +60,20 @@ class PoolConfig(Section):
     topology: str | None = None
     api: Literal["tpu", "compute"]  # filled in by generation when left out
     runtime: str  # filled in by generation and API when left out; for Compute, an image
-    zones: tuple[str, ...]
+    zones: Many[str]
     slices: int = 1
     static_slices: int = 0
     slices_per_job: int = 1
     capacity: Literal["on-demand", "spot", "reserved", "flex-start"] = "on-demand"
     reservation: str | None = None
-    max_run_time: int | None = None
-    wait_for_capacity: int = 0
-    idle_time: int = 600
+    max_run_time: Duration | None = None
+    wait_for_capacity: Duration = 0
+    idle_time: Duration = 600
     when_idle: Literal["delete", "stop"] = "delete"
-    boot_timeout: int = 900
-    repair_timeout: int = 1800
-    cooldown: int = 180
-    orphan_grace: int = 300
+    boot_timeout: Duration = 900
+    repair_timeout: Duration = 1800
+    cooldown: Duration = 180
+    orphan_grace: Duration = 300
     network: NetworkConfig = NetworkConfig()
     service_account: ServiceAccount | None = None
     labels: dict[str, str] = {}
@@ -85,9 +85,17 @@ class PoolConfig(Section):
     partition: dict[str, str] = {}
     price_per_chip_hour: float | None = None
 
-    @property
+    @cached_property
     def shape(self) -> Shape:
-        raise NotImplementedError
+        return shape_of(self.accelerator, self.topology)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _defaults(cls, data: Any) -> Any:
+        shape = shape_of(data["accelerator"], data.get("topology"))
+        api = data.get("api", shape.apis[0])
+        wait = 7200 if data.get("capacity") == "flex-start" else 0
+        return {"api": api, "runtime": shape.default_runtime(api), "wait_for_capacity": wait} | data
 
 
 class Config(Section):
@@ -101,4 +109,23 @@ class Config(Section):
     pools: dict[str, PoolConfig]
 
     def fleet(self, controller: str | None = None) -> Fleet:
-        raise NotImplementedError
+        pools = {
+            name: Pool(
+                name=name,
+                shape=pool.shape,
+                places=tuple(Place(pool.api, zone) for zone in pool.zones),
+                slices=pool.slices,
+                static_slices=pool.static_slices,
+                slices_per_job=pool.slices_per_job,
+                stops=pool.when_idle == "stop",
+                wait_for_capacity=pool.wait_for_capacity,
+                boot_timeout=pool.boot_timeout,
+                repair_timeout=pool.repair_timeout,
+                cooldown=pool.cooldown,
+                orphan_grace=pool.orphan_grace,
+                spec="1-" + hashlib.sha256(f"{pool.shape.type} {pool.runtime}".encode()).hexdigest()[:12],
+                revision=hashlib.sha256(pool.model_dump_json().encode()).hexdigest()[:12],
+            )
+            for name, pool in self.pools.items()
+        }
+        return Fleet(self.cluster, pools, controller, self.cloud.creates_per_minute)

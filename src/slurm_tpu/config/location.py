@@ -1,0 +1,29 @@
+"""Where the config is."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+
+def slurm_conf_path(environ: Mapping[str, str]) -> Path:
+    return Path(environ.get("SLURM_CONF") or "/etc/slurm/slurm.conf")
+
+
+def source_path(option: Path | None, environ: Mapping[str, str]) -> Path:
+    """The file that people edit."""
+    return option or Path(
+        environ.get("SLURM_TPU_CONFIG") or slurm_conf_path(environ).parent / "slurm-tpu.yaml"
+    )
+
+
+def applied_path(environ: Mapping[str, str]) -> Path:
+    """The copy that `apply` keeps."""
+    return slurm_conf_path(environ).parent / "slurm-tpu.applied.yaml"
+
+
+def active_path(option: Path | None, environ: Mapping[str, str]) -> Path:
+    """What acts on the cluster reads the applied copy, if there is one, even when another file is named.
+
+    Otherwise a command and the hooks could each see a different set of slices as wanted.
+    """
+    applied = applied_path(environ)
+    return applied if applied.exists() else source_path(option, environ)
