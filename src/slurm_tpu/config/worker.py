@@ -1,0 +1,145 @@
+"""The `worker` section: how a TPU host becomes a Slurm node."""
+
+import ipaddress
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, model_validator
+
+from slurm_tpu.config.fields import (
+    LOWER_CASE,
+    AbsolutePath,
+    Duration,
+    Many,
+    Policy,
+    Section,
+    matching,
+    setting,
+)
+
+_NEXT = Policy.NEXT_SLICE
+_LONGEST_SCRIPT = 32768
+_SOURCES = {"nfs": "SERVER:/PATH", "gcsfuse": "BUCKET or BUCKET/FOLDER", "disk": "a device under /dev"}
+
+HostName = Annotated[str, matching(r"\w[\w.-]{0,252}", "write a host name")]
+Address = Annotated[str, AfterValidator(lambda text: str(ipaddress.ip_address(text)))]
+Word = Annotated[str, matching(r"[^\s-]\S*", "write it without spaces or a leading dash")]
+Secret = Annotated[
+    str,
+    matching(
+        r"[\w-]+|projects/[\w.:-]+/secrets/[\w-]+(/versions/[\w-]+)?",
+        "write the secret's name, or projects/PROJECT/secrets/NAME/versions/VERSION",
+    ),
+]
+PackageUrl = Annotated[
+    str,
+    matching(
+        r"(https?|gs)://[^\s/@?#]+/[^\s?#]+",
+        "write https://HOST/FILE or gs://BUCKET/FILE, with no password or query: jobs can read it",
+    ),
+]
+Checksum = Annotated[str, LOWER_CASE, matching(r"[0-9a-f]{64}", "write the 64 digits that sha256sum prints")]
+
+
+class KeyConfig(Section):
+    file: AbsolutePath | None = setting(
+        None, _NEXT, "A file on the workers, in the image or on a mount, that only its owner can read."
+    )
+    secret: Secret | None = setting(None, _NEXT, "A Secret Manager secret that holds the key.")
+    readable_by_jobs: bool = setting(
+        False, Policy.NOW, "Acknowledges that any job can fetch `secret`, and with it act as any user."
+    )
+
+    @model_validator(mode="after")
+    def _has_one_understood_source(self) -> "KeyConfig":
+        if self.file and self.secret:
+            raise ValueError("has both file and secret; keep one")
+        if self.secret and not self.readable_by_jobs:
+            raise ValueError(
+                "any job can fetch the secret with the VM's service account, and then act as any user of "
+                "the cluster; accept that with readable_by_jobs: true, or use a file that only root can read"
+            )
+        return self
+
+    def secret_version(self, project: str) -> str:
+        """The full name of the version to read, or nothing."""
+        if not self.secret:
+            return ""
+        name = self.secret if "/" in self.secret else f"projects/{project}/secrets/{self.secret}"
+        return name if name.count("/") == 5 else f"{name}/versions/latest"
+
+
+class MountConfig(Section):
+    type: Annotated[Literal["nfs", "gcsfuse", "disk"], LOWER_CASE] = setting("nfs", _NEXT, "What to mount.")
+    source: Word = setting(..., _NEXT, "SERVER:/PATH, BUCKET[/FOLDER], or a data disk's device.")
+    target: AbsolutePath = setting(..., _NEXT, "Where to mount it.")
+    options: Many[Word] = setting((), _NEXT, "Mount options, such as `ro`.")
+
+    @model_validator(mode="after")
+    def _source_suits_type(self) -> "MountConfig":
+        suits = {
+            "nfs": ":/" in self.source and "://" not in self.source,
+            "gcsfuse": ":" not in self.source.removeprefix("gs://") and not self.source.startswith("/"),
+            "disk": self.source.startswith(("/dev/", "LABEL=", "UUID=")),
+        }
+        if not suits[self.type]:
+            raise ValueError(
+                f"{self.source!r} is no source for type {self.type}; write {_SOURCES[self.type]}"
+            )
+        return self
+
+
+class PackageConfig(Section):
+    url: PackageUrl = setting(..., _NEXT, "Where to fetch a .deb: https://, http:// or gs://.")
+    sha256: Checksum = setting(..., _NEXT, "The file's checksum.")
+
+
+class WorkerConfig(Section):
+    key: KeyConfig = setting(KeyConfig(), None, "Where workers get the munge key, or that of auth/slurm.")
+    hosts: dict[HostName, Address] = setting(
+        {}, _NEXT, "Addresses for names that the cloud's DNS does not know, such as the controller's."
+    )
+    mounts: tuple[MountConfig, ...] = setting((), _NEXT, "Storage to mount, in order.")
+    slurm_prefix: AbsolutePath | None = setting(
+        None, _NEXT, "Where Slurm is installed on the workers, with `sbin/slurmd` below it."
+    )
+    packages: tuple[PackageConfig, ...] = setting(
+        (), _NEXT, "Slurm's packages, to install unless the image has a slurmd that suits the controller."
+    )
+    slurm_conf: AbsolutePath | None = setting(
+        None, _NEXT, "A shared slurm.conf on the workers. Without it, they ask the controller (configless)."
+    )
+    script: str | None = setting(
+        None,
+        _NEXT,
+        "The text of a script to run as root before slurmd starts, on every boot. Jobs can read it.",
+        max_length=_LONGEST_SCRIPT,
+    )
+    check_chips: bool = setting(True, _NEXT, "Whether a host that shows too few chips fails its boot.")
+    clear_leftovers: bool = setting(
+        True, _NEXT, "Whether to kill what ended jobs left running, and remove libtpu's stale lock."
+    )
+    retry_time: Duration = setting(120, _NEXT, "How long a failing stage of the boot is tried again.")
+
+    @model_validator(mode="after")
+    def _is_unambiguous(self) -> "WorkerConfig":
+        if self.slurm_prefix and self.packages:
+            raise ValueError("has both slurm_prefix and packages; keep one")
+        targets = [mount.target for mount in self.mounts]
+        if repeated := next((target for target in targets if targets.count(target) > 1), None):
+            raise ValueError(f"two mounts have the target {repeated}; keep one")
+        return self
+
+    def warnings(self) -> list[str]:
+        """What would keep a worker with one of Google's own images from joining."""
+        warnings = []
+        if not (self.key.file or self.key.secret):
+            warnings.append(
+                "worker.key: workers have no source for the cluster's key, so they cannot join; "
+                "set worker.key.file or worker.key.secret"
+            )
+        if not (self.slurm_prefix or self.packages):
+            warnings.append(
+                "worker: unless the image has Slurm, workers get Ubuntu's (21.08 on 22.04, 23.11 on 24.04), "
+                "which few controllers accept; set worker.packages or worker.slurm_prefix"
+            )
+        return warnings

@@ -1,0 +1,99 @@
+"""The metadata that makes a bare TPU host boot into a Slurm node."""
+
+import base64
+import gzip
+import io
+import pwd
+import re
+import tarfile
+from functools import cache
+from pathlib import Path
+
+import slurm_tpu.worker
+from slurm_tpu.config.schema import Config
+from slurm_tpu.core.names import SliceId
+from slurm_tpu.core.site import Site
+from slurm_tpu.worker.settings import METADATA_KEY, Mount, Package, Settings
+
+_SCRIPT = """\
+#!/bin/sh
+# Joins this host to its Slurm cluster. The archive holds Python modules: read them in /opt/slurm-tpu.
+set -eu
+umask 022
+mkdir -p /opt/slurm-tpu
+cd /opt/slurm-tpu
+base64 -d <<'END' | tar -xz
+{archive}END
+exec /usr/bin/python3 -Es -m slurm_tpu.worker boot
+"""
+
+
+def startup_metadata(config: Config, slice_id: SliceId, site: Site, slurm_version: str) -> dict[str, str]:
+    """What a create request carries for the boot. Jobs can read it, so it names secrets and holds none."""
+    return {
+        "startup-script": startup_script(),
+        METADATA_KEY: _settings(config, slice_id, site, slurm_version).to_json(),
+        "enable-guest-attributes": "TRUE",
+    }
+
+
+@cache
+def startup_script() -> str:
+    """The same bytes for every slice, and from every installation of one release."""
+    modules = {"slurm_tpu/__init__.py": b""}
+    for path in sorted(Path(slurm_tpu.worker.__file__).parent.glob("*.py")):
+        modules[f"slurm_tpu/worker/{path.name}"] = path.read_bytes()
+    packed = io.BytesIO()
+    with tarfile.open(fileobj=packed, mode="w", format=tarfile.USTAR_FORMAT) as archive:
+        for name, source in modules.items():
+            entry = tarfile.TarInfo(name)
+            entry.size, entry.mtime = len(source), 10**9  # tar warns of a time of 0
+            archive.addfile(entry, io.BytesIO(source))
+    return _SCRIPT.format(archive=base64.encodebytes(gzip.compress(packed.getvalue(), mtime=0)).decode())
+
+
+def _settings(config: Config, slice_id: SliceId, site: Site, slurm_version: str) -> Settings:
+    worker, pool = config.worker, config.pools[slice_id.pool]
+    auth_info = dict(option.partition("=")[::2] for option in site.values("AuthInfo"))
+    return Settings(
+        slice=str(slice_id),
+        hosts=pool.shape.hosts,
+        chips=pool.shape.chips_per_host if worker.check_chips else 0,
+        slurm_version=slurm_version,
+        controllers=site.controllers,
+        controller_port=int(site.get("SlurmctldPort", "6817").partition("-")[0]),
+        addresses=tuple((_controller_addresses(site) | worker.hosts).items()),
+        slurm_user=site.slurm_user,
+        slurm_uid=_uid(site.slurm_user),
+        spool_dir=site.get("SlurmdSpoolDir", "/var/spool/slurmd"),
+        log_file=site.get("SlurmdLogFile"),
+        pid_file=site.get("SlurmdPidFile"),
+        auth=site.get("AuthType", "munge").removeprefix("auth/"),
+        munge_socket=auth_info.get("socket", ""),
+        key_file=str(worker.key.file or ""),
+        key_secret=worker.key.secret_version(config.project),
+        slurm_conf=str(worker.slurm_conf or ""),
+        slurm_prefix=str(worker.slurm_prefix or ""),
+        packages=tuple(Package(package.url, package.sha256) for package in worker.packages),
+        mounts=tuple(Mount(m.type, m.source, str(m.target), m.options) for m in worker.mounts),
+        script=worker.script or "",
+        multislice=pool.slices_per_job > 1,
+        clear_leftovers=worker.clear_leftovers,
+        patience=worker.retry_time,
+    )
+
+
+def _controller_addresses(site: Site) -> dict[str, str]:
+    """The addresses that slurm.conf gives, as in `SlurmctldHost=name(address)`."""
+    addresses = dict(re.findall(r"([^,()]+)\(([^()]+)\)", site.get("SlurmctldHost")))
+    if site.controllers and site.get("ControlAddr"):
+        addresses.setdefault(site.controllers[0], site.get("ControlAddr"))
+    return addresses
+
+
+@cache
+def _uid(user: str) -> int | None:
+    try:
+        return pwd.getpwnam(user).pw_uid
+    except KeyError:
+        return None
