@@ -1,0 +1,203 @@
+"""Many requests at once, with one result for each."""
+
+import itertools
+import json
+import logging
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from email.utils import mktime_tz, parsedate_tz
+from typing import Any, TypeVar
+
+from slurm_tpu.core.clock import Clock
+from slurm_tpu.core.faults import Cause, Fault
+from slurm_tpu.gcp import multipart
+from slurm_tpu.gcp.discovery import Json, Request
+from slurm_tpu.gcp.errors import is_missing, reply_fault
+from slurm_tpu.gcp.retry import Retry, is_transient
+from slurm_tpu.gcp.transport import CONNECTIONS, Reply, Transport
+
+log = logging.getLogger(__name__)
+
+K = TypeVar("K")
+T = TypeVar("T")
+Result = Json | Fault
+PageRequest = Callable[..., Request]
+"""Builds the request for a page from `pageToken`, which is None for the first."""
+
+BATCH_PARTS = 100
+BATCH_BYTES = 4 << 20
+MOST_PAGES = 1000
+
+
+@dataclass
+class Pages:
+    """What a listing gave, and the fault that cut it short, if any."""
+
+    pages: list[Json] = field(default_factory=list)
+    fault: Fault | None = None
+
+    def items(self, key: str) -> list[Any]:
+        return [item for page in self.pages for item in page.get(key, ())]
+
+
+@dataclass(frozen=True)
+class Client:
+    transport: Transport
+    batch_url: str
+    refused: set[str]
+    """The batch endpoints that turned out not to work. Clients share it."""
+    clock: Clock
+    retry: Retry
+    trace: bool = False
+
+    def one(self, request: Request) -> Result:
+        return self.call({0: request})[0]
+
+    def call(self, requests: Mapping[K, Request], *, batch: bool = True) -> dict[K, Result]:
+        """Only the requests that failed for a passing reason are sent again."""
+        results: dict[K, Result] = {}
+        deadline = self.clock.time() + self.retry.within
+        pending, tries = list(requests), 0
+        while pending:
+            results.update(zip(pending, self._try([requests[key] for key in pending], batch), strict=True))
+            tries += 1
+            faults = {k: r for k in pending if isinstance(r := results[k], Fault) and is_transient(r)}
+            if not faults:
+                break
+            pause = self.retry.pause(tries, faults.values())
+            if self.clock.time() + pause >= deadline:
+                break
+            pending = list(faults)
+            log.info("trying %d again in %.1fs after %s", len(pending), pause, faults[pending[0]])
+            self.clock.sleep(pause)
+        return results
+
+    def records(self, requests: Mapping[str, Request]) -> dict[str, Json] | Fault:
+        """Those of the resources that still exist."""
+        records = {}
+        for name, result in self.call(requests).items():
+            if not isinstance(result, Fault):
+                records[name] = result
+            elif not is_missing(result):
+                return result
+        return records
+
+    def pages(self, listings: Mapping[K, PageRequest]) -> dict[K, Pages]:
+        """Follow every listing to its end, side by side and unbatched, so that a slow zone fails alone."""
+        found = {key: Pages() for key in listings}
+        tokens: dict[K, str | None] = dict.fromkeys(listings)
+        while tokens:
+            asked, tokens = tokens, {}
+            requests = {key: listings[key](pageToken=token) for key, token in asked.items()}
+            for key, page in self.call(requests, batch=False).items():
+                if isinstance(page, Fault):
+                    found[key].fault = page
+                    continue
+                found[key].pages.append(page)
+                token = page.get("nextPageToken")
+                if token and (token == asked[key] or len(found[key].pages) >= MOST_PAGES):
+                    found[key].fault = Fault(Cause.UNKNOWN, "the listing does not end")
+                elif token:
+                    tokens[key] = token
+        return found
+
+    def _try(self, requests: Sequence[Request], batch: bool) -> list[Result]:
+        if fault := self.transport.authorize():
+            return [fault] * len(requests)
+        replies = self._send(requests, batch)
+        # A token can be revoked before it expires, and a request that got 401 did nothing.
+        rejected = [n for n, reply in replies.items() if isinstance(reply, Reply) and reply.status == 401]
+        if rejected and not self.transport.authorize(afresh=True):
+            again = self._send([requests[n] for n in rejected], batch)
+            replies.update({rejected[n]: reply for n, reply in again.items()})
+        results = [self._read(replies[n]) for n in range(len(requests))]
+        if self.trace:
+            for request, result in zip(requests, results, strict=True):
+                body = _traced(json.loads(request.body)) if request.body else ""
+                log.debug("%s %s %s -> %s", request.method, request.url, body, _traced(result))
+        return results
+
+    def _send(self, requests: Sequence[Request], batch: bool) -> dict[int, Reply | Fault]:
+        replies: dict[int, Reply | Fault] = {}
+        if batch and len(requests) > 1 and self.batch_url not in self.refused:
+            for answered in _side_by_side(self._send_batch, list(_batches(requests))):
+                replies.update(answered)
+        rest = [n for n in range(len(requests)) if n not in replies]
+        replies.update(zip(rest, self._send_singly([requests[n] for n in rest]), strict=True))
+        return replies
+
+    def _send_singly(self, requests: Sequence[Request]) -> list[Reply | Fault]:
+        silences: list[Fault] = []
+
+        def send(request: Request) -> Reply | Fault:
+            # Against a dead endpoint, a thousand requests must not each wait for their own timeout.
+            if len(silences) >= CONNECTIONS:
+                return silences[0]
+            reply = self.transport.send(*request, "application/json")
+            if isinstance(reply, Fault):
+                silences.append(reply)
+            else:
+                silences.clear()
+            return reply
+
+        return _side_by_side(send, requests)
+
+    def _send_batch(self, batch: Mapping[int, Request]) -> Mapping[int, Reply | Fault]:
+        """Empty if the endpoint refused the batch, so that none of it was done."""
+        reply = self.transport.send("POST", self.batch_url, *multipart.encode(list(batch.values())))
+        if isinstance(reply, Fault) or _is_about_the_parts(reply.status):
+            return dict.fromkeys(batch, reply)
+        parts = multipart.decode(reply) if reply.status == 200 else None
+        if parts is None:
+            if self.batch_url not in self.refused:
+                log.info("%s takes no batches (HTTP %d); sending single calls", self.batch_url, reply.status)
+            self.refused.add(self.batch_url)
+            if reply.status != 200:
+                return {}
+        missing = Fault(Cause.UNKNOWN, "the reply to the batch left this request out")
+        return {key: (parts or {}).get(number, missing) for number, key in enumerate(batch)}
+
+    def _read(self, reply: Reply | Fault) -> Result:
+        if isinstance(reply, Fault):
+            return reply
+        try:
+            body = json.loads(reply.content)
+        except ValueError:
+            body = None
+        if reply.status == 200 and isinstance(body, dict):
+            return body
+        return reply_fault(reply.status, body, self._seconds(reply.headers.get("retry-after", "")))
+
+    def _seconds(self, retry_after: str) -> float | None:
+        if retry_after.isdecimal():
+            return float(retry_after)
+        date = parsedate_tz(retry_after)
+        return max(0, mktime_tz(date) - self.clock.time()) if date else None
+
+
+def _is_about_the_parts(status: int) -> bool:
+    """Whether the requests would have fared the same alone."""
+    return status in (401, 408, 429) or (status >= 500 and status != 501)
+
+
+def _batches(requests: Sequence[Request]) -> Iterator[dict[int, Request]]:
+    largest = max(len(request.body or b" ") for request in requests)
+    size = max(1, min(BATCH_PARTS, BATCH_BYTES // largest))
+    numbered = enumerate(requests)
+    while batch := dict(itertools.islice(numbered, size)):
+        yield batch
+
+
+def _side_by_side(function: Callable[[K], T], inputs: Sequence[K]) -> list[T]:
+    if len(inputs) < 2:
+        return list(map(function, inputs))
+    with ThreadPoolExecutor(CONNECTIONS) as threads:
+        return list(threads.map(function, inputs))
+
+
+def _traced(value: Any) -> Any:
+    """A body without its instance metadata, which is long and may hold a site's secrets."""
+    if isinstance(value, dict):
+        return {k: "..." if k == "metadata" and "verb" not in v else _traced(v) for k, v in value.items()}
+    return [_traced(item) for item in value] if isinstance(value, list) else value

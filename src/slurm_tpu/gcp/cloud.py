@@ -1,0 +1,135 @@
+"""The slices of one project, whichever API holds them."""
+
+from __future__ import annotations
+
+import functools
+import time
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from typing import Any, TypeVar
+
+import requests
+
+from slurm_tpu.config.schema import CloudConfig
+from slurm_tpu.core.clock import Clock
+from slurm_tpu.core.cloud import CloudSlice, Listing, Place, Progress, Ref
+from slurm_tpu.core.faults import Cause, Fault
+from slurm_tpu.gcp.backend import Backend, Order
+from slurm_tpu.gcp.operations import operation_link
+from slurm_tpu.gcp.project import Project
+from slurm_tpu.gcp.retry import ONCE, PATIENT, Retry
+from slurm_tpu.gcp.transport import Transport
+
+__all__ = ["ONCE", "PATIENT", "Cloud", "Retry", "connect"]
+
+T = TypeVar("T")
+K = TypeVar("K")
+V = TypeVar("V")
+
+
+def connect(
+    project: str,
+    cloud: CloudConfig,
+    *,
+    clock: Clock = time,
+    retry: Retry = ONCE,
+    trace: bool = False,
+    session: requests.Session | None = None,
+) -> Cloud:
+    """Sends nothing and loads no credentials. Connections and tokens last from one call to the next."""
+    return Cloud(Project(project, cloud.endpoint, *_connection(cloud, session), clock, retry, trace))
+
+
+@functools.lru_cache(maxsize=4)
+def _connection(cloud: CloudConfig, session: requests.Session | None) -> tuple[Transport, set[str]]:
+    return Transport(cloud, session), set()
+
+
+class Cloud:
+    """`Backend`'s methods across APIs. An API that no argument names is neither loaded nor called."""
+
+    def __init__(self, project: Project) -> None:
+        self.project = project
+
+    def list(self, places: Collection[Place], *, queues: bool = True) -> Listing:
+        listings = [
+            backend.list([place.zone for place in group], queues=queues)
+            for backend, group in self._split(dict.fromkeys(places), lambda place: place.api)
+        ]
+        return Listing(
+            tuple(found for listing in listings for found in listing.slices),
+            _merged(listing.unreadable for listing in listings),
+        )
+
+    def get(self, refs: Sequence[Ref], *, queues: bool = True) -> Mapping[Ref, CloudSlice | Fault | None]:
+        groups = self._split(refs, lambda ref: ref.place.api)
+        return _merged(backend.get(group, queues=queues) for backend, group in groups)
+
+    def create(self, orders: Sequence[Order]) -> Mapping[Ref, Progress]:
+        return _merged(backend.create(group) for backend, group in self._split(orders, _api))
+
+    def delete(self, slices: Sequence[CloudSlice]) -> Mapping[Ref, Progress]:
+        return _merged(backend.delete(group) for backend, group in self._split(slices, _api))
+
+    def stop(self, slices: Sequence[CloudSlice]) -> Mapping[Ref, Progress]:
+        return _merged(backend.stop(group) for backend, group in self._split(slices, _api))
+
+    def start(self, slices: Sequence[CloudSlice]) -> Mapping[Ref, Progress]:
+        return _merged(backend.start(group) for backend, group in self._split(slices, _api))
+
+    def boot_failures(self, slices: Sequence[CloudSlice]) -> Mapping[Ref, str]:
+        return _merged(backend.boot_failures(group) for backend, group in self._split(slices, _api))
+
+    def describe(self, found: CloudSlice) -> Mapping[str, Any] | Fault:
+        return self._backend(_api(found)).describe(found)
+
+    def places(self, api: str) -> Sequence[Place] | Fault:
+        zones = self._backend(api).zones()
+        return zones if isinstance(zones, Fault) else [Place(api, zone) for zone in zones]
+
+    def poll(self, operations: Sequence[str]) -> Mapping[str, Progress]:
+        apis = {name: link.api for name in operations if (link := operation_link(name))}
+        found = _merged(backend.poll(group) for backend, group in self._split(apis, apis.__getitem__))
+        return {name: found.get(name) or _not_an_operation(name) for name in operations}
+
+    def wait(
+        self,
+        operations: Sequence[str],
+        deadline: float,
+        on_progress: Callable[[Mapping[str, Progress]], None] = lambda _: None,
+    ) -> Mapping[str, Progress]:
+        """Poll until all have ended or the clock reads `deadline`, showing `on_progress` each round."""
+        clock, pause = self.project.clock, 0.25
+        results = dict(self.poll(operations))
+        while True:
+            on_progress(results)
+            pending = [name for name, progress in results.items() if progress.operations]
+            left = deadline - clock.time()
+            if not pending or left <= 0:
+                return results
+            clock.sleep(min(pause, left))
+            pause = min(pause * 2, 14)
+            results = {**results, **self.poll(pending)}
+
+    def _split(self, items: Iterable[T], api: Callable[[T], str]) -> Sequence[tuple[Backend, Sequence[T]]]:
+        groups: dict[str, list[T]] = {}
+        for item in items:
+            groups.setdefault(api(item), []).append(item)
+        return [(self._backend(name), group) for name, group in groups.items()]
+
+    def _backend(self, api: str) -> Backend:
+        from slurm_tpu.gcp.tpu.backend import TpuBackend
+
+        return {"tpu": TpuBackend}[api](self.project)
+
+
+def _api(item: Order | CloudSlice) -> str:
+    return item.ref.place.api
+
+
+def _merged(mappings: Iterable[Mapping[K, V]]) -> dict[K, V]:
+    return {key: value for mapping in mappings for key, value in mapping.items()}
+
+
+def _not_an_operation(text: str) -> Progress:
+    example = "projects/PROJECT/locations/ZONE/operations/ID"
+    return Progress(fault=Fault(Cause.INVALID, f"{text} is not an operation's self-link or name ({example})"))

@@ -1,0 +1,26 @@
+"""A Google Cloud project, and the way to reach it."""
+
+from dataclasses import dataclass
+
+from slurm_tpu.core.clock import Clock
+from slurm_tpu.gcp.client import Client
+from slurm_tpu.gcp.discovery import Service, service
+from slurm_tpu.gcp.retry import Retry
+from slurm_tpu.gcp.transport import Transport
+
+
+@dataclass(frozen=True)
+class Project:
+    id: str
+    endpoint: str | None
+    transport: Transport
+    refused_batches: set[str]
+    clock: Clock
+    retry: Retry
+    trace: bool
+
+    def service(self, name: str, version: str) -> Service:
+        return service(name, version, self.endpoint)
+
+    def client(self, api: Service) -> Client:
+        return Client(self.transport, api.batch_url, self.refused_batches, self.clock, self.retry, self.trace)

@@ -1,0 +1,30 @@
+"""When to ask again."""
+
+import random
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from slurm_tpu.core.faults import Cause, Fault
+
+
+@dataclass(frozen=True)
+class Retry:
+    within: float
+    """No try starts later than this many seconds after the first."""
+    first_pause: float = 1
+    longest_pause: float = 20
+
+    def pause(self, tries: int, faults: Iterable[Fault]) -> float:
+        """Doubles with each try, is jittered so that processes drift apart, and obeys Retry-After."""
+        backoff = min(self.longest_pause, self.first_pause * 2.0 ** min(tries - 1, 30))
+        return max([backoff * random.uniform(0.5, 1), *(fault.retry_after or 0 for fault in faults)])
+
+
+ONCE = Retry(within=0)
+"""For a pass of the loop, which holds a lock and will come back anyway."""
+PATIENT = Retry(within=60)
+"""For a command that an admin is waiting for."""
+
+
+def is_transient(fault: Fault) -> bool:
+    return fault.cause in (Cause.THROTTLED, Cause.UNKNOWN)

@@ -1,0 +1,185 @@
+"""The calls to the TPU API."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+from slurm_tpu.core.cloud import CloudSlice, Listing, Place, Progress, Ref
+from slurm_tpu.core.faults import Cause, Fault
+from slurm_tpu.core.names import CLUSTER_LABEL
+from slurm_tpu.gcp.backend import Order
+from slurm_tpu.gcp.client import Pages, Result
+from slurm_tpu.gcp.discovery import Json, Request
+from slurm_tpu.gcp.errors import is_missing
+from slurm_tpu.gcp.links import Link, last_segment
+from slurm_tpu.gcp.operations import deletion, poll, progress
+from slurm_tpu.gcp.project import Project
+from slurm_tpu.gcp.records import FAILED_ATTRIBUTE, boot_report, request_id
+from slurm_tpu.gcp.tpu import bodies
+from slurm_tpu.gcp.tpu.slices import FIELDS, NODES, REQUESTS, read_slices
+
+PAGE_SIZE = 1000
+
+
+class TpuBackend:
+    """A slice's `parts` are the collections that hold a resource of its name."""
+
+    def __init__(self, project: Project) -> None:
+        self._project = project
+        self._service = project.service("tpu", "v2")
+        self._client = project.client(self._service)
+
+    def list(self, zones: Collection[str], *, queues: bool = True) -> Listing:
+        listed = self._list((zone, kind) for zone in zones for kind in _kinds(queues))
+        if not queues:
+            asked = [zone for zone in zones if any(map(_was_requested, listed[zone, NODES].items(NODES)))]
+            listed |= self._list((zone, REQUESTS) for zone in asked)
+        unreadable = {Place("tpu", zone): fault for (zone, _), p in listed.items() if (fault := _gap(p))}
+        slices = (
+            found
+            for zone in zones
+            for found in read_slices(
+                zone, listed[zone, NODES].items(NODES), listed.get((zone, REQUESTS), Pages()).items(REQUESTS)
+            )
+        )
+        return Listing(tuple(slices), unreadable)
+
+    def get(self, refs: Sequence[Ref], *, queues: bool = True) -> Mapping[Ref, CloudSlice | Fault | None]:
+        got = self._get((ref, kind) for ref in refs for kind in _kinds(queues))
+        if not queues:
+            got |= self._get((ref, REQUESTS) for ref in refs if _was_requested(got[ref, NODES]))
+        return {ref: _one_slice(ref, got[ref, NODES], got.get((ref, REQUESTS))) for ref in refs}
+
+    def create(self, orders: Sequence[Order]) -> Mapping[Ref, Progress]:
+        results: dict[Ref, Result] = {}
+        # A batch holds calls to one version of an API.
+        for version in dict.fromkeys(map(bodies.version, orders)):
+            results |= self._client.call(
+                {o.ref: self._create(o) for o in orders if bodies.version(o) == version}
+            )
+        return {ref: progress(result) for ref, result in results.items()}
+
+    def delete(self, slices: Sequence[CloudSlice]) -> Mapping[Ref, Progress]:
+        results = self._client.call({found.ref: self._delete(found) for found in slices})
+        return {ref: deletion(result) for ref, result in results.items()}
+
+    def stop(self, slices: Sequence[CloudSlice]) -> Mapping[Ref, Progress]:
+        return self._switch(slices, "stop")
+
+    def start(self, slices: Sequence[CloudSlice]) -> Mapping[Ref, Progress]:
+        return self._switch(slices, "start")
+
+    def poll(self, operations: Sequence[str]) -> Mapping[str, Progress]:
+        def get(link: Link) -> Request:
+            name = str(link._replace(project=link.project or self._project.id))
+            request: Request = self._api("operations").get(name=name, fields="name,done,error,metadata")
+            return request
+
+        return poll(self._client, operations, get)
+
+    def boot_failures(self, slices: Sequence[CloudSlice]) -> Mapping[Ref, str]:
+        read = partial(self._api(NODES).getGuestAttributes, body={"queryPath": FAILED_ATTRIBUTE})
+        results = self._client.call(
+            {s.ref: read(name=self._name(s.ref, NODES)) for s in slices if NODES in s.parts}
+        )
+        return {ref: boot_report(failed) for ref, result in results.items() if (failed := _failures(result))}
+
+    def zones(self) -> Sequence[str] | Fault:
+        request = partial(self._service["projects.locations"].list, name=f"projects/{self._project.id}")
+        listed = self._client.pages({0: request})[0]
+        return listed.fault or sorted(last_segment(item["name"]) for item in listed.items("locations"))
+
+    def describe(self, found: CloudSlice) -> Mapping[str, Any] | Fault:
+        names = {kind: self._name(found.ref, kind) for kind in found.parts}
+        return self._client.records({name: self._api(kind).get(name=name) for kind, name in names.items()})
+
+    def _list(self, wanted: Iterable[tuple[str, str]]) -> dict[tuple[str, str], Pages]:
+        return self._client.pages(
+            {
+                (zone, kind): partial(
+                    self._api(kind).list,
+                    parent=self._parent(zone),
+                    pageSize=PAGE_SIZE,
+                    fields=f"{kind}({FIELDS[kind]}),nextPageToken,unreachable",
+                )
+                for zone, kind in wanted
+            }
+        )
+
+    def _get(self, wanted: Iterable[tuple[Ref, str]]) -> dict[tuple[Ref, str], Result]:
+        return self._client.call(
+            {
+                (ref, kind): self._api(kind).get(name=self._name(ref, kind), fields=FIELDS[kind])
+                for ref, kind in wanted
+            }
+        )
+
+    def _create(self, order: Order) -> Any:
+        service, project = self._project.service("tpu", bodies.version(order)), self._project.id
+        parent, name = self._parent(order.ref.place.zone), order.ref.name
+        if bodies.is_queued(order):
+            return service[f"projects.locations.{REQUESTS}"].create(
+                parent=parent,
+                queuedResourceId=name,
+                requestId=request_id(order, REQUESTS),
+                body=bodies.queued_resource(order, project),
+            )
+        nodes = service[f"projects.locations.{NODES}"]
+        return nodes.create(parent=parent, nodeId=name, body=bodies.node(order, project))
+
+    def _delete(self, found: CloudSlice) -> Any:
+        if REQUESTS not in found.parts:
+            return self._api(NODES).delete(name=self._name(found.ref, NODES))
+        # `force` takes the node too, so it is for a node that we have seen to carry the same mark.
+        force = NODES in found.parts or None
+        return self._api(REQUESTS).delete(name=self._name(found.ref, REQUESTS), force=force)
+
+    def _switch(self, slices: Sequence[CloudSlice], verb: str) -> Mapping[Ref, Progress]:
+        method = getattr(self._api(NODES), verb)
+        results = self._client.call({s.ref: method(name=self._name(s.ref, NODES), body={}) for s in slices})
+        return {ref: progress(result) for ref, result in results.items()}
+
+    def _api(self, collection: str) -> Any:
+        return self._service[f"projects.locations.{collection}"]
+
+    def _parent(self, zone: str) -> str:
+        return f"projects/{self._project.id}/locations/{zone}"
+
+    def _name(self, ref: Ref, collection: str) -> str:
+        return f"{self._parent(ref.place.zone)}/{collection}/{ref.name}"
+
+
+def _kinds(queues: bool) -> tuple[str, ...]:
+    return (NODES, REQUESTS) if queues else (NODES,)
+
+
+def _was_requested(node: Result) -> bool:
+    """Such a node is read with its request, which would outlive it and go on holding quota."""
+    return isinstance(node, dict) and "queuedResource" in node and CLUSTER_LABEL in node.get("labels", {})
+
+
+def _gap(listed: Pages) -> Fault | None:
+    unreachable = ", ".join(listed.items("unreachable"))
+    return listed.fault or (
+        Fault(Cause.UNKNOWN, f"Google could not reach {unreachable}") if unreachable else None
+    )
+
+
+def _one_slice(ref: Ref, node: Result, request: Result | None) -> CloudSlice | Fault | None:
+    for result in (node, request):
+        if isinstance(result, Fault) and not is_missing(result):
+            return result
+    nodes, requests = ([result] if isinstance(result, dict) else [] for result in (node, request))
+    slices = read_slices(ref.place.zone, nodes, requests)
+    # Of two that share the name, the one with a mark is the one that could leak.
+    return max(slices, key=lambda found: CLUSTER_LABEL in found.labels, default=None)
+
+
+def _failures(result: Result) -> dict[int, str]:
+    workers: Sequence[Json] = () if isinstance(result, Fault) else result.get("guestAttributes", ())
+    return {
+        number: item["value"]
+        for number, worker in enumerate(workers)
+        for item in worker.get("queryValue", {}).get("items", ())
+        if f"{item.get('namespace')}/{item.get('key')}" == FAILED_ATTRIBUTE and item.get("value")
+    }

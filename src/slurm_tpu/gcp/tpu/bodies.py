@@ -1,0 +1,96 @@
+"""What we ask the TPU API for."""
+
+import math
+
+from slurm_tpu.config.schema import PoolConfig
+from slurm_tpu.gcp.backend import Order
+from slurm_tpu.gcp.discovery import Json
+from slurm_tpu.gcp.records import LONGEST_FLEX_RUN, labels_for, metadata_for
+
+
+def is_queued(order: Order) -> bool:
+    return order.wait > 0 or order.pool.capacity == "flex-start"
+
+
+def version(order: Order) -> str:
+    """v2, unless the order needs a field that only v2alpha1 has."""
+    pool = order.pool
+    names_reservation = pool.reservation and not is_queued(order)
+    return (
+        "v2alpha1" if pool.capacity == "flex-start" or pool.boot_disk.size_gb or names_reservation else "v2"
+    )
+
+
+def node(order: Order, project: str) -> Json:
+    body, pool = _node_spec(order, project), order.pool
+    if pool.capacity == "spot":
+        body["schedulingConfig"] = {"spot": True}
+    elif pool.capacity == "reserved":
+        body["schedulingConfig"] = {"reserved": True, **_reservation(order, project)}
+    return body
+
+
+def queued_resource(order: Order, project: str) -> Json:
+    pool = order.pool
+    spec = {
+        "parent": f"projects/{project}/locations/{order.ref.place.zone}",
+        "nodeId": order.ref.name,
+        "node": _node_spec(order, project),
+    }
+    # The request expires by itself, so that it cannot be granted days after its controller has died.
+    expiry = f"{math.ceil(order.wait or 60)}s"
+    body: Json = {"tpu": {"nodeSpec": [spec]}, "queueingPolicy": {"validUntilDuration": expiry}}
+    if pool.capacity == "spot":
+        body["spot"] = {}
+    elif pool.capacity == "reserved":
+        body["guaranteed"] = {"reserved": True} if version(order) == "v2alpha1" else {}
+        body |= _reservation(order, project)
+    elif pool.capacity == "flex-start":
+        body["provisioningModel"] = "FLEX_START"
+        body["runDuration"] = {"maxRunDuration": f"{pool.max_run_time or LONGEST_FLEX_RUN}s"}
+    return body
+
+
+def _node_spec(order: Order, project: str) -> Json:
+    pool, network = order.pool, order.pool.network
+    body: Json = {
+        **_accelerator(pool),
+        "runtimeVersion": pool.runtime,
+        "labels": labels_for(order),
+        "metadata": metadata_for(order),
+        "networkConfig": {
+            "enableExternalIps": network.external_ips,
+            **({"network": network.network} if network.network else {}),
+            **({"subnetwork": network.subnetwork} if network.subnetwork else {}),
+        },
+    }
+    if network.tags:
+        body["tags"] = network.tags
+    if account := pool.service_account:
+        body["serviceAccount"] = {"email": account.email, "scope": account.scopes}
+    if pool.boot_disk.size_gb:
+        body["bootDiskConfig"] = {"diskSizeGb": str(pool.boot_disk.size_gb)}
+    if pool.data_disks:
+        disks = f"projects/{project}/zones/{order.ref.place.zone}/disks"
+        body["dataDisks"] = [
+            {"sourceDisk": _within(disks, disk.source), "mode": disk.mode.upper().replace("-", "_")}
+            for disk in pool.data_disks
+        ]
+    return body
+
+
+def _accelerator(pool: PoolConfig) -> Json:
+    shape = pool.shape
+    if shape.default_topology:
+        return {"acceleratorType": shape.type}
+    return {"acceleratorConfig": {"type": shape.api_enum, "topology": shape.topology}}
+
+
+def _reservation(order: Order, project: str) -> Json:
+    name = order.pool.reservation
+    reservations = f"projects/{project}/locations/{order.ref.place.zone}/reservations"
+    return {"reservationName": _within(reservations, name)} if name else {}
+
+
+def _within(collection: str, name: str) -> str:
+    return name if "/" in name else f"{collection}/{name}"

@@ -1,0 +1,125 @@
+"""Nodes and queued resources, read as slices."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+
+from slurm_tpu.core.cloud import CloudSlice, Phase, Place, Ref
+from slurm_tpu.core.faults import Cause, Fault
+from slurm_tpu.gcp.discovery import Json
+from slurm_tpu.gcp.errors import status_fault
+from slurm_tpu.gcp.links import last_segment
+from slurm_tpu.gcp.records import owner, timestamp
+
+NODES, REQUESTS = "nodes", "queuedResources"
+
+# Without these, every record comes with its startup script.
+_SPEC_FIELDS = "labels,acceleratorType,acceleratorConfig,runtimeVersion"
+FIELDS = {
+    NODES: f"name,state,createTime,{_SPEC_FIELDS},networkEndpoints(ipAddress),networkConfigs(network),"
+    "queuedResource,upcomingMaintenance",
+    REQUESTS: f"name,state,createTime,tpu(nodeSpec(nodeId,node({_SPEC_FIELDS})))",
+}
+
+# A state that is not here reads as REPAIRING, or for a request CREATING: the caller waits, with a deadline.
+_NODE_PHASES = {
+    "STATE_UNSPECIFIED": Phase.CREATING,
+    "CREATING": Phase.CREATING,
+    "READY": Phase.READY,
+    "STOPPING": Phase.STOPPING,
+    "STOPPED": Phase.STOPPED,
+    "STARTING": Phase.STARTING,
+    "PREEMPTED": Phase.LOST,
+    "TERMINATED": Phase.LOST,
+    "HIDING": Phase.LOST,
+    "HIDDEN": Phase.LOST,
+    "DELETING": Phase.DELETING,
+}
+_REQUEST_PHASES = {
+    "CREATING": Phase.QUEUED,
+    "ACCEPTED": Phase.QUEUED,
+    "WAITING_FOR_RESOURCES": Phase.QUEUED,
+    "SUSPENDING": Phase.LOST,
+    "SUSPENDED": Phase.LOST,
+    "FAILED": Phase.FAILED,
+    "DELETING": Phase.DELETING,
+}
+_DEADLINE_EXCEEDED = 4
+
+
+def read_slices(zone: str, nodes: Iterable[Json], requests: Iterable[Json]) -> list[CloudSlice]:
+    """Nodes first. A node and a request of one name but different owners stay two slices."""
+    place = Place("tpu", zone)
+    asked = {last_segment(request["name"]): _read_request(place, request) for request in requests}
+    slices = []
+    # A record can be on two pages of a listing.
+    for name, node in {last_segment(node["name"]): node for node in nodes}.items():
+        found = _read_node(place, node)
+        if name in asked and owner(asked[name].labels) == owner(found.labels):
+            owned = last_segment(node.get("queuedResource", "")) == name
+            found = _joined(found, asked.pop(name), owned)
+        slices.append(found)
+    return [*slices, *asked.values()]
+
+
+def _joined(node: CloudSlice, request: CloudSlice, owned: bool) -> CloudSlice:
+    joined = replace(node, parts=(NODES, REQUESTS))
+    if not owned:
+        return joined
+    if request.phase is Phase.FAILED or (
+        request.phase in (Phase.LOST, Phase.DELETING) and node.phase not in (request.phase, Phase.DELETING)
+    ):
+        return replace(joined, phase=request.phase, state=request.state, fault=request.fault)
+    return joined
+
+
+def _read_node(place: Place, node: Json) -> CloudSlice:
+    state = node.get("state", "STATE_UNSPECIFIED")
+    networks = len(node.get("networkConfigs", ())) or 1
+    addresses = tuple(endpoint.get("ipAddress") for endpoint in node.get("networkEndpoints", [])[::networks])
+    return CloudSlice(
+        Ref(place, last_segment(node["name"])),
+        _NODE_PHASES.get(state, Phase.REPAIRING),
+        state,
+        labels=node.get("labels", {}),
+        created=timestamp(node.get("createTime")),
+        addresses=addresses if all(addresses) else (),
+        accelerator=_accelerator(node),
+        runtime=node.get("runtimeVersion", ""),
+        maintenance=node.get("upcomingMaintenance", {}).get("windowStartTime", ""),
+        parts=(NODES,),
+    )
+
+
+def _read_request(place: Place, request: Json) -> CloudSlice:
+    status = request.get("state", {})
+    state = status.get("state", "CREATING")
+    specs = request.get("tpu", {}).get("nodeSpec") or [{}]
+    node = specs[0].get("node", {})
+    return CloudSlice(
+        Ref(place, last_segment(request["name"])),
+        _REQUEST_PHASES.get(state, Phase.CREATING),
+        state,
+        # We never ask for several nodes at once, and deleting such a request would take them all.
+        labels=node.get("labels", {}) if len(specs) == 1 else {},
+        created=timestamp(request.get("createTime")),
+        accelerator=_accelerator(node),
+        runtime=node.get("runtimeVersion", ""),
+        fault=_failure(status.get("failedData", {}).get("error", {})) if state == "FAILED" else None,
+        parts=(REQUESTS,),
+    )
+
+
+def _failure(error: Json) -> Fault:
+    message = error.get("message", "")
+    if not error or error.get("code") == _DEADLINE_EXCEEDED or re.search("(?i)expired|valid.?until", message):
+        return Fault(Cause.STOCKOUT, message or "the request expired before there was capacity")
+    return status_fault(error)
+
+
+def _accelerator(node: Json) -> str:
+    config = node.get("acceleratorConfig", {})
+    return (
+        node.get("acceleratorType")
+        or f"{config.get('type', '')} {config.get('topology', '')}".strip().lower()
+    )

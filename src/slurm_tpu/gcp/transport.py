@@ -1,0 +1,128 @@
+"""HTTP to Google, with credentials."""
+
+import ipaddress
+import logging
+import threading
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+from urllib.parse import urlsplit
+
+import google.auth
+import requests
+from google.auth import exceptions
+from google.auth.transport.requests import AuthorizedSession
+from google.auth.transport.requests import Request as TokenRequest
+from requests.adapters import HTTPAdapter
+
+from slurm_tpu.config.schema import CloudConfig
+from slurm_tpu.core.faults import Cause, Fault
+
+CONNECTIONS = 32
+_SCOPES = ["https://www.googleapis.com/auth/cloud-platform"]
+
+# At DEBUG, google-auth logs its exchanges with the token endpoint.
+logging.getLogger("google.auth").setLevel(logging.WARNING)
+
+
+class Reply(NamedTuple):
+    status: int
+    headers: Mapping[str, str]
+    """Looked up in lower case."""
+    content: bytes
+
+
+class Transport:
+    """Sends each request once, to the address given and no other. Threads may share it."""
+
+    def __init__(self, config: CloudConfig, session: requests.Session | None = None) -> None:
+        self._config = config
+        self._plain = session or _pooled_session()
+        endpoint = urlsplit(config.endpoint or "https://googleapis.com")
+        self._use_environment = not _is_loopback(endpoint.hostname or "")
+        self._plain.trust_env = self._use_environment
+        self._anonymous = config.credentials == "anonymous" or endpoint.scheme != "https"
+        self._authorized: Any = None
+        self._lock = threading.Lock()
+
+    def authorize(self, *, afresh: bool = False) -> Fault | None:
+        """Have a valid token ready. Call it before `send`, so that many requests share one refresh."""
+        if self._anonymous:
+            return None
+        with self._lock:
+            try:
+                if afresh or not (self._authorized and self._authorized.credentials.valid):
+                    # Loading again at each expiry lets a service outlive a rotated key.
+                    self._authorized = self._log_in()
+            except (exceptions.GoogleAuthError, OSError, ValueError, AttributeError) as error:
+                return self._credentials_fault(error)
+        return None
+
+    def send(self, method: str, url: str, body: bytes | None, content_type: str) -> Reply | Fault:
+        session = self._authorized or self._plain
+        headers = {"user-agent": "slurm-tpu (gzip)", **({"content-type": content_type} if body else {})}
+        try:
+            response = session.request(
+                method,
+                url,
+                data=body,
+                headers=headers,
+                timeout=self._config.request_timeout,
+                allow_redirects=False,
+            )
+        except exceptions.GoogleAuthError as error:
+            return self._credentials_fault(error)
+        except OSError as error:
+            return Fault(Cause.UNKNOWN, f"{urlsplit(url).netloc}: {_root_cause(error)}")
+        content = response.content
+        if token := self._authorized and self._authorized.credentials.token:
+            # A gateway's error may quote the request's headers, and errors are logged.
+            content = content.replace(token.encode(), b"[token]")
+        return Reply(response.status_code, response.headers, content)
+
+    def _log_in(self) -> Any:
+        source = self._config.credentials
+        auth: Any = google.auth
+        if source == "default":
+            credentials, _ = auth.default(scopes=_SCOPES)
+        else:
+            credentials, _ = auth.load_credentials_from_file(source, scopes=_SCOPES)
+        token_request = TokenRequest()
+        credentials.refresh(
+            lambda *args, **kwargs: token_request(*args, **kwargs | {"timeout": self._config.request_timeout})
+        )
+        session = AuthorizedSession(credentials, max_refresh_attempts=0)  # type: ignore[no-untyped-call]
+        session.adapters, session.verify = self._plain.adapters, self._plain.verify
+        session.trust_env = self._use_environment
+        # Without an `auth` of its own, requests would let ~/.netrc replace the token.
+        session.auth = lambda request: request
+        return session
+
+    def _credentials_fault(self, error: Exception) -> Fault:
+        transient = isinstance(error, exceptions.TransportError) or getattr(error, "retryable", False)
+        # Later arguments hold whole replies and the contents of files.
+        reason = error.args[0] if isinstance(error, exceptions.GoogleAuthError) and error.args else error
+        return Fault(
+            Cause.UNKNOWN if transient else Cause.DENIED,
+            f"cannot use the credentials (cloud.credentials: {self._config.credentials}): {reason}",
+        )
+
+
+def _pooled_session() -> requests.Session:
+    session = requests.Session()
+    for scheme in ("http://", "https://"):
+        session.mount(scheme, HTTPAdapter(pool_maxsize=CONNECTIONS))
+    return session
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def _root_cause(error: BaseException) -> str:
+    """`Connection refused`, rather than the three exceptions that wrap it."""
+    while cause := error.__cause__ or error.__context__:
+        error = cause
+    return str(error) or type(error).__name__
