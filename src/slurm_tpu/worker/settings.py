@@ -4,6 +4,7 @@ import json
 from typing import Any, NamedTuple
 
 METADATA_KEY = "slurm-tpu-settings"
+FIRST_USER_UID = 1000
 
 
 class Mount(NamedTuple):

@@ -1,0 +1,90 @@
+"""From a bare host to a Slurm node, stage by stage. Every stage may run again."""
+
+import logging
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeVar
+
+from slurm_tpu.worker import chips, identity, key, mounts, names, packages, services, users
+from slurm_tpu.worker.errors import Failure, Hopeless
+from slurm_tpu.worker.machine import Machine
+from slurm_tpu.worker.metadata import Metadata
+from slurm_tpu.worker.node import Node
+from slurm_tpu.worker.settings import METADATA_KEY, Settings
+
+T = TypeVar("T")
+
+_LONGEST_PAUSE = 15
+_SCRIPT = "/opt/slurm-tpu/site-script"
+_NO_NSS = "this Slurm has no libnss_slurm, so jobs have the right uid and groups but no names for them"
+
+
+@dataclass
+class Stages:
+    """Runs each stage until it works or `patience` seconds have passed."""
+
+    patience: float = 120
+    now: Callable[[], float] = time.monotonic
+    sleep: Callable[[float], None] = time.sleep
+
+    def run(self, name: str, stage: Callable[..., T], *args: object) -> T:
+        logging.info("stage %s", name)
+        deadline, pause = self.now() + self.patience, 1.0
+        while True:
+            try:
+                return stage(*args)
+            except Exception as error:  # Whatever it is, the controller must hear of it.
+                message = f"{name}: {error if isinstance(error, Failure | OSError) else repr(error)}"
+                if isinstance(error, Hopeless) or self.now() + pause > deadline:
+                    raise Failure(message) from error
+                logging.warning("%s (trying again)", message)
+            self.sleep(pause)
+            pause = min(2 * pause, _LONGEST_PAUSE)
+
+
+def boot(machine: Machine, metadata: Metadata, stages: Stages) -> None:
+    try:
+        warnings = _join(machine, metadata, stages)
+    except Failure as error:
+        metadata.report("failed", " ".join(str(error).split())[:1000])
+        raise
+    for warning in warnings:
+        logging.warning("%s", warning)
+    metadata.report("warning", "; ".join(warnings))
+    metadata.report("failed", "")
+
+
+def _join(machine: Machine, metadata: Metadata, stages: Stages) -> list[str]:
+    settings = stages.run("settings", _read_settings, metadata)
+    stages.patience = settings.patience
+    me = stages.run("identity", identity.identify, metadata, settings)
+    stages.run("names", names.publish, machine, "slice", dict(settings.addresses) | me.addresses)
+    for mount in settings.mounts:
+        stages.run("mounts", mounts.mount, machine, mount)
+    prefix = stages.run("slurm", packages.provide_slurm, machine, metadata, settings)
+    stages.run("key", key.install_key, machine, metadata, settings)
+    stages.run("users", users.add_slurm_user, machine, settings)
+    spool_dir = services.for_node(settings.spool_dir, me.name)
+    has_nss = stages.run("users", users.enable_nss_slurm, machine, prefix, me.name, spool_dir)
+    stages.run("chips", chips.check_chips, machine, settings.chips)
+    if settings.script:
+        stages.run("script", _run_script, machine, settings.script, me.name)
+    controller = stages.run("controller", services.reachable_controller, settings)
+    slurm_conf = settings.slurm_conf or services.FETCHED_CONF
+    node = Node(machine, me.name, prefix, slurm_conf, settings.multislice, settings.clear_leftovers)
+    stages.run("slurmd", services.start, node, settings, controller, metadata.host)
+    logging.info("%s has joined the cluster", me.name)
+    return [warning for warning in (me.warning, "" if has_nss else _NO_NSS) if warning]
+
+
+def _read_settings(metadata: Metadata) -> Settings:
+    text = metadata.get(f"attributes/{METADATA_KEY}")
+    if not text:
+        raise Failure(f"the metadata has no {METADATA_KEY}")
+    return Settings.from_json(text)
+
+
+def _run_script(machine: Machine, script: str, node: str) -> None:
+    machine.write(_SCRIPT, script if script.startswith("#!") else f"#!/bin/bash -e\n{script}", 0o700)
+    logging.info("%s", machine.run(_SCRIPT, timeout=1800, env={"SLURM_TPU_NODE": node}))

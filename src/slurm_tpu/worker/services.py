@@ -1,0 +1,147 @@
+"""slurmd and the preemption watcher, as systemd units."""
+
+import re
+import shlex
+import socket
+import time
+from contextlib import suppress
+
+from slurm_tpu.worker.errors import Failure
+from slurm_tpu.worker.identity import resolve
+from slurm_tpu.worker.key import SLURM_KEY
+from slurm_tpu.worker.machine import last_lines
+from slurm_tpu.worker.metadata import HOST_VARIABLE
+from slurm_tpu.worker.node import RECORD, Node
+from slurm_tpu.worker.settings import Settings
+
+FETCHED_CONF = "/run/slurm/conf/slurm.conf"
+_HOME = "/opt/slurm-tpu"
+_WORKER = "/usr/bin/python3 -Es -m slurm_tpu.worker"
+_FIRST_START = "/run/slurm-tpu/first-start"
+_STARTED = "/run/slurm-tpu/started"
+_REGISTRATION_TIME = 20
+
+# The condition keeps a slurmd that its package enabled from taking jobs before the mounts are there.
+_SLURMD = """\
+[Unit]
+Description=Slurm node daemon
+After=munge.service network-online.target remote-fs.target
+ConditionPathExists={record}
+
+[Service]
+Environment={environment}
+EnvironmentFile=-{first_start}
+ExecStart={command} $FIRST_START
+Restart=on-failure
+RestartSec=2
+KillMode=process
+Delegate=yes
+LimitMEMLOCK=infinity
+LimitNOFILE=131072
+LimitSTACK=infinity
+TasksMax=infinity
+"""
+
+# systemd stops units in reverse order. Under cgroup v2, jobs live in a scope, not in slurmd.service.
+_WATCHER = """\
+[Unit]
+Description=Tell Slurm of a preemption notice
+After=slurmd.service slurmstepd.scope {name}_slurmstepd.scope
+After=munge.service network-online.target remote-fs.target
+StartLimitIntervalSec=0
+
+[Service]
+Environment={environment}
+WorkingDirectory={home}
+ExecStart={worker} watch
+Restart=on-failure
+RestartSec=1
+KillMode=mixed
+TimeoutStopSec=20
+"""
+
+# Prolog is one setting for the whole cluster, and the site's. slurmd's choice of slurmstepd is per host.
+_STEPD = """\
+#!/bin/sh
+# With arguments, slurmstepd is not starting a job step. Its input and output are pipes to slurmd.
+[ $# -gt 0 ] || (cd {home} && timeout -s KILL 8 {worker} step) </dev/null >>/var/log/slurm-tpu-steps.log 2>&1
+exec {stepd} "$@"
+"""
+
+
+def reachable_controller(settings: Settings) -> str:
+    problems = []
+    for name in settings.controllers:
+        try:
+            socket.create_connection((resolve(name), settings.controller_port), timeout=5).close()
+            return name
+        except Failure as error:
+            problems.append(str(error))
+        except OSError as error:
+            problems.append(f"{name}:{settings.controller_port}: {error}; check the firewall and the route")
+    raise Failure("; ".join(problems) or "slurm.conf names no controller")
+
+
+def start(node: Node, settings: Settings, controller: str, metadata_host: str) -> None:
+    """Stops a slurmd that a package started, but never our own: it may be running jobs."""
+    machine, units = node.machine, ("slurmd.service", "slurm-tpu-preemption.service")
+    _make_folders(node, settings)
+    _write_units(node, settings, controller, metadata_host)
+    node.save()
+    machine.run("systemctl", "daemon-reload")
+    if not machine.read(_STARTED):
+        # Only a slurmd that reports a reboot counts as resumed. Reported again later, it would end the jobs.
+        machine.write(_FIRST_START, "FIRST_START=-b\n")
+        machine.run("systemctl", "stop", "slurmd.service")
+        machine.write(_STARTED, str(int(time.time())))
+    machine.run("systemctl", "start", *units)
+    _await_registration(node, settings, int(machine.read(_STARTED)))
+    machine.path(_FIRST_START).unlink(missing_ok=True)
+
+
+def for_node(setting: str, name: str) -> str:
+    """A path from slurm.conf, as slurmd expands it."""
+    return setting.replace("%n", name).replace("%h", socket.gethostname().partition(".")[0])
+
+
+def _make_folders(node: Node, settings: Settings) -> None:
+    files = (f"{settings.spool_dir}/state", settings.log_file, settings.pid_file, "/run/slurm/conf")
+    for file in filter(None, files):
+        node.machine.path(for_node(file, node.name)).parent.mkdir(parents=True, exist_ok=True)
+
+
+def _write_units(node: Node, settings: Settings, controller: str, metadata_host: str) -> None:
+    stepd = f"{_HOME}/slurmstepd"
+    real_stepd = shlex.quote(f"{node.prefix}/sbin/slurmstepd")
+    node.machine.write(stepd, _STEPD.format(home=_HOME, worker=_WORKER, stepd=real_stepd), 0o755)
+    command = [f"{node.prefix}/sbin/slurmd", "-D", "-N", node.name, "-d", stepd]
+    environment = [f"{HOST_VARIABLE}={metadata_host}"]
+    if settings.slurm_conf:
+        environment.append(f"SLURM_CONF={settings.slurm_conf}")
+    else:
+        command += ["--conf-server", f"{controller}:{settings.controller_port}"]
+    if settings.auth == "slurm":
+        environment.append(f"SLURM_SACK_KEY={SLURM_KEY}")
+    words = {"command": _quoted(command), "environment": _quoted(environment), "name": node.name}
+    words |= {"record": RECORD, "first_start": _FIRST_START, "home": _HOME, "worker": _WORKER}
+    node.machine.write("/etc/systemd/system/slurmd.service", _SLURMD.format_map(words))
+    node.machine.write("/etc/systemd/system/slurm-tpu-preemption.service", _WATCHER.format_map(words))
+
+
+def _quoted(words: list[str]) -> str:
+    return shlex.join(words).replace("%", "%%")
+
+
+def _await_registration(node: Node, settings: Settings, began: int) -> None:
+    deadline, said = time.monotonic() + _REGISTRATION_TIME, ""
+    while time.monotonic() < deadline:
+        time.sleep(0.5)
+        with suppress(Failure):
+            if node.machine.path(node.slurm_conf).exists():
+                started = re.search(r"SlurmdStartTime=(\d+)", node.ask("scontrol", "show", "node", node.name))
+                if started and int(started[1]) >= began:
+                    return
+    with suppress(Failure):
+        said = node.machine.run("journalctl", "--unit=slurmd.service", "--identifier=slurmd", "-n3", "-ocat")
+    needs = "the key and the clock" if settings.slurm_conf else "the key, the clock and enable_configless"
+    raise Failure(f"slurmd did not register; check {needs}. It said: {last_lines(said)}")

@@ -1,0 +1,26 @@
+"""What runs as root just before each job step. Its failures never keep the step from starting."""
+
+import logging
+from collections.abc import Callable
+from functools import partial
+
+from slurm_tpu.worker import chips, leftovers, names
+from slurm_tpu.worker.errors import Failure
+from slurm_tpu.worker.node import Node
+
+
+def prepare(node: Node, kill: Callable[[int], None]) -> None:
+    chores = [partial(chips.share_logs, node.machine)]
+    if node.multislice:
+        chores.append(partial(_publish_other_slices, node))
+    if node.clear_leftovers:
+        chores.append(partial(leftovers.clear, node, kill))
+    for chore in chores:
+        try:
+            chore()
+        except (Failure, OSError) as error:
+            logging.warning("before a job step: %s", error)
+
+
+def _publish_other_slices(node: Node) -> None:
+    names.publish(node.machine, "job", node.addresses_of_its_jobs())
