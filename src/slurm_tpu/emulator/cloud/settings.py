@@ -1,0 +1,74 @@
+"""How the emulated cloud behaves."""
+
+from dataclasses import dataclass
+
+ZONES = (
+    "asia-northeast1-b",
+    "europe-west4-a",
+    "europe-west4-b",
+    "us-central1-a",
+    "us-central1-b",
+    "us-central1-c",
+    "us-central2-b",
+    "us-east1-d",
+    "us-east5-a",
+    "us-east5-b",
+    "us-west4-a",
+)
+
+
+@dataclass(frozen=True)
+class Settings:
+    """docs/emulator.md describes each field. None means no limit."""
+
+    seed: int = 0
+    project: str | None = None
+    zones: tuple[str, ...] = ZONES
+    any_zone: bool = True
+    address_range: str = "127.16.0.0/16"
+
+    # Seconds.
+    latency: float = 0.0
+    create_seconds: float = 1.0
+    boot_lead_seconds: float = 0.0
+    delete_seconds: float = 0.5
+    stop_seconds: float = 0.5
+    start_seconds: float = 0.5
+    stockout_seconds: float = 0.5
+    queue_seconds: float = 0.1
+    operation_seconds: float = 0.1
+
+    # Limits.
+    tpu_chip_quota: int | None = None
+    compute_chip_quota: int | None = None
+    queued_resource_quota: int | None = None
+    creates_per_minute: int | None = None
+    page_size: int = 500
+
+    # Standing faults.
+    unreachable_zones: tuple[str, ...] = ()
+    missing_accelerators: tuple[str, ...] = ()
+    denied_permissions: tuple[str, ...] = ()
+    disabled_apis: tuple[str, ...] = ()
+    batch_refusal: int | None = None
+
+    # Where Google's behaviour varies or is unconfirmed.
+    project_number_in_names: bool = False
+    self_link_root: str = "https://www.googleapis.com/compute/v1/"
+    longest_id: int | None = 63
+    limit_metadata: bool = True
+    throttle_status: int = 429
+    wrong_state_status: int = 400
+    delete_while_creating: bool = True
+    delete_unsettled_requests: bool = False
+    startup_script_on_every_boot: bool = True
+    vm_order_is_worker_order: bool = True
+    tpu7x_needs_hyperdisk: bool = True
+    compute_serves_v5e: bool = False
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if isinstance(value, int | float) and name != "seed" and not 0 <= value < float("inf"):
+                raise ValueError(f"{name} must be a finite number, 0 or more, not {value}")
+        if self.page_size < 1:
+            raise ValueError("page_size must be 1 or more")

@@ -1,0 +1,38 @@
+"""The TPU API as a whole."""
+
+from collections.abc import Iterator
+
+from slurm_tpu.emulator.cloud.project import Project
+from slurm_tpu.emulator.cloud.records import Resource, SliceInfo
+from slurm_tpu.emulator.cloud.shapes import Shape
+from slurm_tpu.emulator.cloud.slices import Slice
+from slurm_tpu.emulator.cloud.tpu.node import Node
+from slurm_tpu.emulator.cloud.tpu.nodes import Nodes
+from slurm_tpu.emulator.cloud.tpu.operations import Operations
+from slurm_tpu.emulator.cloud.wire import Json
+
+
+class TpuApi:
+    def __init__(self, project: Project) -> None:
+        self._project = project
+        operations = Operations(project)
+        self._nodes = Nodes(project, operations)
+        handlers = operations.handlers | self._nodes.handlers
+        self.handlers = {f"tpu.projects.locations.{name}": handler for name, handler in handlers.items()}
+
+    def find(self, zone: str, name: str) -> Slice | None:
+        return self._nodes.all.get(f"{zone}/{name}")
+
+    def slices(self) -> Iterator[SliceInfo]:
+        yield from (node.info() for node in self._nodes.all.values())
+
+    def resources(self) -> Iterator[Resource]:
+        yield from (Resource(node.kind, node.zone, node.name) for node in self._nodes.all.values())
+
+    def plant(self, zone: str, name: str, shape: Shape, fields: Json) -> Slice:
+        spec = {"runtimeVersion": "tpu-ubuntu2204-base", **fields}
+        node = Node(self._project, self._nodes.all, zone, name, shape, spec)
+        node.hold_quota()
+        node.take_addresses()
+        node.enter("READY")
+        return node

@@ -1,0 +1,95 @@
+"""The methods of `projects.locations.nodes`."""
+
+from slurm_tpu.emulator.cloud.project import Project
+from slurm_tpu.emulator.cloud.tpu.node import Node
+from slurm_tpu.emulator.cloud.tpu.operations import Operations, find, listing, resource_name
+from slurm_tpu.emulator.cloud.tpu.specs import check_chip_quota, check_node, wrong_state
+from slurm_tpu.emulator.cloud.wire import ApiError, Call, Handler, Json, sparse
+
+
+class Nodes:
+    def __init__(self, project: Project, operations: Operations) -> None:
+        self._project = project
+        self._operations = operations
+        self.all: dict[str, Node] = {}
+        self.handlers: dict[str, Handler] = {
+            "nodes.create": self._create,
+            "nodes.get": lambda call: self._find(call).render(),
+            "nodes.list": lambda call: listing(project, self.all, "nodes", call, Node.render),
+            "nodes.delete": self._delete,
+            "nodes.stop": self._stop,
+            "nodes.start": self._start,
+            "nodes.getGuestAttributes": self._guest_attributes,
+        }
+
+    def check_free(self, zone: str, name: str) -> None:
+        if f"{zone}/{name}" in self.all:
+            raise ApiError(
+                409, f"Resource '{resource_name(self._project, zone, 'nodes', name)}' already exists"
+            )
+
+    def _find(self, call: Call) -> Node:
+        return find(self._project, self.all, "nodes", call)
+
+    def _create(self, call: Call) -> Json:
+        project, zone = self._project, call.location
+        project.count_create("tpu")
+        shape = check_node(project, zone, call.name, call.body)
+        self.check_free(zone, call.name)
+        check_chip_quota(project, zone, shape, shape.chips)
+        node = Node(project, self.all, zone, call.name, shape, call.body)
+        node.hold_quota()
+        operation = self._operations.begin(call, "nodes", "create")
+        node.create(operation, call.doom or self._stockout(node))
+        return operation.render()
+
+    def _stockout(self, node: Node) -> ApiError | None:
+        if self._project.in_stock(node.zone):
+            return None
+        if node.spec.get("schedulingConfig", {}).get("reserved"):
+            return ApiError(429, "Insufficient reserved capacity. Contact customer support.")
+        return ApiError(429, f'There is no more capacity in the zone "{node.zone}"; try another zone.')
+
+    def _delete(self, call: Call) -> Json:
+        node, settings = self._find(call), self._project.settings
+        if node.state == "CREATING" and not settings.delete_while_creating:
+            raise ApiError(
+                409, f"Node '{node.name}' is being created: unable to queue the operation", code="ABORTED"
+            )
+        if doomed := self._operations.doomed(call, "nodes", "delete", settings.delete_seconds):
+            return doomed
+        self._project.log_deletion(node.kind, node.zone, node.name, node.state, node.labels)
+        operation = self._operations.begin(call, "nodes", "delete")
+        node.delete(operation)
+        return operation.render()
+
+    def _stop(self, call: Call) -> Json:
+        node = self._stoppable(call, "StopNode", "READY")
+        if doomed := self._operations.doomed(call, "nodes", "stop", self._project.settings.stop_seconds):
+            return doomed
+        operation = self._operations.begin(call, "nodes", "stop")
+        node.stop(operation)
+        return operation.render()
+
+    def _start(self, call: Call) -> Json:
+        node = self._stoppable(call, "StartNode", "STOPPED")
+        operation = self._operations.begin(call, "nodes", "start")
+        node.start(operation, call.doom or self._stockout(node))
+        return operation.render()
+
+    def _stoppable(self, call: Call, action: str, state: str) -> Node:
+        node = self._find(call)
+        if node.shape.hosts > 1 or node.owner:
+            raise ApiError(400, f"{action} is not supported on pod nodes or nodes of a queued resource.")
+        if node.state != state:
+            raise wrong_state(self._project, f"{action} is not supported when state is {node.state}")
+        return node
+
+    def _guest_attributes(self, call: Call) -> Json:
+        node, path = self._find(call), call.body.get("queryPath", "")
+        known = [str(number) for number in range(len(node.addresses))]
+        wanted = call.body.get("workerIds") or known
+        if unknown := set(wanted) - set(known):
+            raise ApiError(400, f"Node '{node.name}' has no worker {min(unknown)}.")
+        values = [sparse({"items": node.guest_entries(int(number), path)}) for number in wanted]
+        return sparse({"guestAttributes": [sparse({"queryPath": path, "queryValue": v}) for v in values]})

@@ -1,0 +1,97 @@
+"""The TPU API's long-running operations, and the names and listings that its resources share."""
+
+from collections.abc import Callable, Mapping
+from typing import TypeVar
+
+from slurm_tpu.emulator.cloud.project import Project
+from slurm_tpu.emulator.cloud.wire import ApiError, Call, Handler, Json, page, sparse, timestamp
+
+T = TypeVar("T")
+TYPE_URL = "type.googleapis.com/google"
+
+
+def resource_name(project: Project, zone: str, collection: str, name: str) -> str:
+    return f"projects/{project.name}/locations/{zone}/{collection}/{name}"
+
+
+def find(project: Project, items: Mapping[str, T], collection: str, call: Call) -> T:
+    """Items are kept under `ZONE/NAME`."""
+    try:
+        return items[f"{call.location}/{call.name}"]
+    except KeyError:
+        name = resource_name(project, call.location, collection, call.name)
+        raise ApiError(404, f"Resource '{name}' was not found") from None
+
+
+def listing(
+    project: Project, items: Mapping[str, T], collection: str, call: Call, render: Callable[[T], Json]
+) -> Json:
+    down = [zone for zone in project.settings.unreachable_zones if call.location in (zone, "-")]
+    prefix = "" if call.location == "-" else f"{call.location}/"
+    hidden = tuple(f"{zone}/" for zone in down)
+    visible = (key for key in items if key.startswith(prefix) and not key.startswith(hidden))
+    keys, token = page(visible, call, project.settings.page_size)
+    return sparse(
+        {collection: [render(items[key]) for key in keys], "nextPageToken": token, "unreachable": down}
+    )
+
+
+def status_of(error: ApiError) -> Json:
+    return {"code": error.grpc_number, "message": error.message}
+
+
+class Operation:
+    def __init__(self, project: Project, call: Call, collection: str, verb: str) -> None:
+        self._project = project
+        self.id = f"operation-{int(project.now * 1000)}-{project.token(13)}-{project.token(8)}"
+        self.version = call.version
+        self._name = resource_name(project, call.location, "operations", self.id)
+        self._metadata = {
+            "@type": f"{TYPE_URL}.cloud.common.OperationMetadata",
+            "createTime": timestamp(project.now),
+            "target": resource_name(project, call.location, collection, call.name),
+            "verb": verb,
+            "apiVersion": call.version,
+        }
+        self._result: Json = {}
+
+    def succeed(self, kind: str = "", resource: Json | None = None) -> None:
+        message = f"cloud.tpu.{self.version}.{kind}" if kind else "protobuf.Empty"
+        self._end({"response": {"@type": f"{TYPE_URL}.{message}", **(resource or {})}})
+
+    def fail(self, error: ApiError) -> None:
+        self._end({"error": status_of(error)})
+
+    def _end(self, result: Json) -> None:
+        if not self._result:
+            self._result = {"done": True, **result}
+            self._metadata["endTime"] = timestamp(self._project.now)
+
+    def render(self) -> Json:
+        return {"name": self._name, "metadata": self._metadata, **self._result}
+
+
+class Operations:
+    def __init__(self, project: Project) -> None:
+        self._project = project
+        self._operations: dict[str, Operation] = {}
+        self.handlers: dict[str, Handler] = {"operations.get": self._get, "operations.list": self._list}
+
+    def begin(self, call: Call, collection: str, verb: str) -> Operation:
+        operation = Operation(self._project, call, collection, verb)
+        self._operations[f"{call.location}/{operation.id}"] = operation
+        return operation
+
+    def doomed(self, call: Call, collection: str, verb: str, seconds: float) -> Json | None:
+        """For a call that is to fail late: an operation that changes nothing and ends with the error."""
+        if not (error := call.doom):
+            return None
+        operation = self.begin(call, collection, verb)
+        self._project.timeline.after(seconds, lambda: operation.fail(error))
+        return operation.render()
+
+    def _get(self, call: Call) -> Json:
+        return find(self._project, self._operations, "operations", call).render()
+
+    def _list(self, call: Call) -> Json:
+        return listing(self._project, self._operations, "operations", call, Operation.render)
