@@ -5,11 +5,11 @@ from __future__ import annotations
 import functools
 import time
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import requests
 
-from slurm_tpu.config.schema import CloudConfig
+from slurm_tpu.config.schema import CloudConfig, PoolConfig
 from slurm_tpu.core.clock import Clock
 from slurm_tpu.core.cloud import CloudSlice, Listing, Place, Progress, Ref
 from slurm_tpu.core.faults import Cause, Fault
@@ -18,6 +18,10 @@ from slurm_tpu.gcp.operations import operation_link
 from slurm_tpu.gcp.project import Project
 from slurm_tpu.gcp.retry import ONCE, PATIENT, Retry
 from slurm_tpu.gcp.transport import Transport
+
+if TYPE_CHECKING:
+    from slurm_tpu.gcp.compute.policies import Policies
+    from slurm_tpu.gcp.readiness import Offer
 
 __all__ = ["ONCE", "PATIENT", "Cloud", "Retry", "connect"]
 
@@ -110,6 +114,21 @@ class Cloud:
             pause = min(pause * 2, 14)
             results = {**results, **self.poll(pending)}
 
+    def missing_permissions(self, pools: Iterable[PoolConfig]) -> Sequence[str] | Fault:
+        from slurm_tpu.gcp import readiness
+
+        return readiness.missing_permissions(self.project, pools)
+
+    def offers(self, pool: PoolConfig, zone: str) -> Offer:
+        from slurm_tpu.gcp import readiness
+
+        return readiness.offers(self.project, pool, zone)
+
+    def policies(self) -> Policies:
+        from slurm_tpu.gcp.compute.policies import Policies
+
+        return Policies(self.project)
+
     def _split(self, items: Iterable[T], api: Callable[[T], str]) -> Sequence[tuple[Backend, Sequence[T]]]:
         groups: dict[str, list[T]] = {}
         for item in items:
@@ -117,9 +136,13 @@ class Cloud:
         return [(self._backend(name), group) for name, group in groups.items()]
 
     def _backend(self, api: str) -> Backend:
+        if api == "compute":
+            from slurm_tpu.gcp.compute.backend import ComputeBackend
+
+            return ComputeBackend(self.project)
         from slurm_tpu.gcp.tpu.backend import TpuBackend
 
-        return {"tpu": TpuBackend}[api](self.project)
+        return TpuBackend(self.project)
 
 
 def _api(item: Order | CloudSlice) -> str:

@@ -1,7 +1,7 @@
 """The one table from Google's errors to what they mean for us."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from slurm_tpu.core.faults import Cause, Fault
@@ -70,7 +70,7 @@ def reply_fault(status: int, body: object, retry_after: float | None = None) -> 
 
 
 def status_fault(error: Mapping[str, Any]) -> Fault:
-    """The meaning of the error of a TPU operation or queued resource. It has ended, so it is never UNKNOWN."""
+    """The meaning of the error of a TPU operation or queued resource. It has ended: never UNKNOWN."""
     message = str(error.get("message") or f"error {error.get('code')}")
     return _fault(_by_words(message) or _BY_GRPC.get(error.get("code", 0), Cause.INTERNAL), message)
 
@@ -81,6 +81,12 @@ def compute_fault(error: Mapping[str, Any], status: int = 500) -> Fault:
     message = "; ".join(dict.fromkeys(f"{e.get('code', 'ERROR')}: {e.get('message', '')}" for e in errors))
     by_status = _BY_HTTP.get(status, Cause.INVALID) if 400 <= status < 500 else Cause.INTERNAL
     return _fault(_by_words(message) or by_status, message)
+
+
+def unreachable(places: Iterable[str]) -> Fault | None:
+    """The meaning of a listing's own admission that it is incomplete."""
+    names = ", ".join(sorted(set(places)))
+    return Fault(Cause.UNKNOWN, f"Google could not reach {names}") if names else None
 
 
 def is_missing(result: object) -> bool:

@@ -49,3 +49,8 @@ def last_segment(text: str) -> str:
 
 def region_of(zone: str) -> str:
     return zone.rpartition("-")[0]
+
+
+def within(collection: str, name: str) -> str:
+    """The link to a resource that the config may give by link or by bare name."""
+    return name if "/" in name else f"{collection}/{name}"

@@ -3,20 +3,27 @@
 import hashlib
 import re
 import uuid
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import datetime
 
+from slurm_tpu.core.cloud import CloudSlice
 from slurm_tpu.core.names import CLUSTER_LABEL, CONTROLLER_LABEL, POOL_LABEL, SLICE_LABEL
 from slurm_tpu.gcp.backend import Order
+from slurm_tpu.gcp.discovery import Json
 
-FAILED_ATTRIBUTE = "slurm-tpu/failed"
-"""The guest attribute in which a worker leaves `STAGE: message` when its boot fails."""
+ATTRIBUTE_NAMESPACE = "slurm-tpu/"
+CLOUD_PLATFORM = "https://www.googleapis.com/auth/cloud-platform"
 LONGEST_FLEX_RUN = 7 * 86400
 
 
 def owner(labels: Mapping[str, str]) -> tuple[str | None, ...]:
     """Two resources are parts of one slice only if this is the same."""
     return tuple(labels.get(key) for key in (CLUSTER_LABEL, POOL_LABEL, SLICE_LABEL, CONTROLLER_LABEL))
+
+
+def marked_first(namesakes: Iterable[CloudSlice]) -> CloudSlice | None:
+    """Of slices that share a name, the one with a mark is the one that could leak."""
+    return max(namesakes, key=lambda found: CLUSTER_LABEL in found.labels, default=None)
 
 
 def labels_for(order: Order) -> dict[str, str]:
@@ -32,6 +39,10 @@ def request_id(order: Order, step: str) -> str:
     return str(uuid.UUID(bytes=hashlib.sha256(seed.encode()).digest()[:16], version=4))
 
 
+def new_request_id() -> str:
+    return str(uuid.uuid4())
+
+
 def timestamp(text: str | None) -> float | None:
     # Python 3.10 reads neither `Z` nor nanoseconds.
     match = re.fullmatch(r"(.{19})(\.\d+)?(Z|[+-]\d\d:\d\d)", text or "")
@@ -39,6 +50,12 @@ def timestamp(text: str | None) -> float | None:
         return None
     whole = datetime.fromisoformat(match[1] + match[3].replace("Z", "+00:00"))
     return whole.timestamp() + float(match[2] or 0)
+
+
+def reported_failure(guest_attributes: Json) -> str | None:
+    """A worker whose boot fails leaves `STAGE: message` in its guest attribute `slurm-tpu/failed`."""
+    items = guest_attributes.get("queryValue", {}).get("items", ())
+    return next((item.get("value") for item in items if item.get("key") == "failed"), None)
 
 
 def boot_report(failures: Mapping[int, str]) -> str:

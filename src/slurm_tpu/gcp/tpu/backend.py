@@ -5,16 +5,16 @@ from functools import partial
 from typing import Any
 
 from slurm_tpu.core.cloud import CloudSlice, Listing, Place, Progress, Ref
-from slurm_tpu.core.faults import Cause, Fault
+from slurm_tpu.core.faults import Fault
 from slurm_tpu.core.names import CLUSTER_LABEL
 from slurm_tpu.gcp.backend import Order
 from slurm_tpu.gcp.client import Pages, Result
 from slurm_tpu.gcp.discovery import Json, Request
-from slurm_tpu.gcp.errors import is_missing
+from slurm_tpu.gcp.errors import is_missing, unreachable
 from slurm_tpu.gcp.links import Link, last_segment
 from slurm_tpu.gcp.operations import deletion, poll, progress
 from slurm_tpu.gcp.project import Project
-from slurm_tpu.gcp.records import FAILED_ATTRIBUTE, boot_report, request_id
+from slurm_tpu.gcp.records import ATTRIBUTE_NAMESPACE, boot_report, marked_first, reported_failure, request_id
 from slurm_tpu.gcp.tpu import bodies
 from slurm_tpu.gcp.tpu.slices import FIELDS, NODES, REQUESTS, read_slices
 
@@ -78,7 +78,7 @@ class TpuBackend:
         return poll(self._client, operations, get)
 
     def boot_failures(self, slices: Sequence[CloudSlice]) -> Mapping[Ref, str]:
-        read = partial(self._api(NODES).getGuestAttributes, body={"queryPath": FAILED_ATTRIBUTE})
+        read = partial(self._api(NODES).getGuestAttributes, body={"queryPath": ATTRIBUTE_NAMESPACE})
         results = self._client.call(
             {s.ref: read(name=self._name(s.ref, NODES)) for s in slices if NODES in s.parts}
         )
@@ -159,10 +159,7 @@ def _was_requested(node: Result) -> bool:
 
 
 def _gap(listed: Pages) -> Fault | None:
-    unreachable = ", ".join(listed.items("unreachable"))
-    return listed.fault or (
-        Fault(Cause.UNKNOWN, f"Google could not reach {unreachable}") if unreachable else None
-    )
+    return listed.fault or unreachable(listed.items("unreachable"))
 
 
 def _one_slice(ref: Ref, node: Result, request: Result | None) -> CloudSlice | Fault | None:
@@ -170,16 +167,9 @@ def _one_slice(ref: Ref, node: Result, request: Result | None) -> CloudSlice | F
         if isinstance(result, Fault) and not is_missing(result):
             return result
     nodes, requests = ([result] if isinstance(result, dict) else [] for result in (node, request))
-    slices = read_slices(ref.place.zone, nodes, requests)
-    # Of two that share the name, the one with a mark is the one that could leak.
-    return max(slices, key=lambda found: CLUSTER_LABEL in found.labels, default=None)
+    return marked_first(read_slices(ref.place.zone, nodes, requests))
 
 
 def _failures(result: Result) -> dict[int, str]:
     workers: Sequence[Json] = () if isinstance(result, Fault) else result.get("guestAttributes", ())
-    return {
-        number: item["value"]
-        for number, worker in enumerate(workers)
-        for item in worker.get("queryValue", {}).get("items", ())
-        if f"{item.get('namespace')}/{item.get('key')}" == FAILED_ATTRIBUTE and item.get("value")
-    }
+    return {n: failure for n, worker in enumerate(workers) if (failure := reported_failure(worker))}

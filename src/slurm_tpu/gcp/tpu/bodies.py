@@ -5,6 +5,7 @@ import math
 from slurm_tpu.config.schema import PoolConfig
 from slurm_tpu.gcp.backend import Order
 from slurm_tpu.gcp.discovery import Json
+from slurm_tpu.gcp.links import within
 from slurm_tpu.gcp.records import LONGEST_FLEX_RUN, labels_for, metadata_for
 
 
@@ -73,7 +74,7 @@ def _node_spec(order: Order, project: str) -> Json:
     if pool.data_disks:
         disks = f"projects/{project}/zones/{order.ref.place.zone}/disks"
         body["dataDisks"] = [
-            {"sourceDisk": _within(disks, disk.source), "mode": disk.mode.upper().replace("-", "_")}
+            {"sourceDisk": within(disks, disk.source), "mode": disk.mode.upper().replace("-", "_")}
             for disk in pool.data_disks
         ]
     return body
@@ -89,8 +90,4 @@ def _accelerator(pool: PoolConfig) -> Json:
 def _reservation(order: Order, project: str) -> Json:
     name = order.pool.reservation
     reservations = f"projects/{project}/locations/{order.ref.place.zone}/reservations"
-    return {"reservationName": _within(reservations, name)} if name else {}
-
-
-def _within(collection: str, name: str) -> str:
-    return name if "/" in name else f"{collection}/{name}"
+    return {"reservationName": within(reservations, name)} if name else {}

@@ -1,0 +1,1 @@
+"""Slices in Compute Engine: one VM, or a bulk instance group with its template and policy."""

@@ -1,0 +1,143 @@
+"""What we ask Compute Engine for."""
+
+import math
+
+from slurm_tpu.config.schema import PoolConfig
+from slurm_tpu.gcp.backend import Order
+from slurm_tpu.gcp.compute.parts import POLICIES, TEMPLATES, description, part
+from slurm_tpu.gcp.discovery import Json
+from slurm_tpu.gcp.links import last_segment, region_of, within
+from slurm_tpu.gcp.records import CLOUD_PLATFORM, LONGEST_FLEX_RUN, labels_for, metadata_for
+
+_IMAGE_FAMILIES = "projects/ubuntu-os-accelerator-images/global/images/family"
+_HYPERDISK_GENERATIONS = ("v6e", "tpu7x")
+# Stock images are 10 GB, which the first `pip install` fills. The TPU API gives 100.
+_BOOT_DISK_GB = 100
+_SHORTEST_FLEX_WAIT, _LONGEST_FLEX_WAIT = 90, 7200
+
+
+def instance(order: Order, project: str) -> Json:
+    body = _properties(order, project)
+    zone = f"projects/{project}/zones/{order.ref.place.zone}"
+    # A template names these; an instance links to them.
+    body["machineType"] = f"{zone}/machineTypes/{body['machineType']}"
+    boot, *data = body["disks"]
+    if disk_type := boot["initializeParams"].get("diskType"):
+        boot["initializeParams"]["diskType"] = f"{zone}/diskTypes/{disk_type}"
+    for attached, disk in zip(data, order.pool.data_disks, strict=True):
+        attached["source"] = within(f"{zone}/disks", disk.source)
+    if order.pool.capacity == "flex-start":
+        wait = min(max(math.ceil(order.wait), _SHORTEST_FLEX_WAIT), _LONGEST_FLEX_WAIT)
+        body["params"] = {"requestValidForDuration": {"seconds": str(wait)}}
+    return {"name": order.ref.name, "description": description(order), **body}
+
+
+def policy(order: Order, project: str) -> Json:
+    return {
+        "name": part(order.ref, POLICIES).name,
+        "description": description(order),
+        "workloadPolicy": {"type": "HIGH_THROUGHPUT", "acceleratorTopology": order.pool.shape.topology},
+    }
+
+
+def template(order: Order, project: str) -> Json:
+    return {
+        "name": part(order.ref, TEMPLATES).name,
+        "description": description(order),
+        "properties": _properties(order, project),
+    }
+
+
+def group(order: Order, project: str) -> Json:
+    """Empty at first: only `createInstances` lets us name the VMs."""
+    return {
+        "name": order.ref.name,
+        "description": description(order),
+        "baseInstanceName": order.ref.name[:58],
+        "instanceTemplate": str(part(order.ref, TEMPLATES, project)),
+        "targetSize": 0,
+        "targetSizePolicy": {"mode": "BULK"},
+        "instanceLifecyclePolicy": {"defaultActionOnFailure": "DO_NOTHING"},
+        "resourcePolicies": {"workloadPolicy": str(part(order.ref, POLICIES, project))},
+    }
+
+
+def members(order: Order) -> Json:
+    return {"instances": [{"name": f"{order.ref.name}-{n}"} for n in range(order.pool.shape.hosts)]}
+
+
+def image(pool: PoolConfig) -> str:
+    return within(_IMAGE_FAMILIES, pool.runtime)
+
+
+def _properties(order: Order, project: str) -> Json:
+    pool, account = order.pool, order.pool.service_account
+    return {
+        "machineType": pool.shape.machine_type,
+        "labels": labels_for(order),
+        "metadata": {"items": [{"key": key, "value": value} for key, value in metadata_for(order).items()]},
+        "disks": _disks(pool),
+        "networkInterfaces": [_interface(order, project)],
+        "tags": {"items": pool.network.tags},
+        # The TPU API falls back to the project's default account, and Compute to none.
+        "serviceAccounts": [
+            {"email": account.email, "scopes": account.scopes}
+            if account
+            else {"email": "default", "scopes": [CLOUD_PLATFORM]}
+        ],
+        **_capacity(pool),
+    }
+
+
+def _disks(pool: PoolConfig) -> list[Json]:
+    boot = {"sourceImage": image(pool), "diskSizeGb": str(pool.boot_disk.size_gb or _BOOT_DISK_GB)}
+    if pool.boot_disk.type or pool.shape.generation in _HYPERDISK_GENERATIONS:
+        boot["diskType"] = pool.boot_disk.type or "hyperdisk-balanced"
+    data = (
+        {
+            "source": last_segment(disk.source),
+            "mode": disk.mode.upper().replace("-", "_"),
+            "autoDelete": False,
+        }
+        for disk in pool.data_disks
+    )
+    return [{"boot": True, "autoDelete": True, "initializeParams": boot}, *data]
+
+
+def _interface(order: Order, project: str) -> Json:
+    network, region = order.pool.network, region_of(order.ref.place.zone)
+    interface: Json = {}
+    if network.network or not network.subnetwork:
+        interface["network"] = within(f"projects/{project}/global/networks", network.network or "default")
+    if network.subnetwork:
+        interface["subnetwork"] = within(
+            f"projects/{project}/regions/{region}/subnetworks", network.subnetwork
+        )
+    if network.external_ips:
+        interface["accessConfigs"] = [{"type": "ONE_TO_ONE_NAT"}]
+    return interface
+
+
+def _capacity(pool: PoolConfig) -> Json:
+    scheduling: Json = {"onHostMaintenance": "TERMINATE"}
+    if pool.capacity == "on-demand":
+        return {"scheduling": scheduling | {"provisioningModel": "STANDARD"}}
+    if pool.capacity == "spot":
+        # A VM that is stopped stays listed, as proof that it was preempted.
+        spot = {"provisioningModel": "SPOT", "automaticRestart": False, "instanceTerminationAction": "STOP"}
+        return {"scheduling": scheduling | spot}
+    scheduling["instanceTerminationAction"] = "DELETE"
+    if pool.capacity == "flex-start":
+        run = {"seconds": str(pool.max_run_time or LONGEST_FLEX_RUN)}
+        return {
+            "scheduling": scheduling | {"provisioningModel": "FLEX_START", "maxRunDuration": run},
+            "reservationAffinity": {"consumeReservationType": "NO_RESERVATION"},
+        }
+    return {
+        "scheduling": scheduling | {"provisioningModel": "RESERVATION_BOUND"},
+        "reservationAffinity": {
+            "consumeReservationType": "SPECIFIC_RESERVATION",
+            "key": "compute.googleapis.com/reservation-name",
+            "values": [pool.reservation],
+        },
+    }

@@ -1,0 +1,63 @@
+"""The resources that a slice is made of: their names, and the mark in their descriptions."""
+
+import hashlib
+import json
+
+from slurm_tpu.core.cloud import Ref
+from slurm_tpu.core.names import CLUSTER_LABEL, marked_slice
+from slurm_tpu.gcp.backend import Order
+from slurm_tpu.gcp.discovery import Json
+from slurm_tpu.gcp.links import Link, region_of
+
+VMS, GROUPS, TEMPLATES, POLICIES = (
+    "instances",
+    "instanceGroupManagers",
+    "instanceTemplates",
+    "resourcePolicies",
+)
+KINDS = (GROUPS, VMS, TEMPLATES, POLICIES)
+
+_LONGEST_NAME = 63
+
+
+def scope(kind: str, zone: str) -> str:
+    return {TEMPLATES: "global", POLICIES: f"regions/{region_of(zone)}"}.get(kind, f"zones/{zone}")
+
+
+def part(ref: Ref, kind: str, project: str = "") -> Link:
+    """Templates and policies are not zonal, so their names carry the zone: two zones never share one."""
+    zone, name = ref.place.zone, ref.name
+    if kind in (TEMPLATES, POLICIES):
+        name = f"{name}-{zone}"
+        if len(name) > _LONGEST_NAME:
+            name = f"{name[: _LONGEST_NAME - 9]}-{hashlib.sha256(name.encode()).hexdigest()[:8]}"
+    return Link(project, scope(kind, zone), kind, name)
+
+
+def description(order: Order) -> str:
+    """The mark, for resources that take no labels, and what else the listing must tell."""
+    shape = order.pool.shape
+    facts = {"zone": order.ref.place.zone, "hosts": shape.hosts, "accelerator": shape.type}
+    return json.dumps({**order.labels, **facts, "runtime": order.pool.runtime})
+
+
+def described(record: Json) -> dict[str, str]:
+    try:
+        found = json.loads(record.get("description", ""))
+    except ValueError:
+        return {}
+    is_ours = isinstance(found, dict) and CLUSTER_LABEL in found
+    return {key: str(value) for key, value in found.items()} if is_ours else {}
+
+
+def labels_of(kind: str, record: Json) -> dict[str, str]:
+    if kind == VMS:
+        return dict(record.get("labels", {}))
+    return {key: value for key, value in described(record).items() if key.startswith("slurm-tpu-")}
+
+
+def marked_name(labels: dict[str, str]) -> str | None:
+    """The cloud name of the slice that the labels name, whichever cluster's it is."""
+    cluster = labels.get(CLUSTER_LABEL, "")
+    marked = marked_slice(labels, cluster)
+    return marked.cloud_name(cluster) if marked else None
