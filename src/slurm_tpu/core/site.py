@@ -4,6 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 INCLUDE_NAME = "slurm-tpu.conf"
+TOPOLOGY_CONF, TOPOLOGY_YAML, JOB_SUBMIT = SHARED_FILES = ("topology.conf", "topology.yaml", "job_submit.lua")
+"""Slurm looks for these beside slurm.conf and nowhere else, so the site and we have to share them."""
+
+Version = tuple[int, int]
+OLDEST_SLURM: Version = (22, 5)
 
 Line = Mapping[str, str]
 """The `Key=value` pairs of one line, with the keys in lower case."""
@@ -20,13 +25,13 @@ class Site:
     nodes: tuple[Line, ...] = ()
     partitions: tuple[Line, ...] = ()
     """Like `nodes`, one for each line, with what earlier DEFAULT lines give it."""
+    node_defaults: Line = field(default_factory=dict)
+    """What `NodeName=DEFAULT` lines would give our nodes too."""
     includes_us: bool = False
     set_after_include: frozenset[str] = frozenset()
     """Keys of the settings that follow our include, and so override it."""
-    switches: tuple[Line, ...] = ()
-    """The site's own lines of topology.conf."""
     files: Mapping[str, str] = field(default_factory=dict)
-    """The text of the files beside slurm.conf that we add to, by name."""
+    """The text of the files beside slurm.conf that we add to, by name, with our additions."""
 
     def get(self, key: str, default: str = "") -> str:
         return self.settings.get(key.lower(), default)

@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from slurm_tpu.core.errors import Error
-from slurm_tpu.core.site import INCLUDE_NAME, Line, Site
+from slurm_tpu.core.site import INCLUDE_NAME, SHARED_FILES, Line, Site
 
 _COMMENT = re.compile(r"(?<!\\)#.*")
 _INCLUDE = re.compile(r'\s*include\s+"?([^\s"]+)"?\s*', re.IGNORECASE)
@@ -44,9 +45,16 @@ def read_site(slurm_conf: Path) -> Site:
         settings=settings,
         nodes=tuple(records["nodename"]),
         partitions=tuple(records["partitionname"]),
+        node_defaults=defaults["nodename"],
         includes_us=includes_us,
         set_after_include=frozenset(late),
     )
+
+
+def read_site_with_files(slurm_conf: Path) -> Site:
+    """What rendering needs. The hooks do without these files, which may be large or private."""
+    paths = (slurm_conf.with_name(name) for name in SHARED_FILES)
+    return replace(read_site(slurm_conf), files={path.name: _read(path) for path in paths if path.exists()})
 
 
 def _host_names(value: str) -> list[str]:
@@ -56,19 +64,17 @@ def _host_names(value: str) -> list[str]:
 
 def _read(path: Path) -> str:
     try:
-        return path.read_text(encoding="utf-8", errors="surrogateescape")
+        return path.read_bytes().decode(errors="surrogateescape")
     except OSError as error:
         raise Error(f"cannot read {path}: {error.strerror}") from error
 
 
-def _lines(
-    path: Path, settings: Line, parents: tuple[Path, ...] = (), text: str | None = None
-) -> Iterator[Line]:
+def _lines(path: Path, settings: Line, parents: tuple[Path, ...] = ()) -> Iterator[Line]:
     """`settings` holds what has been read so far: `%c` in an include's name is the ClusterName."""
     if path.resolve() in parents:
         raise Error(f"{path} includes itself")
-    text = _COMMENT.sub("", _read(path) if text is None else text).replace("\\#", "#")
-    for line in re.sub(r"\\[ \t]*\n", "", text).split("\n"):
+    text = _COMMENT.sub("", _read(path)).replace("\\#", "#")
+    for line in re.sub(r"\\[ \t\r]*\n", "", text).split("\n"):
         if include := _INCLUDE.fullmatch(line):
             target = path.parent / include[1].replace("%c", settings.get("clustername", "").lower())
             for file in sorted(target.parent.glob(target.name)) if "*" in target.name else [target]:

@@ -1,0 +1,133 @@
+"""The emulated cloud's workers, as real slurmd processes."""
+
+from __future__ import annotations
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Protocol
+
+from slurm_tpu.emulator.cluster.host import Host
+
+log = logging.getLogger(__name__)
+
+BOOT_SECONDS = 2.0
+"""Slurm takes a node as resumed only if it booted after the request, and compares whole seconds."""
+
+
+class Worker(Protocol):
+    @property
+    def number(self) -> int: ...
+    @property
+    def count(self) -> int: ...
+    @property
+    def address(self) -> str: ...
+    @property
+    def labels(self) -> Mapping[str, str]: ...
+
+
+class SlurmdMachines:
+    """A context manager. `boot` and `halt` return at once, and a thread does the work.
+
+    With `cluster`, the workers of slices that another cluster has marked run no slurmd.
+    """
+
+    def __init__(
+        self, slurm_conf: Path, cluster: str | None = None, boot_seconds: float = BOOT_SECONDS
+    ) -> None:
+        self._slurm_conf, self._cluster, self._boot_seconds = slurm_conf, cluster, boot_seconds
+        self._changed = threading.Condition()
+        self._booting: dict[Host, float] = {}
+        self._up: set[Host] = set()
+        self._halting: list[Host] = []
+        self._by_address: dict[str, Host] = {}
+        self._held: set[str] = set()
+        self._all_held = self._closed = False
+        self._thread = threading.Thread(target=self._work, daemon=True)
+
+    def __enter__(self) -> SlurmdMachines:
+        self._thread.start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        with self._changed:
+            self._closed = True
+            self._changed.notify()
+        self._thread.join(60)
+        for host in [*self._up, *self._halting]:
+            host.kill()
+
+    def boot(self, workers: Sequence[Worker]) -> None:
+        with self._changed:
+            self.halt(workers)
+            for worker in workers:
+                if name := self._slurm_name(worker):
+                    host = self._by_address[worker.address] = Host(self._slurm_conf, name, worker.address)
+                    self._booting[host] = time.monotonic() + self._boot_seconds
+
+    def halt(self, workers: Sequence[Worker]) -> None:
+        """Kills slurmd, its steps and their jobs, with no word to slurmctld."""
+        self._halt(worker.address for worker in workers)
+
+    def crash(self, *names: str) -> None:
+        """Halts these hosts while the cloud still shows them as healthy."""
+        with self._changed:
+            self._halt([host.address for host in self._by_address.values() if host.name in names])
+
+    def hold(self, *names: str) -> None:
+        """Keeps these hosts from booting until `release`; with no names, every host."""
+        with self._changed:
+            self._held.update(names)
+            self._all_held |= not names
+
+    def release(self) -> None:
+        with self._changed:
+            self._held, self._all_held = set(), False
+            self._changed.notify()
+
+    @property
+    def running(self) -> dict[str, str]:
+        """The address of each host that has booted, by its Slurm name."""
+        with self._changed:
+            return {host.name: host.address for host in self._up}
+
+    def _slurm_name(self, worker: Worker) -> str | None:
+        cluster, pool, number = (
+            worker.labels.get(f"slurm-tpu-{key}") for key in ("cluster", "pool", "slice")
+        )
+        if not pool or not number or self._cluster not in (None, cluster):
+            return None
+        return f"{pool}-{number}" if worker.count == 1 else f"{pool}-{number}-{worker.number}"
+
+    def _halt(self, addresses: Iterable[str]) -> None:
+        with self._changed:
+            for address in addresses:
+                if host := self._by_address.pop(address, None):
+                    self._booting.pop(host, None)
+                    self._up.discard(host)
+                    self._halting.append(host)
+            self._changed.notify()
+
+    def _work(self) -> None:
+        while step := self._next_step():
+            try:
+                step()
+            except OSError:
+                log.exception("an emulated host failed")
+
+    def _next_step(self) -> Callable[[], None] | None:
+        """Halts come first: a new slice may have been given the addresses of an old one."""
+        with self._changed:
+            while not self._closed:
+                if self._halting:
+                    return self._halting.pop(0).kill
+                free = (host for host in self._booting if not self._all_held and host.name not in self._held)
+                host = next(free, None)
+                if host and self._booting[host] <= time.monotonic():
+                    del self._booting[host]
+                    self._up.add(host)
+                    return host.start
+                self._changed.wait(self._booting[host] - time.monotonic() if host else None)
+            return None

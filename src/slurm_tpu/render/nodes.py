@@ -1,0 +1,17 @@
+"""A pool's nodes as Slurm's files name them."""
+
+from slurm_tpu.config.schema import PoolConfig
+
+FEATURE = "slurm-tpu"
+HOSTS_FEATURE = "slurm-tpu-hosts-"
+"""Followed by the hosts in a slice: all that a login node without our config can learn it from."""
+
+
+def numbered(prefix: str, count: int) -> str:
+    return f"{prefix}-0" if count == 1 else f"{prefix}-[0-{count - 1}]"
+
+
+def nodes_of(name: str, pool: PoolConfig, slices: int) -> str:
+    """The hosts of the pool's first slices, as a hostlist whose length does not grow with them."""
+    hosts = pool.shape.hosts
+    return numbered(name, slices) if hosts == 1 else numbered(numbered(name, slices), hosts)

@@ -1,0 +1,39 @@
+from contextlib import ExitStack
+
+import pytest
+
+from tests.support.lab import Lab
+
+_running = []
+
+
+def _labs():
+    with ExitStack() as stack:
+
+        def start(pools, *, emulator=None, **options):
+            lab = Lab(stack, emulator=emulator)
+            _running.append(lab)
+            stack.callback(_running.remove, lab)
+            return lab.start(pools, **options)
+
+        yield start
+
+
+@pytest.fixture
+def lab():
+    """`lab(pools, ...)` starts a cluster; see `Lab.start`. `emulator` holds the cloud's settings."""
+    yield from _labs()
+
+
+@pytest.fixture(scope="module")
+def module_lab():
+    """The same, for a fixture that shares one cluster among a module's tests."""
+    yield from _labs()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.failed:
+        report.sections += [(f"logs of {lab.dir}", lab.logs()) for lab in _running]
+    return report
