@@ -6,15 +6,26 @@
 The loader hands every value over as text, so the type declared here alone decides what `010` or `no` means.
 """
 
+import difflib
 import re
+from collections.abc import Iterable
 from enum import Enum
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, NamedTuple, TypeVar, get_args
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    WithJsonSchema,
+    model_validator,
+)
 from pydantic.fields import FieldInfo
 
 T = TypeVar("T")
+KeyPath = tuple[str | int, ...]
 
 LONGEST_DURATION = 3650 * 86400
 POLICY_KEY = "x-update-policy"
@@ -32,12 +43,40 @@ class Policy(Enum):
     FIXED = "fixed"
 
 
+class Mistake(NamedTuple):
+    key: KeyPath
+    message: str
+    line: int | None = None
+    """Only where the key does not tell it."""
+
+    def __str__(self) -> str:
+        return f"{dotted(self.key)}: {self.message}" if self.key else self.message
+
+
+def dotted(key: KeyPath) -> str:
+    return "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in key).removeprefix(".")
+
+
 class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, coerce_numbers_to_str=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _prepare(cls, data: object) -> object:
+        return cls.prepared(data) if isinstance(data, dict) else data
+
+    @classmethod
+    def prepared(cls, data: dict[str, Any]) -> dict[str, Any]:
+        """The keys to validate. A section or list whose lines are all commented out counts as left out."""
+        groups = (
+            n for n, field in cls.model_fields.items() if isinstance(field.default, Section | dict | tuple)
+        )
+        empty = {name for name in groups if data.get(name) is None}
+        return {key: value for key, value in data.items() if key not in empty}
 
 
 def setting(default: object, policy: Policy | None, description: str, **constraints: Any) -> Any:
-    """A key. The default is `...` if it is required; the policy is None for a section whose keys each have one."""
+    """A key. A required one has the default `...`; a section whose keys each have a policy has None."""
     extra: dict[str, Any] = {POLICY_KEY: policy.value} if policy else {}
     return Field(default, description=description, json_schema_extra=extra, **constraints)
 
@@ -45,6 +84,17 @@ def setting(default: object, policy: Policy | None, description: str, **constrai
 def policy_of(field: FieldInfo) -> Policy | None:
     extra = field.json_schema_extra
     return Policy(extra[POLICY_KEY]) if isinstance(extra, dict) and POLICY_KEY in extra else None
+
+
+def keys_with(section: type[Section], policy: Policy | None) -> set[str]:
+    return {key for key, field in section.model_fields.items() if policy_of(field) is policy}
+
+
+def section_in(field: FieldInfo) -> type[Section] | None:
+    """The section that a key holds: alone, optionally, in a list or by name."""
+    kinds = (field.annotation, *get_args(field.annotation))
+    classes = (kind for kind in kinds if isinstance(kind, type) and not get_args(kind))
+    return next((kind for kind in classes if issubclass(kind, Section)), None)
 
 
 def matching(pattern: str, advice: str) -> AfterValidator:
@@ -56,6 +106,27 @@ def matching(pattern: str, advice: str) -> AfterValidator:
         return text
 
     return AfterValidator(check)
+
+
+def suggestion(wrong: str, choices: Iterable[str]) -> str | None:
+    """The question to ask if `wrong` looks like one of the choices."""
+    folded = {choice.lower(): choice for choice in choices}
+    close = difflib.get_close_matches(wrong[:100].lower(), folded, n=1, cutoff=0.7)
+    return f"did you mean {folded[close[0]]}?" if close else None
+
+
+def is_duration(field: FieldInfo) -> bool:
+    optional = (mark for kind in get_args(field.annotation) for mark in getattr(kind, "__metadata__", ()))
+    return any(mark is _IN_SECONDS for mark in (*field.metadata, *optional))
+
+
+def written_duration(seconds: int) -> str:
+    """As the config would have it, to the second."""
+    text = ""
+    for unit, size in _UNITS.items():
+        number, seconds = divmod(seconds, size)
+        text += f"{number}{unit}" if number else ""
+    return text or "0"
 
 
 def _seconds(value: object) -> int:
@@ -89,11 +160,12 @@ def _listed(value: object) -> object:
     return [value] if isinstance(value, str) else value
 
 
+_IN_SECONDS = BeforeValidator(_seconds)
 LOWER_CASE = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
 
 Duration = Annotated[
     int,
-    BeforeValidator(_seconds),
+    _IN_SECONDS,
     WithJsonSchema(
         {
             "title": "duration",

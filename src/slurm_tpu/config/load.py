@@ -2,15 +2,55 @@
 
 from pathlib import Path
 
-import yaml
 from pydantic import ValidationError
 
+from slurm_tpu.config.document import Document, parse_document, read_bytes
+from slurm_tpu.config.fields import Mistake
+from slurm_tpu.config.mistakes import mistakes
 from slurm_tpu.config.schema import Config
 from slurm_tpu.core.errors import UsageError
+from slurm_tpu.core.text import printable
+
+MOST_REPORTED = 200
+_LONGEST_LINE = 600
 
 
 def load(path: Path) -> Config:
+    """Raises UsageError with a `file:line: key: message` line for each mistake."""
     try:
-        return Config.model_validate(yaml.safe_load(path.read_bytes()))
-    except (OSError, yaml.YAMLError, ValidationError) as error:
-        raise UsageError(f"{path}: {error}") from None
+        content = read_bytes(path)
+    except UsageError as error:
+        raise UsageError(
+            f"{error}; name the config with --config, or write one with `slurm-tpu init`"
+        ) from None
+    return parse(content, str(path))
+
+
+def parse(content: bytes, name: str) -> Config:
+    """Like `load`, for a caller that must keep the very bytes that were checked."""
+    document = parse_document(content, name)
+    if not isinstance(document.data, dict):
+        raise UsageError(f"{name}:1: a config needs cluster, project and pools; `slurm-tpu init` prints one")
+    try:
+        config = Config.model_validate(document.data)
+    except ValidationError as error:
+        raise _report(document, name, [*document.mistakes, *mistakes(document.data, error)]) from None
+    if document.mistakes:
+        raise _report(document, name, document.mistakes)
+    return config
+
+
+def _report(document: Document, name: str, found: list[Mistake]) -> UsageError:
+    placed = sorted(
+        ((each.line or document.line(each.key), each) for each in found), key=lambda pair: pair[0]
+    )
+    lines = [f"{name}:{line}: {_one_line(str(mistake))}" for line, mistake in placed[:MOST_REPORTED]]
+    if len(found) > MOST_REPORTED:
+        lines.append(f"{name}: and {len(found) - MOST_REPORTED:,} more")
+    return UsageError("\n".join(lines))
+
+
+def _one_line(text: str) -> str:
+    """A long value is cut from the middle, since the key comes first and the advice last."""
+    half = _LONGEST_LINE // 2
+    return printable(text if len(text) <= _LONGEST_LINE else f"{text[:half]}...{text[-half:]}")

@@ -1,114 +1,106 @@
-"""Every key of the config file."""
+"""Every key of the config file. Durations are in seconds."""
 
 import hashlib
-from functools import cached_property
+import json
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from pydantic import model_validator
 
-from slurm_tpu.config.fields import Duration, Many, Section
-from slurm_tpu.core.accelerators import Shape, shape_of
+from slurm_tpu.config import rules, values
+from slurm_tpu.config.fields import AbsolutePath, Policy, PositiveDuration, Section, keys_with, setting
+from slurm_tpu.config.pool import BootDisk, DataDisk, NetworkConfig, PoolConfig, ServiceAccount
+from slurm_tpu.config.worker import WorkerConfig
 from slurm_tpu.core.cloud import Place
 from slurm_tpu.core.fleet import Fleet, Pool
 
+__all__ = [
+    "BootDisk",
+    "CloudConfig",
+    "Config",
+    "DataDisk",
+    "NetworkConfig",
+    "PoolConfig",
+    "ServiceAccount",
+    "SlurmConfig",
+    "SyncConfig",
+]
+
+SPEC_VERSION = 1
+"""Raise this if an unchanged config gets another hash, or the upgrade would replace every slice."""
+
+_NOW, _FIXED = Policy.NOW, Policy.FIXED
+
 
 class SlurmConfig(Section):
-    bin_dir: Path | None = None
-    other_resume_program: Path | None = None
-    other_suspend_program: Path | None = None
-    other_resume_fail_program: Path | None = None
-    restart_command: tuple[str, ...] = ()
+    bin_dir: AbsolutePath | None = setting(None, _NOW, "Where `scontrol` and Slurm's other commands are.")
+    other_resume_program: AbsolutePath | None = setting(
+        None, _NOW, "The site's own ResumeProgram, which gets the nodes that are not ours."
+    )
+    other_suspend_program: AbsolutePath | None = setting(None, _NOW, "The site's own SuspendProgram.")
+    other_resume_fail_program: AbsolutePath | None = setting(None, _NOW, "The site's own ResumeFailProgram.")
+    restart_command: values.Command = setting(
+        (),
+        _NOW,
+        "How `apply` restarts slurmctld, which a change of nodes needs before Slurm 23.11. No shell.",
+    )
 
 
 class CloudConfig(Section):
-    credentials: str = "default"
-    endpoint: str | None = None
-    request_timeout: Duration = 20
-    creates_per_minute: int | None = None
+    credentials: values.Credentials = setting(
+        "default", _NOW, "`default` (Application Default Credentials), a key file's path, or `anonymous`."
+    )
+    endpoint: values.Endpoint | None = setting(
+        None, _FIXED, "One root for every API: an emulator or a private endpoint. http:// needs `anonymous`."
+    )
+    request_timeout: PositiveDuration = setting(20, _NOW, "How long to wait for one reply.")
+    creates_per_minute: int | None = setting(
+        None, _NOW, "A limit on create requests, to stay within the project's quota.", ge=1
+    )
 
 
 class SyncConfig(Section):
-    interval: Duration = 10
-    metrics_file: Path | None = None
-
-
-class NetworkConfig(Section):
-    network: str | None = None
-    subnetwork: str | None = None
-    external_ips: bool = False
-    tags: tuple[str, ...] = ()
-
-
-class ServiceAccount(Section):
-    email: str
-    scopes: tuple[str, ...] = ("https://www.googleapis.com/auth/cloud-platform",)
-
-
-class DataDisk(Section):
-    source: str
-    mode: Literal["read-only", "read-write"] = "read-only"
-
-
-class BootDisk(Section):
-    size_gb: int | None = None
-    type: str | None = None
-
-
-class PoolConfig(Section):
-    accelerator: str
-    topology: str | None = None
-    api: Literal["tpu", "compute"]  # filled in by generation when left out
-    runtime: str  # filled in by generation and API when left out; for Compute, an image
-    zones: Many[str]
-    slices: int = 1
-    static_slices: int = 0
-    slices_per_job: int = 1
-    capacity: Literal["on-demand", "spot", "reserved", "flex-start"] = "on-demand"
-    reservation: str | None = None
-    max_run_time: Duration | None = None
-    wait_for_capacity: Duration = 0
-    idle_time: Duration = 600
-    when_idle: Literal["delete", "stop"] = "delete"
-    boot_timeout: Duration = 900
-    repair_timeout: Duration = 1800
-    cooldown: Duration = 180
-    orphan_grace: Duration = 300
-    network: NetworkConfig = NetworkConfig()
-    service_account: ServiceAccount | None = None
-    labels: dict[str, str] = {}
-    metadata: dict[str, str] = {}
-    data_disks: tuple[DataDisk, ...] = ()
-    boot_disk: BootDisk = BootDisk()
-    cpus: int | None = None
-    memory_mb: int | None = None
-    partition: dict[str, str] = {}
-    price_per_chip_hour: float | None = None
-
-    @cached_property
-    def shape(self) -> Shape:
-        return shape_of(self.accelerator, self.topology)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _defaults(cls, data: Any) -> Any:
-        shape = shape_of(data["accelerator"], data.get("topology"))
-        api = data.get("api", shape.apis[0])
-        wait = 7200 if data.get("capacity") == "flex-start" else 0
-        return {"api": api, "runtime": shape.default_runtime(api), "wait_for_capacity": wait} | data
+    interval: PositiveDuration = setting(10, _NOW, "The time between the passes of `sync --watch`.")
+    metrics_file: AbsolutePath | None = setting(None, _NOW, "Where `sync` writes Prometheus metrics.")
 
 
 class Config(Section):
-    cluster: str
-    project: str
-    state_dir: Path = Path("/var/lib/slurm-tpu")
-    log_dir: Path = Path("/var/log/slurm-tpu")
-    slurm: SlurmConfig = SlurmConfig()
-    cloud: CloudConfig = CloudConfig()
-    sync: SyncConfig = SyncConfig()
-    pools: dict[str, PoolConfig]
+    cluster: values.Name = setting(
+        ..., _FIXED, "Begins each slice's name and marks it as ours, so it must be unique in the project."
+    )
+    project: values.Project = setting(..., _FIXED, "The Google Cloud project's id.")
+    state_dir: AbsolutePath = setting(
+        Path("/var/lib/slurm-tpu"), _FIXED, "Where the ledger and the lock are."
+    )
+    log_dir: AbsolutePath = setting(Path("/var/log/slurm-tpu"), _NOW, "Where the log is.")
+    slurm: SlurmConfig = setting(SlurmConfig(), None, "The site's Slurm.")
+    cloud: CloudConfig = setting(CloudConfig(), None, "How to reach Google Cloud.")
+    sync: SyncConfig = setting(SyncConfig(), None, "The `slurm-tpu sync` service.")
+    worker: WorkerConfig = setting(
+        WorkerConfig(), None, "How a TPU host becomes a Slurm node, in every pool."
+    )
+    pools: dict[values.PoolName, PoolConfig] = setting(
+        ..., Policy.DRAIN, "Slices of one shape, by name. The name is also the partition's."
+    )
+
+    @classmethod
+    def prepared(cls, data: dict[str, Any]) -> dict[str, Any]:
+        """Keys that begin with `x-` are a place to define YAML anchors."""
+        return {key: value for key, value in super().prepared(data).items() if not str(key).startswith("x-")}
+
+    @model_validator(mode="after")
+    def _keys_agree(self) -> "Config":
+        if conflicts := list(rules.conflicts(self)):
+            raise ValueError("\n".join(map(str, conflicts)))
+        return self
+
+    def warnings(self) -> list[str]:
+        """What is allowed but probably not meant, each as `key: message`."""
+        return [*map(str, rules.doubts(self)), *self.worker.warnings()]
 
     def fleet(self, controller: str | None = None) -> Fleet:
+        worker = _digest(_for_next_slice(self.worker))
+        shared = _digest(self.model_dump(mode="json", include={"project", "cloud", "worker"}))
         pools = {
             name: Pool(
                 name=name,
@@ -123,9 +115,24 @@ class Config(Section):
                 repair_timeout=pool.repair_timeout,
                 cooldown=pool.cooldown,
                 orphan_grace=pool.orphan_grace,
-                spec="1-" + hashlib.sha256(f"{pool.shape.type} {pool.runtime}".encode()).hexdigest()[:12],
-                revision=hashlib.sha256(pool.model_dump_json().encode()).hexdigest()[:12],
+                spec=f"{SPEC_VERSION}-"
+                + _digest([pool.shape.type, pool.shape.topology, _for_next_slice(pool), worker]),
+                revision=_digest([pool.model_dump(mode="json"), shared]),
             )
             for name, pool in self.pools.items()
         }
         return Fleet(self.cluster, pools, controller, self.cloud.creates_per_minute)
+
+
+def _for_next_slice(section: Section) -> dict[str, Any]:
+    """Defaults are left out, so that a key added by a later release changes no hash."""
+    keys = keys_with(type(section), Policy.NEXT_SLICE)
+    settings = section.model_dump(mode="json", include=keys, exclude_defaults=True)
+    for key in keys_with(type(section), None):
+        if inner := _for_next_slice(getattr(section, key)):
+            settings[key] = inner
+    return settings
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:12]

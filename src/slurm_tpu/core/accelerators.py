@@ -111,16 +111,21 @@ class Shape:
         return GENERATIONS[self.generation].runtimes[api]
 
 
-class TopologyError(ValueError):
+class ShapeError(ValueError):
+    """There is no such slice. The message names the nearest that exist."""
+
+
+class TopologyError(ShapeError):
     """The accelerator exists, but not with that topology."""
 
 
+@cache
 def shape_of(accelerator: str, topology: str | None = None) -> Shape:
     """The slice meant by a type (`v6e-16`), or by a generation and a topology (`v6e`, `4x4`)."""
     match = re.fullmatch(r"(\w+)(?:-([1-9][0-9]{0,8}))?", accelerator.strip().lower())
     generation = _SPELLINGS.get(match[1], match[1]) if match else ""
     if not match or generation not in GENERATIONS:
-        raise ValueError(
+        raise ShapeError(
             f"{accelerator} is not a TPU type; write one such as v6e-16, "
             f"beginning with {', '.join(GENERATIONS)} or v5e"
         )
@@ -128,10 +133,10 @@ def shape_of(accelerator: str, topology: str | None = None) -> Shape:
     defaults = _default_topologies(generation)
     if size and size not in defaults:
         nearest = _nearest({each: f"{spelling}-{each}" for each in defaults}, size)
-        raise ValueError(f"{spelling}-{size} does not exist; {nearest}")
+        raise ShapeError(f"{spelling}-{size} does not exist; {nearest}")
     if topology is None:
         if not size:
-            raise ValueError(
+            raise ShapeError(
                 f"{spelling} is a generation; add a topology, or write a type like {spelling}-32"
             )
         return _shape(generation, defaults[size])

@@ -1,0 +1,32 @@
+"""`slurm-tpu validate`."""
+
+import os
+from pathlib import Path
+
+import click
+
+from slurm_tpu.cli.options import config_option
+from slurm_tpu.cli.output import say, warn
+from slurm_tpu.config.load import load
+from slurm_tpu.config.location import source_path
+from slurm_tpu.core.errors import UsageError
+from slurm_tpu.core.text import count
+
+
+@click.command("validate")
+@click.argument("file", required=False, type=click.Path(path_type=Path))
+@config_option
+def command(file: Path | None, config_path: Path | None) -> None:
+    """Check the config, and list every mistake in it.
+
+    This reads the file that you edit, never the copy that `apply` keeps, and contacts nothing.
+    """
+    if file and config_path and file != config_path:
+        raise UsageError(f"both {file} and --config {config_path} are named; name one")
+    path = source_path(file or config_path, os.environ)
+    config = load(path)
+    for warning in config.warnings():
+        warn(f"{path}: warning: {warning}")
+    pools = config.pools.values()
+    slices, nodes = sum(pool.slices for pool in pools), sum(pool.slices * pool.shape.hosts for pool in pools)
+    say(f"{path} is valid: {count(len(pools), 'pool')}, {count(slices, 'slice')}, {count(nodes, 'node')}")

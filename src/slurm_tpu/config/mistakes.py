@@ -1,0 +1,125 @@
+"""Everything that is wrong with a config, in words that say what to write instead."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cache
+from typing import Any, TypeVar
+
+from pydantic import TypeAdapter, ValidationError
+from pydantic_core import ErrorDetails
+
+from slurm_tpu.config import rules
+from slurm_tpu.config.fields import KeyPath, Mistake, Section, dotted, section_in, suggestion
+from slurm_tpu.config.schema import Config, PoolConfig
+
+S = TypeVar("S", bound=Section)
+
+_EXPECTED = {
+    "int": "a whole number",
+    "float": "a number, such as 1.35",
+    "finite": "a number, such as 1.35",
+    "bool": "true or false",
+    "string": "a single value",
+    "path": "a path",
+    "tuple": "a list",
+    "dict": "KEY: VALUE lines, indented below it",
+    "model": "KEY: VALUE lines, indented below it",
+}
+_OTHER_NAMES = {
+    "accelerator_type": "accelerator",
+    "node_type": "accelerator",
+    "image": "runtime",
+    "runtime_version": "runtime",
+    "preemptible": "capacity: spot",
+    "spot": "capacity: spot",
+    "reserved": "capacity: reserved",
+}
+"""What gcloud and slurm-gcp call a pool's keys."""
+
+
+def mistakes(data: dict[str, Any], error: ValidationError) -> Iterator[Mistake]:
+    """The invalid keys, then the conflicts among the rest, which pydantic would keep for a second try."""
+    for detail in error.errors(include_url=False):
+        if detail["loc"]:
+            key = tuple(part for part in detail["loc"] if part != "[key]")
+            yield Mistake(key, _message(key, detail))
+    config = _valid_part(Config, data)
+    if isinstance(pools := data.get("pools"), dict):
+        vars(config)["pools"] = {
+            name: _valid_part(PoolConfig, pool) for name, pool in pools.items() if isinstance(pool, dict)
+        }
+    yield from rules.conflicts(config)
+
+
+def _message(key: KeyPath, detail: ErrorDetails) -> str:
+    kind, value, context = detail["type"], detail["input"], detail.get("ctx", {})
+    if kind == "extra_forbidden":
+        return f"is not a key here; {_key_advice(key)}"
+    if kind == "missing":
+        description = _section_at(key[:-1]).model_fields[str(key[-1])].description
+        return f"is missing; add it. {description}"
+    if value is None:
+        return "has no value; write one, or remove the line"
+    if kind == "value_error":
+        return str(context["error"])
+    shown = {dict: "a mapping", list: "a list"}.get(type(value), repr(value))
+    if kind == "literal_error":
+        choices = re.findall(r"'([^']+)'", context["expected"])
+        listed = context["expected"].replace("'", "")
+        return f"{shown} is not one of {listed}; {suggestion(str(value), choices) or 'choose one'}"
+    if kind == "greater_than_equal":
+        return f"must be at least {context['ge']}, not {value}"
+    if kind == "less_than_equal":
+        return f"must be at most {context['le']}, not {value}"
+    if kind == "string_too_long":
+        return f"is over {context['max_length']:,} characters long; shorten it"
+    expected = _EXPECTED.get(kind.partition("_")[0])
+    return f"must be {expected}, not {shown}" if expected else detail["msg"]
+
+
+def _key_advice(key: KeyPath) -> str:
+    section, name = _section_at(key[:-1]), str(key[-1])
+    if section is PoolConfig and name in _OTHER_NAMES:
+        return f"did you mean {_OTHER_NAMES[name]}?"
+    homes = [dotted((*above, name)) for above, other in _sections(Config, ()) if name in other.model_fields]
+    if homes:
+        return f"it belongs at {' or '.join(homes)}"
+    return suggestion(name, section.model_fields) or f"the keys are {', '.join(section.model_fields)}"
+
+
+def _section_at(key: KeyPath) -> type[Section]:
+    section: type[Section] = Config
+    for part in key[:1] + key[2:] if key[:1] == ("pools",) else key:
+        if isinstance(part, str):
+            section = section_in(section.model_fields[part]) or section
+    return section
+
+
+@cache
+def _sections(section: type[Section], key: KeyPath) -> list[tuple[KeyPath, type[Section]]]:
+    found = [(key, section)]
+    for name, field in section.model_fields.items():
+        if inner := section_in(field):
+            found += _sections(inner, (*key, name, "POOL") if inner is PoolConfig else (*key, name))
+    return found
+
+
+def _valid_part(section: type[S], data: dict[str, Any]) -> S:
+    """A section that has no attribute for a key that is invalid or missing."""
+    part = section.model_construct()
+    for name, value in section.prepared(data).items():
+        if name not in section.model_fields:
+            continue
+        default = vars(part).pop(name, None)
+        if isinstance(default, Section) and isinstance(value, dict):
+            vars(part)[name] = _valid_part(type(default), value)
+        else:
+            with suppress(ValidationError):
+                vars(part)[name] = _adapter(section, name).validate_python(value)
+    return part
+
+
+@cache
+def _adapter(section: type[Section], name: str) -> TypeAdapter[Any]:
+    return TypeAdapter(section.model_fields[name].rebuild_annotation())

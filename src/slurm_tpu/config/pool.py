@@ -1,0 +1,126 @@
+"""The keys of one pool: slices of one shape, which make one partition."""
+
+from contextlib import suppress
+from typing import Annotated, Any, Literal
+
+from slurm_tpu.config import values
+from slurm_tpu.config.fields import LOWER_CASE, Duration, Many, Policy, PositiveDuration, Section, setting
+from slurm_tpu.core.accelerators import Shape, ShapeError, shape_of
+from slurm_tpu.core.fleet import DEFAULT_ORPHAN_GRACE
+
+FLEX_START_WAIT = 7200
+
+_NOW, _NEXT, _DRAIN = Policy.NOW, Policy.NEXT_SLICE, Policy.DRAIN
+
+
+class NetworkConfig(Section):
+    network: values.Resource | None = setting(None, _NEXT, "The VPC network, if not the project's default.")
+    subnetwork: values.Resource | None = setting(
+        None, _NEXT, "The subnetwork: a name, or a link for one in another project."
+    )
+    external_ips: bool = setting(
+        False, _NEXT, "Whether workers get public addresses. If not, the subnet needs Private Google Access."
+    )
+    tags: Many[values.Name] = setting((), _NEXT, "Network tags, for firewall rules.")
+
+
+class ServiceAccount(Section):
+    email: values.Email = setting(..., _NEXT, "The account's address.")
+    scopes: Many[values.Scope] = setting(
+        ("https://www.googleapis.com/auth/cloud-platform",), _NEXT, "Its OAuth scopes."
+    )
+
+
+class DataDisk(Section):
+    source: values.Resource = setting(..., _NEXT, "The disk's name or link.")
+    mode: Annotated[Literal["read-only", "read-write"], LOWER_CASE] = setting(
+        "read-only", _NEXT, "Only a pool of one host may write."
+    )
+
+
+class BootDisk(Section):
+    size_gb: int | None = setting(None, _NEXT, "The boot disk's size.", ge=10, le=65536)
+    type: values.Name | None = setting(None, _NEXT, "Its type, such as `hyperdisk-balanced`. Compute only.")
+
+
+class PoolConfig(Section):
+    accelerator: Annotated[str, LOWER_CASE] = setting(
+        ..., _DRAIN, "A type such as `v6e-16`, or a generation such as `v6e` with `topology`."
+    )
+    topology: Annotated[str, LOWER_CASE] | None = setting(
+        None, _DRAIN, "How the chips are arranged, such as `4x4` or `4x4x8`."
+    )
+    api: Annotated[Literal["tpu", "compute"], LOWER_CASE] = setting(
+        None, _NEXT, "The API that creates slices. If left out: `tpu`, but `compute` for tpu7x."
+    )
+    runtime: values.Runtime = setting(
+        None, _NEXT, "The runtime version, or on Compute the image's link. If left out: the generation's own."
+    )
+    zones: values.Zones = setting(..., _NOW, "Where to create slices, in order of preference.")
+    slices: int = setting(1, _DRAIN, "The most slices at once. Lowering it affects only those removed.", ge=1)
+    static_slices: int = setting(0, _NOW, "How many slices, from the first, are kept up when idle.", ge=0)
+    slices_per_job: int = setting(1, _NOW, "The most slices that one job may take.", ge=1)
+    capacity: Annotated[Literal["on-demand", "spot", "reserved", "flex-start"], LOWER_CASE] = setting(
+        "on-demand", _NEXT, "How slices are paid for. No other kind is ever tried."
+    )
+    reservation: values.Resource | None = setting(
+        None, _NEXT, "The reservation's name or link, with `capacity: reserved`. Compute requires it."
+    )
+    max_run_time: PositiveDuration | None = setting(
+        None, _NEXT, "How long a flex-start slice lives before Google deletes it, up to `7d`."
+    )
+    wait_for_capacity: Duration = setting(
+        0, _NOW, "How long to wait in Google's queue; 0 fails at once. With flex-start the default is `2h`."
+    )
+    idle_time: PositiveDuration = setting(600, _NOW, "How long a slice without a job is kept.")
+    when_idle: Annotated[Literal["delete", "stop"], LOWER_CASE] = setting(
+        "delete",
+        _NOW,
+        "`stop` keeps the boot disk. It needs one host, the TPU API, on-demand or reserved, and no wait.",
+    )
+    boot_timeout: PositiveDuration = setting(
+        900, _NOW, "How long a slice that has capacity may take until every slurmd has registered."
+    )
+    repair_timeout: PositiveDuration = setting(1800, _NOW, "How long to wait for Google to repair a slice.")
+    cooldown: Duration = setting(180, _NOW, "How long the pool creates nothing after a stockout.")
+    orphan_grace: Duration = setting(
+        DEFAULT_ORPHAN_GRACE, _NOW, "How long to wait before deleting a slice that no hook asked to delete."
+    )
+    network: NetworkConfig = setting(NetworkConfig(), None, "How workers are connected.")
+    service_account: ServiceAccount | None = setting(
+        None, _NEXT, "The workers' account, if not the project's default. Every job can use it."
+    )
+    labels: values.Labels = setting({}, _NEXT, "Labels for each slice. None may begin with `slurm-tpu`.")
+    metadata: values.Metadata = setting(
+        {}, _NEXT, "Metadata for workers, which jobs can read. Not `slurm-tpu*` or `startup-script*`."
+    )
+    data_disks: tuple[DataDisk, ...] = setting((), _NEXT, "Existing disks to attach to every worker.")
+    boot_disk: BootDisk = setting(BootDisk(), None, "Each worker's boot disk.")
+    cpus: int | None = setting(None, _DRAIN, "CPUs to declare for each host, if not all.", ge=1, le=65533)
+    memory_mb: int | None = setting(
+        None, _DRAIN, "Memory to declare for each host, if not a little under all.", ge=1, le=2**31
+    )
+    partition: values.PartitionOptions = setting(
+        {}, _NOW, "More options for the partition's line in slurm.conf, such as `MaxTime` or `AllowGroups`."
+    )
+    price_per_chip_hour: float | None = setting(
+        None, _NOW, "What a chip costs, for `slurm-tpu usage`.", ge=0, allow_inf_nan=False
+    )
+
+    @property
+    def shape(self) -> Shape:
+        return shape_of(self.accelerator, self.topology)
+
+    @classmethod
+    def prepared(cls, data: dict[str, Any]) -> dict[str, Any]:
+        """Fills in the defaults that depend on other keys. Mistakes in those keys are reported elsewhere."""
+        data = super().prepared(data)
+        if str(data.get("capacity")).strip().lower() == "flex-start":
+            data.setdefault("wait_for_capacity", FLEX_START_WAIT)
+        with suppress(ShapeError):
+            topology = data.get("topology")
+            shape = shape_of(str(data.get("accelerator")), None if topology is None else str(topology))
+            api = str(data.setdefault("api", shape.apis[0])).strip().lower()
+            if api in shape.apis:
+                data.setdefault("runtime", shape.default_runtime(api))
+        return data
