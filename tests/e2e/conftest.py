@@ -37,3 +37,11 @@ def pytest_runtest_makereport():
     if report.failed:
         report.sections += [(f"logs of {lab.dir}", lab.logs()) for lab in _running]
     return report
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Tests that share a cluster go to one xdist worker, or each worker would start its own."""
+    for item in items:
+        if "module_lab" in item.fixturenames:
+            item.add_marker(pytest.mark.xdist_group(item.path.stem))

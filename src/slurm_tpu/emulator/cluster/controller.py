@@ -78,7 +78,7 @@ class Cluster:
         self.slurm_conf.write_text("\n".join([*site, *lines, ""]))
         self.run(*SLURM_TPU, "render", "--out", self.dir, *render_args)
         with self.slurm_conf.open("a") as conf:
-            conf.write(f"Include {self.dir}/slurm-tpu.conf\n")
+            conf.write("Include slurm-tpu.conf\n")
         if self.run("sinfo", "--version").split()[1] >= "24.05":
             (self.dir / "cgroup.conf").write_text("CgroupPlugin=disabled\n")
 

@@ -1,0 +1,38 @@
+VENV ?= .venv
+PYTHON ?= /usr/bin/python3
+# The end-to-end tests mostly wait for Slurm, so more workers than cores pay.
+WORKERS ?= 6
+TESTS ?=
+BIN = $(VENV)/bin
+CODE = $(wildcard src scripts benchmarks tests)
+
+.PHONY: demo test lint test-debian13
+
+demo: $(VENV)/.for-use
+	@.ci/packages slurm
+	@$(BIN)/slurm-tpu demo
+
+test: $(VENV)/.for-development
+	@.ci/packages slurm tests
+	$(BIN)/pytest -n $(WORKERS) --dist loadgroup $(TESTS)
+
+lint: $(VENV)/.for-development
+	$(BIN)/ruff check $(CODE)
+	$(BIN)/ruff format --check $(CODE)
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+test-debian13:
+	.ci/in-debian13 make test VENV=/opt/venv WORKERS=$(WORKERS) TESTS='$(or $(TESTS),tests/e2e)'
+
+$(BIN)/pip:
+	@PYTHON=$(PYTHON) .ci/packages python
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.for-use: setup.cfg | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable .
+	@touch $@
+
+$(VENV)/.for-development: setup.cfg | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	@touch $@ $(VENV)/.for-use
