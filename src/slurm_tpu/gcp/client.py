@@ -83,7 +83,9 @@ class Client:
                 return result
         return records
 
-    def pages(self, listings: Mapping[K, PageRequest]) -> dict[K, Pages]:
+    def pages(
+        self, listings: Mapping[K, PageRequest], enough: Callable[[K, Pages], bool] = lambda *_: False
+    ) -> dict[K, Pages]:
         """Follow every listing to its end, side by side and unbatched, so that a slow zone fails alone."""
         found = {key: Pages() for key in listings}
         tokens: dict[K, str | None] = dict.fromkeys(listings)
@@ -98,7 +100,7 @@ class Client:
                 token = page.get("nextPageToken")
                 if token and (token == asked[key] or len(found[key].pages) >= MOST_PAGES):
                     found[key].fault = Fault(Cause.UNKNOWN, "the listing does not end")
-                elif token:
+                elif token and not enough(key, found[key]):
                     tokens[key] = token
         return found
 
@@ -199,5 +201,6 @@ def _side_by_side(function: Callable[[K], T], inputs: Sequence[K]) -> list[T]:
 def _traced(value: Any) -> Any:
     """A body without its instance metadata, which is long and may hold a site's secrets."""
     if isinstance(value, dict):
-        return {k: "..." if k == "metadata" and "verb" not in v else _traced(v) for k, v in value.items()}
+        is_operation = "verb" in value.get("metadata", ()) and "target" in value["metadata"]
+        return {k: "..." if k == "metadata" and not is_operation else _traced(v) for k, v in value.items()}
     return [_traced(item) for item in value] if isinstance(value, list) else value

@@ -1,13 +1,16 @@
 """Long-running operations of either API, as Progress."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from slurm_tpu.core.cloud import Progress
 from slurm_tpu.core.faults import Cause, Fault
-from slurm_tpu.gcp.client import Client, Result
-from slurm_tpu.gcp.discovery import Request
+from slurm_tpu.gcp.client import Client, PageRequest, Pages, Result
+from slurm_tpu.gcp.discovery import Json, Request
 from slurm_tpu.gcp.errors import compute_fault, is_missing, status_fault
-from slurm_tpu.gcp.links import Link, parse_link
+from slurm_tpu.gcp.links import Link, last_segment, parse_link
+
+_WORTH_A_LISTING = 10
+_WORTH_A_PAGE = 100
 
 
 def progress(result: Result) -> Progress:
@@ -42,13 +45,47 @@ def operation_link(text: str) -> Link | None:
     return link if link and link.collection == "operations" else None
 
 
-def poll(client: Client, operations: Sequence[str], get: Callable[[Link], Request]) -> dict[str, Progress]:
+def poll(
+    client: Client,
+    operations: Sequence[str],
+    get: Callable[[Link], Request],
+    listing: Callable[[str], PageRequest],
+) -> dict[str, Progress]:
+    """`listing` lists the operations of a scope in our own project."""
     links = {operation: link for operation in operations if (link := operation_link(operation))}
-    results = client.call({operation: get(link) for operation, link in links.items()})
-    return {operation: polled(operation, result) for operation, result in results.items()}
+    listed = _from_listings(client, links.values(), listing)
+    results: dict[str, Result] = {name: listed[link] for name, link in links.items() if link in listed}
+    results |= client.call({name: get(link) for name, link in links.items() if name not in results})
+    return {operation: _polled(operation, result) for operation, result in results.items()}
 
 
-def polled(operation: str, result: Result) -> Progress:
+def _from_listings(
+    client: Client, links: Iterable[Link], listing: Callable[[str], PageRequest]
+) -> dict[Link, Json]:
+    """Each part of a batch counts against quota, and a page of a listing counts once."""
+    wanted: dict[str, dict[str, Link]] = {}
+    for link in links:
+        wanted.setdefault(link.scope, {})[link.name] = link
+
+    def found_in(scope: str, listed: Pages) -> dict[Link, Json]:
+        records = {
+            last_segment(r.get("name", "")): r for r in listed.items("operations") + listed.items("items")
+        }
+        return {link: records[name] for name, link in wanted[scope].items() if name in records}
+
+    def enough(scope: str, listed: Pages) -> bool:
+        # The rest may lie behind months of history.
+        too_deep = len(listed.pages) > len(wanted[scope]) // _WORTH_A_PAGE
+        return too_deep or len(found_in(scope, listed)) == len(wanted[scope])
+
+    listings = {scope: listing(scope) for scope in wanted if len(wanted[scope]) >= _WORTH_A_LISTING}
+    pages = client.pages(listings, enough)
+    return {
+        link: record for scope, listed in pages.items() for link, record in found_in(scope, listed).items()
+    }
+
+
+def _polled(operation: str, result: Result) -> Progress:
     if is_missing(result):
         return Progress(fault=Fault(Cause.UNKNOWN, f"{operation} has expired or never existed"))
     if isinstance(result, Fault) or not (result.get("done") or result.get("status") == "DONE"):

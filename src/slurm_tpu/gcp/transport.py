@@ -3,6 +3,7 @@
 import ipaddress
 import logging
 import threading
+import warnings
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
@@ -85,7 +86,10 @@ class Transport:
         if source == "default":
             credentials, _ = auth.default(scopes=_SCOPES)
         else:
-            credentials, _ = auth.load_credentials_from_file(source, scopes=_SCOPES)
+            with warnings.catch_warnings():
+                # It warns against files from untrusted hands; this one is the admin's own.
+                warnings.simplefilter("ignore", DeprecationWarning)
+                credentials, _ = auth.load_credentials_from_file(source, scopes=_SCOPES)
         token_request = TokenRequest()
         credentials.refresh(
             lambda *args, **kwargs: token_request(*args, **kwargs | {"timeout": self._config.request_timeout})

@@ -7,7 +7,7 @@ from typing import Any
 from slurm_tpu.core.cloud import CloudSlice, Listing, Place, Progress, Ref
 from slurm_tpu.core.faults import Cause, Fault
 from slurm_tpu.gcp.backend import Order
-from slurm_tpu.gcp.client import Pages
+from slurm_tpu.gcp.client import PageRequest, Pages
 from slurm_tpu.gcp.compute import bodies
 from slurm_tpu.gcp.compute.api import ComputeApi
 from slurm_tpu.gcp.compute.parts import GROUPS, KINDS, POLICIES, TEMPLATES, VMS, part, scope
@@ -96,7 +96,11 @@ class ComputeBackend:
         return self._switch(slices, "start")
 
     def poll(self, operations: Sequence[str]) -> Mapping[str, Progress]:
-        return poll(self._client, operations, partial(self._api.request, "get"))
+        def listing(scope: str) -> PageRequest:
+            fields = "name,selfLink,status,operationType,error,httpErrorStatusCode"
+            return partial(self._api.listing(scope, "operations", fields), orderBy="creationTimestamp desc")
+
+        return poll(self._client, operations, partial(self._api.request, "get"), listing)
 
     def boot_failures(self, slices: Sequence[CloudSlice]) -> Mapping[Ref, str]:
         read = partial(self._api.request, "getGuestAttributes", queryPath=ATTRIBUTE_NAMESPACE)

@@ -63,7 +63,7 @@ def _parts(place: Place, records: Records, wanted: Collection[str]) -> Iterator[
         if marked := marked_name(labels_of(VMS, vm)):
             yield base if base == marked and suffix.isdecimal() else vm["name"], VMS, vm
         elif _TPU_MACHINE.match(last_segment(vm.get("machineType", ""))) or vm["name"] in wanted:
-            yield foreign_groups.get(base, vm["name"]), VMS, vm
+            yield foreign_groups.get(base) or vm["name"], VMS, vm
     for kind in (TEMPLATES, POLICIES):
         for record in _once(records[kind]):
             name = marked_name(described(record))

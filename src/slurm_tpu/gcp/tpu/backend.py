@@ -8,8 +8,8 @@ from slurm_tpu.core.cloud import CloudSlice, Listing, Place, Progress, Ref
 from slurm_tpu.core.faults import Fault
 from slurm_tpu.core.names import CLUSTER_LABEL
 from slurm_tpu.gcp.backend import Order
-from slurm_tpu.gcp.client import Pages, Result
-from slurm_tpu.gcp.discovery import Json, Request
+from slurm_tpu.gcp.client import PageRequest, Pages, Result
+from slurm_tpu.gcp.discovery import Json
 from slurm_tpu.gcp.errors import is_missing, unreachable
 from slurm_tpu.gcp.links import Link, last_segment
 from slurm_tpu.gcp.operations import deletion, poll, progress
@@ -70,12 +70,18 @@ class TpuBackend:
         return self._switch(slices, "start")
 
     def poll(self, operations: Sequence[str]) -> Mapping[str, Progress]:
-        def get(link: Link) -> Request:
-            name = str(link._replace(project=link.project or self._project.id))
-            request: Request = self._api("operations").get(name=name, fields="name,done,error,metadata")
-            return request
+        api, fields = self._api("operations"), "name,done,error,metadata"
 
-        return poll(self._client, operations, get)
+        def get(link: Link) -> Any:
+            return api.get(name=str(link._replace(project=link.project or self._project.id)), fields=fields)
+
+        def listing(scope: str) -> PageRequest:
+            name = f"projects/{self._project.id}/{scope}"
+            return partial(
+                api.list, name=name, pageSize=PAGE_SIZE, fields=f"operations({fields}),nextPageToken"
+            )
+
+        return poll(self._client, operations, get, listing)
 
     def boot_failures(self, slices: Sequence[CloudSlice]) -> Mapping[Ref, str]:
         read = partial(self._api(NODES).getGuestAttributes, body={"queryPath": ATTRIBUTE_NAMESPACE})

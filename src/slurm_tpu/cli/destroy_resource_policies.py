@@ -1,0 +1,97 @@
+"""`destroy_resource_policies.py`, which takes the flags of slurm-gcp's script of that name."""
+
+import logging
+import os
+import re
+import time
+from collections.abc import Mapping
+from pathlib import Path
+
+import click
+
+from slurm_tpu.cli.main import run
+from slurm_tpu.cli.options import config_option
+from slurm_tpu.cli.output import say
+from slurm_tpu.config.load import load
+from slurm_tpu.config.location import active_path, slurm_conf_path
+from slurm_tpu.config.schema import CloudConfig
+from slurm_tpu.core.cloud import Progress
+from slurm_tpu.core.errors import Error, UsageError
+from slurm_tpu.core.names import controller_mark
+from slurm_tpu.core.text import printable
+from slurm_tpu.gcp.cloud import PATIENT, connect
+from slurm_tpu.slurm.conf import read_site
+from slurm_tpu.workflows.policies import Selection, delete_leftovers, find_leftovers
+
+LONGEST_WAIT = 600
+
+
+@click.command(context_settings={"help_option_names": ["-h", "--help"]})
+@click.argument("cluster")
+@click.option("-p", "--partition", metavar="NAME", help="Only those of this pool, or slurm-gcp nodeset.")
+@click.option("--project_id", "--project-id", metavar="PROJECT", help="The project. Default: the config's.")
+@click.option("--dry-run", is_flag=True, help="Only say what would be deleted.")
+@click.option("-d", "--debug", is_flag=True, help="Log each request and reply.")
+@config_option
+def command(
+    cluster: str,
+    partition: str | None,
+    project_id: str | None,
+    dry_run: bool,
+    debug: bool,
+    config_path: Path | None,
+) -> None:
+    """Delete CLUSTER's unused resource policies and instance templates in every region, without asking.
+
+    They are those with its ownership mark, and the placement policies that slurm-gcp named for it.
+    Exits 1 if any remains or a region cannot be listed.
+    """
+    if not cluster or partition == "":
+        raise UsageError("the cluster or partition is empty; is a variable unset?")
+    if debug:
+        logging.basicConfig(format="%(message)s")
+        logging.getLogger("slurm_tpu").setLevel(logging.DEBUG)
+    cloud = connect(*_access(project_id, config_path), retry=PATIENT, trace=debug)
+    found = find_leftovers(cloud, Selection(cluster, partition, _controller()))
+    remaining = dict(found.kept)
+    if not dry_run:
+        remaining |= delete_leftovers(cloud, found.unused, time.time() + LONGEST_WAIT, _show_progress)
+    for link in found.unused:
+        if link not in remaining:
+            say(f"{'would delete' if dry_run else 'deleted'} {link}")
+    problems = [f"{link} remains: {reason}" for link, reason in remaining.items()]
+    problems += [f"could not list everything: {fault}" for fault in found.unreadable]
+    if problems:
+        raise Error("\n".join(map(printable, problems)))
+    if not found.unused:
+        say(f"{cluster} has no resource policies or templates to delete")
+
+
+def _access(project: str | None, option: Path | None) -> tuple[str, CloudConfig]:
+    """A config that was named must load; one in the usual places is needed only for the project."""
+    if project is not None and not re.fullmatch(r"[a-z0-9][a-z0-9.:-]*", project):
+        raise UsageError(f"--project_id: {project!r} is not a project's id")
+    path = active_path(option, os.environ)
+    if option or os.environ.get("SLURM_TPU_CONFIG") or path.exists():
+        config = load(path)
+        return project or config.project, config.cloud
+    if project is None:
+        raise UsageError(f"there is no {path}; give --project_id, or name a config with --config")
+    return project, CloudConfig()
+
+
+def _controller() -> str | None:
+    try:
+        site = read_site(slurm_conf_path(os.environ))
+    except Error:
+        return None
+    return controller_mark(site.cluster_name, site.controllers[0]) if site.controllers else None
+
+
+def _show_progress(operations: Mapping[str, Progress]) -> None:
+    if pending := sum(bool(progress.operations) for progress in operations.values()):
+        click.echo(f"waiting for {pending} of {len(operations)} deletions", err=True)
+
+
+def main() -> None:
+    run(command, "destroy_resource_policies.py")

@@ -1,0 +1,85 @@
+"""Removing the resource policies and instance templates that a cluster has left behind."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from slurm_tpu.core.cloud import Progress
+from slurm_tpu.core.faults import Cause, Fault
+from slurm_tpu.core.names import CLUSTER_LABEL, CONTROLLER_LABEL, marked_slice
+from slurm_tpu.gcp.cloud import Cloud
+from slurm_tpu.gcp.compute.policies import Resource
+from slurm_tpu.gcp.links import Link
+
+
+@dataclass(frozen=True)
+class Selection:
+    cluster: str
+    partition: str | None = None
+    controller: str | None = None
+    """This controller's mark, where there is a slurm.conf to tell it."""
+
+    def includes(self, resource: Resource) -> bool:
+        if CLUSTER_LABEL in resource.labels:
+            marked = marked_slice(resource.labels, self.cluster)
+            return marked is not None and self.partition in (None, marked.pool)
+        # The whole name must have slurm-gcp's form, or `prod` would take the policies of `prod-2`.
+        form = rf"{re.escape(self.cluster)}-(?:slurmgcp-managed-)?([a-z0-9]+)-[0-9]+-[0-9]+"
+        match = re.fullmatch(form, resource.link.name)
+        return resource.is_placement and match is not None and self.partition in (None, match[1])
+
+    def is_a_clones(self, resource: Resource) -> bool:
+        mark = resource.labels.get(CONTROLLER_LABEL)
+        return bool(mark and self.controller and mark != self.controller)
+
+
+@dataclass
+class Leftovers:
+    unused: list[Link] = field(default_factory=list)
+    kept: dict[Link, str] = field(default_factory=dict)
+    """With the reason."""
+    unreadable: list[Fault] = field(default_factory=list)
+
+
+def find_leftovers(cloud: Cloud, selection: Selection) -> Leftovers:
+    policies = cloud.policies()
+    resources, unreadable = policies.survey()
+    selected = sorted(filter(selection.includes, resources), key=lambda resource: resource.link)
+    # slurm-gcp's policies are used by VMs, which we do not list: Google refuses to delete those in use.
+    users = policies.users() if any(resource.labels for resource in selected) else {}
+    found = Leftovers(unreadable=unreadable)
+    for resource in selected:
+        if reason := _reason_to_keep(resource, selection, users):
+            found.kept[resource.link] = reason
+        else:
+            found.unused.append(resource.link)
+    return found
+
+
+def delete_leftovers(
+    cloud: Cloud,
+    links: Sequence[Link],
+    deadline: float,
+    on_progress: Callable[[Mapping[str, Progress]], None],
+) -> dict[Link, str]:
+    """Those that remain, with the reason."""
+    begun = cloud.policies().delete(links)
+    ended = cloud.wait([name for step in begun.values() for name in step.operations], deadline, on_progress)
+    results = {link: ended[step.operations[0]] if step.operations else step for link, step in begun.items()}
+    return {link: _why_it_remains(result) for link, result in results.items() if result != Progress()}
+
+
+def _reason_to_keep(
+    resource: Resource, selection: Selection, users: Mapping[Link, str] | Fault
+) -> str | None:
+    if selection.is_a_clones(resource):
+        return "another controller made it; `slurm-tpu cleanup --force` deletes it"
+    if isinstance(users, Fault):
+        return f"cannot tell whether it is in use: {users}" if resource.labels else None
+    return f"in use by {users[resource.link]}" if resource.link in users else None
+
+
+def _why_it_remains(result: Progress) -> str:
+    if result.fault is None:
+        return f"still being deleted; follow it with `slurm-tpu wait {result.operations[0]}`"
+    return f"in use: {result.fault.message}" if result.fault.cause is Cause.CONFLICT else str(result.fault)
