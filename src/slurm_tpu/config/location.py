@@ -3,9 +3,18 @@
 from collections.abc import Mapping
 from pathlib import Path
 
+from slurm_tpu.core.errors import UsageError
+
 
 def slurm_conf_path(environ: Mapping[str, str]) -> Path:
     return Path(environ.get("SLURM_CONF") or "/etc/slurm/slurm.conf")
+
+
+def named_path(argument: Path | None, option: Path | None) -> Path | None:
+    """For a command that takes the config both as an argument and as --config."""
+    if argument and option and argument != option:
+        raise UsageError(f"both {argument} and --config {option} are named; name one")
+    return argument or option
 
 
 def source_path(option: Path | None, environ: Mapping[str, str]) -> Path:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from pydantic import TypeAdapter, ValidationError
 from pydantic_core import ErrorDetails
@@ -63,7 +63,7 @@ def _message(key: KeyPath, detail: ErrorDetails) -> str:
         return "has no value; write one, or remove the line"
     if kind == "value_error":
         return str(context["error"])
-    shown = {dict: "a mapping", list: "a list"}.get(type(value), repr(value))
+    shown = "a mapping" if isinstance(value, dict) else "a list" if isinstance(value, list) else repr(value)
     if kind == "literal_error":
         choices = re.findall(r"'([^']+)'", context["expected"])
         listed = context["expected"].replace("'", "")
@@ -107,7 +107,7 @@ def _sections(section: type[Section], key: KeyPath) -> list[tuple[KeyPath, type[
 
 def _valid_part(section: type[S], data: dict[str, Any]) -> S:
     """A section that has no attribute for a key that is invalid or missing."""
-    part = section.model_construct()
+    part = cast(S, section.model_construct())
     for name, value in section.prepared(data).items():
         if name not in section.model_fields:
             continue

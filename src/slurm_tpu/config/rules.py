@@ -23,8 +23,6 @@ if TYPE_CHECKING:
 
 MOST_NODES = 65_536
 LONGEST_NAME = 63
-LONGEST_GROUP_NAME = 58
-"""Compute makes the names of a group's VMs by adding to it."""
 LONGEST_RUN_TIME = 7 * 86400
 
 _Found = Iterator[tuple[str, str]]
@@ -73,10 +71,11 @@ def _slurm_can_hold_the_nodes(config: Config) -> Iterator[Mistake]:
 def _cloud_names_fit(config: Config, name: str) -> Iterator[str]:
     pool = config.pools[name]
     last = SliceId(name, pool.slices - 1).cloud_name(config.cluster)
-    most = LONGEST_GROUP_NAME if pool.api == "compute" and pool.shape.hosts > 1 else LONGEST_NAME
-    if len(last) > most:
+    if pool.api == "compute" and pool.shape.hosts > 1:
+        last += f"-{pool.shape.hosts - 1}"
+    if len(last) > LONGEST_NAME:
         yield (
-            f"the cloud name {last} has {len(last)} characters, and the most is {most}; "
+            f"the cloud name {last} has {len(last)} characters, and the most is {LONGEST_NAME}; "
             "shorten the name of the pool or the cluster"
         )
 

@@ -8,8 +8,7 @@ import click
 from slurm_tpu.cli.options import config_option
 from slurm_tpu.cli.output import say, warn
 from slurm_tpu.config.load import load
-from slurm_tpu.config.location import source_path
-from slurm_tpu.core.errors import UsageError
+from slurm_tpu.config.location import named_path, source_path
 from slurm_tpu.core.text import count
 
 
@@ -21,9 +20,7 @@ def command(file: Path | None, config_path: Path | None) -> None:
 
     This reads the file that you edit, never the copy that `apply` keeps, and contacts nothing.
     """
-    if file and config_path and file != config_path:
-        raise UsageError(f"both {file} and --config {config_path} are named; name one")
-    path = source_path(file or config_path, os.environ)
+    path = source_path(named_path(file, config_path), os.environ)
     config = load(path)
     for warning in config.warnings():
         warn(f"{path}: warning: {warning}")

@@ -1,0 +1,55 @@
+"""`slurm-tpu init`."""
+
+from importlib import resources
+from pathlib import Path
+
+import click
+
+from slurm_tpu.cli.output import say, warn
+from slurm_tpu.config.importing.convert import convert
+from slurm_tpu.config.location import named_path
+from slurm_tpu.core.errors import Error, UsageError
+
+
+@click.command("init")
+@click.argument("file", required=False, type=click.Path(path_type=Path))
+@click.option(
+    "--config", "config_path", type=click.Path(path_type=Path), metavar="FILE", help="The same as FILE."
+)
+@click.option(
+    "--from",
+    "source",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="Convert slurm-gcp's config.yaml or a Cluster Toolkit blueprint.",
+)
+def command(file: Path | None, config_path: Path | None, source: Path | None) -> None:
+    """Write a starter config, or convert one from slurm-gcp.
+
+    The config is printed, or written to FILE, which must not exist yet. A conversion names each setting that
+    it left behind, and exits 1 if the result is not valid until you fill something in.
+    """
+    target = named_path(file, config_path)
+    if not source:
+        _deliver((resources.files("slurm_tpu.config") / "templates/starter.yaml").read_text(), target)
+        return
+    conversion = convert(source)
+    _deliver(conversion.text, target)
+    for note in conversion.notes:
+        warn(note)
+    if not conversion.valid:
+        raise Error("the new config is not valid yet; mend what is marked 'to do'")
+
+
+def _deliver(text: str, target: Path | None) -> None:
+    if not target:
+        click.echo(text, nl=False)
+        return
+    try:
+        with target.open("x", encoding="utf-8") as file:
+            file.write(text)
+    except FileExistsError:
+        raise UsageError(f"{target} exists, and is left as it is; name another file") from None
+    except OSError as error:
+        raise Error(f"{target}: cannot write it: {error.strerror}") from None
+    say(f"Wrote {target}. Edit it, then check it with `slurm-tpu validate`.")

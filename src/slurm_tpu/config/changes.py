@@ -1,0 +1,99 @@
+"""What differs between two configs, when each difference takes effect, and which slices it touches."""
+
+import json
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+from slurm_tpu.config.fields import Policy, Section, dotted, is_duration, policy_of, written_duration
+from slurm_tpu.config.schema import Config, PoolConfig
+from slurm_tpu.core.names import SliceId
+
+_SHAPE_KEYS = ("accelerator", "topology")
+
+
+@dataclass(frozen=True)
+class Change:
+    path: tuple[str, ...]
+    old: Any
+    """As JSON would hold it, with a duration as `10m`. None for an unset key or an absent pool."""
+    new: Any
+    policy: Policy
+    slices: tuple[SliceId, ...] = ()
+    """The slices of the old config that must be replaced, idle or gone. None for the policy `now`."""
+
+    @property
+    def key(self) -> str:
+        return dotted(self.path)
+
+    def __str__(self) -> str:
+        return f"{self.key}: {_shown(self.old)} -> {_shown(self.new)} ({self.policy.value})"
+
+
+def changes(old: Config, new: Config) -> list[Change]:
+    """Values are compared by meaning, so writing out a default or reordering the pools changes nothing."""
+    found = []
+    for change in _differences(old, new, (), skip=("pools",)):
+        found.append(
+            _affecting(change, (each for name in old.pools for each in _slices(name, old.pools[name])))
+        )
+    for name in old.pools | new.pools:
+        found += _pool_changes(name, old.pools.get(name), new.pools.get(name))
+    return found
+
+
+def _pool_changes(name: str, old: PoolConfig | None, new: PoolConfig | None) -> Iterator[Change]:
+    path = ("pools", name)
+    if old and new:
+        slices = _slices(name, old)
+        for change in _differences(old, new, path, skip=_SHAPE_KEYS if old.shape == new.shape else ()):
+            if change.path != (*path, "slices"):
+                yield _affecting(change, slices)
+            elif removed := slices[new.slices :]:
+                yield _affecting(change, removed)
+            else:
+                yield replace(change, policy=Policy.NOW)
+    elif old:
+        yield Change(path, _summary(old), None, Policy.DRAIN, _slices(name, old))
+    elif new:
+        yield Change(path, None, _summary(new), Policy.NOW)
+
+
+def _differences(
+    old: Section, new: Section, path: tuple[str, ...], skip: tuple[str, ...] = ()
+) -> Iterator[Change]:
+    for key, field in type(old).model_fields.items():
+        before, after = getattr(old, key), getattr(new, key)
+        if key in skip or before == after:
+            continue
+        if policy := policy_of(field):
+            yield Change((*path, key), _value(old, key), _value(new, key), policy)
+        else:
+            yield from _differences(before, after, (*path, key))
+
+
+def _affecting(change: Change, slices: Iterable[SliceId]) -> Change:
+    return change if change.policy is Policy.NOW else replace(change, slices=tuple(slices))
+
+
+def _slices(name: str, pool: PoolConfig) -> tuple[SliceId, ...]:
+    return tuple(SliceId(name, number) for number in range(pool.slices))
+
+
+def _value(section: Section, key: str) -> Any:
+    value = section.model_dump(mode="json", include={key})[key]
+    return (
+        written_duration(value)
+        if value is not None and is_duration(type(section).model_fields[key])
+        else value
+    )
+
+
+def _summary(pool: PoolConfig) -> str:
+    return f"{pool.slices} x {pool.shape.type}"
+
+
+def _shown(value: object) -> str:
+    if value is None:
+        return "none"
+    return value if isinstance(value, str) and value.isprintable() and value else json.dumps(value)

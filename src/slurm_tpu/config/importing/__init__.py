@@ -1,0 +1,1 @@
+"""From slurm-gcp's and Cluster Toolkit's settings to ours."""
