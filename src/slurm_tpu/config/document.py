@@ -5,6 +5,7 @@ they keep the last of two equal keys in silence. So only its parser is used, and
 """
 
 import codecs
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -191,8 +192,11 @@ class _Reader:
         advice = "check the indentation, colons, quotes and brackets"
         if "\t" in written:
             advice = "indent with spaces, not tabs"
-        elif "\N{NO-BREAK SPACE}" in written:
-            advice = "the line has a no-break space; retype it"
+        elif written.startswith("```"):
+            advice = "remove the lines of backticks"
+        elif space := re.search("^[^#\n]*\N{NO-BREAK SPACE}", self._text, re.MULTILINE):
+            line = self._text.count("\n", 0, space.start()) + 1
+            advice = f"line {line} has a no-break space, so retype it"
         elif error.context_mark and error.context_mark.line < index:
             advice += f" from line {error.context_mark.line + 1} on"
         return _Unreadable(index + 1, f"this is not YAML ({error.problem}); {advice}")

@@ -49,6 +49,9 @@ def json_schema() -> _Schema:
         section.pop("title")
         for key in section["properties"].values():
             _describe_as_written(key)
+    for section in schema["$defs"].values():
+        if "required" not in section:
+            section["type"] = ["object", "null"]
     return schema | {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "title": "slurm-tpu.yaml",

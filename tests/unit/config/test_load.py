@@ -122,6 +122,8 @@ def laughs(use):
         (PLAIN + "\tslices: 2\n", "indent with spaces"),
         (PLAIN + "    labels: {a: b\n", "this is not YAML"),
         (PLAIN.encode() + "# caf\xe9\n".encode("latin-1"), ":7: this is not UTF-8"),
+        (PLAIN.replace(": lab", ":\xa0lab"), "line 1 has a no-break space"),
+        (f"```yaml\n{PLAIN}```\n", "remove the lines of backticks"),
         (PLAIN + "\x1b", ":7: there is a control character"),
         (PLAIN + "---\ncluster: b\n", ":8: a second document"),
         (PLAIN + "log_dir: !vault abc\n", ":7: the tag !vault is not supported"),
