@@ -2,6 +2,7 @@
 
 import ipaddress
 import logging
+import os
 import threading
 import warnings
 from collections.abc import Mapping
@@ -41,6 +42,8 @@ class Transport:
         endpoint = urlsplit(config.endpoint or "https://googleapis.com")
         self._use_environment = not _is_loopback(endpoint.hostname or "")
         self._plain.trust_env = self._use_environment
+        # Ignoring the environment's proxies must not also ignore its certificates.
+        self._plain.verify = os.environ.get("REQUESTS_CA_BUNDLE") or self._plain.verify
         self._anonymous = config.credentials == "anonymous" or endpoint.scheme != "https"
         self._authorized: Any = None
         self._lock = threading.Lock()

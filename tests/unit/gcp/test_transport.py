@@ -73,14 +73,16 @@ def test_credentials_never_go_over_plain_http(wire, key):
     assert ["authorization" in call.request.headers for call in wire.calls] == [False]
 
 
-def test_a_loopback_endpoint_ignores_proxies_and_netrc(wire, tmp_path, monkeypatch):
+def test_a_loopback_endpoint_ignores_proxies_and_netrc_but_not_certificates(wire, tmp_path, monkeypatch):
     (tmp_path / "netrc").write_text("default login me password mine")
     monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
+    monkeypatch.setenv("REQUESTS_CA_BUNDLE", "site.pem")
     monkeypatch.setenv("http_proxy", "http://127.0.0.1:10")
     wire.get(f"http://{NODES}", json={})
     assert fault_of(cloud("anonymous", "http")) is None
     assert "authorization" not in wire.calls[0].request.headers
     assert not wire.calls[0].request.req_kwargs["proxies"]
+    assert wire.calls[0].request.req_kwargs["verify"] == "site.pem"
 
 
 @pytest.mark.parametrize(

@@ -42,8 +42,9 @@ def read_slices(zone: str, records: Records, wanted: Collection[str] = ()) -> li
     gathered: dict[tuple[str, object], dict[str, list[Json]]] = defaultdict(lambda: defaultdict(list))
     for name, kind, record in _parts(place, records, wanted):
         gathered[name, owner(labels_of(kind, record))][kind].append(record)
+    groups = {group["name"]: group for group in records[GROUPS]}
     return [
-        _read(Ref(place, name), parts)
+        _read(Ref(place, name), parts, groups.get(name))
         for (name, _), parts in gathered.items()
         if name in wanted or parts[VMS] or any(described(r) for kind in KINDS for r in parts[kind])
     ]
@@ -56,7 +57,7 @@ def _parts(place: Place, records: Records, wanted: Collection[str]) -> Iterator[
         if described(group) or group["name"] in wanted:
             yield group["name"], GROUPS, group
         elif group.get("resourcePolicies", {}).get("workloadPolicy"):
-            foreign_groups[group.get("baseInstanceName", "")] = group["name"]
+            foreign_groups[group.get("baseInstanceName") or group["name"]] = group["name"]
             yield group["name"], GROUPS, group
     for vm in sorted(_once(records[VMS]), key=lambda vm: (len(vm["name"]), vm["name"])):
         base, _, suffix = vm["name"].rpartition("-")
@@ -76,12 +77,12 @@ def _once(records: Sequence[Json]) -> Collection[Json]:
     return {record["name"]: record for record in records}.values()
 
 
-def _read(ref: Ref, parts: Records) -> CloudSlice:
+def _read(ref: Ref, parts: Records, namesake: Json | None) -> CloudSlice:
     vms, zone = parts[VMS], ref.place.zone
     records = [(kind, record) for kind in KINDS for record in parts[kind]]
     facts = next((facts for _, record in records if (facts := described(record))), {})
     hosts = int(facts["hosts"]) if facts.get("hosts", "").isdecimal() else len(vms)
-    reading = _reading(ref, parts, hosts)
+    reading = _reading(ref, parts, namesake, hosts)
     addresses = tuple((vm.get("networkInterfaces") or [{}])[0].get("networkIP") for vm in vms)
     windows = (
         vm.get("resourceStatus", {}).get("upcomingMaintenance", {}).get("windowStartTime") for vm in vms
@@ -102,10 +103,13 @@ def _read(ref: Ref, parts: Records) -> CloudSlice:
     )
 
 
-def _reading(ref: Ref, parts: Records, hosts: int) -> Reading:
+def _reading(ref: Ref, parts: Records, namesake: Json | None, hosts: int) -> Reading:
     vms = parts[VMS]
     if parts[GROUPS]:
         return read_group(parts[GROUPS][0], vms, hosts)
     if not vms:
         return Reading(Phase.UNFINISHED, "NO_GROUP")
-    return read_vm(vms[0]) if vms[0]["name"] == ref.name else Reading(Phase.LOST, "NO_GROUP")
+    if vms[0]["name"] == ref.name:
+        return read_vm(vms[0])
+    # A group whose description was edited is no longer ours to delete, but its VMs are still running a job.
+    return read_group(namesake, vms, hosts) if namesake else Reading(Phase.LOST, "NO_GROUP")

@@ -1,0 +1,106 @@
+"""What only the TPU API has: queued resources."""
+
+import subprocess
+import sys
+from dataclasses import replace
+
+import pytest
+
+from slurm_tpu.core.cloud import Phase
+from slurm_tpu.core.faults import Cause
+from slurm_tpu.emulator.cloud import Cloud, Server
+from tests.support.orders import ZONE, Bench, mark, order
+
+REF = order().ref
+
+
+def test_an_expired_request_has_failed_for_want_of_capacity():
+    bench = Bench()
+    bench.google.stockout(ZONE)
+    bench.create(order(wait=60))
+    bench.clock.advance(60)
+    found = bench.see(REF)
+    assert (found.phase, found.fault.cause) == (Phase.FAILED, Cause.STOCKOUT)
+    bench.delete(REF)
+    assert bench.google.resources() == []
+
+
+def test_a_request_that_is_provisioning_is_a_conflict_until_it_can_be_deleted():
+    bench = Bench(create_seconds=600)
+    bench.create(order(wait=60))
+    found = bench.see(REF)
+    assert found.phase is Phase.CREATING
+    assert bench.cloud.delete([found])[REF].fault.cause is Cause.CONFLICT
+    bench.clock.advance(600)
+    bench.delete(REF)
+    assert bench.google.resources() == []
+
+
+@pytest.mark.parametrize("preempted", [False, True])
+def test_a_request_goes_with_its_node(preempted):
+    bench = Bench()
+    bench.create(order(wait=60, capacity="spot"))
+    if preempted:
+        bench.google.preempt(ZONE, REF.name)
+        assert bench.see(REF).phase is Phase.LOST
+    bench.delete(REF)
+    assert bench.google.resources() == []
+
+
+def test_a_request_goes_with_its_node_even_when_queues_are_not_listed():
+    bench = Bench()
+    bench.create(order(wait=60))
+    assert bench.cloud.get([REF], queues=False)[REF] == bench.see(REF)
+    bench.delete(REF, queues=False)
+    assert bench.google.resources() == []
+
+
+def test_without_queues_a_listing_is_one_call_for_each_zone():
+    bench = Bench()
+    bench.create(order())
+    bench.google.clear_logs()
+    assert bench.see(REF, queues=False).phase is Phase.READY
+    assert bench.google.counts().api_calls == 1
+
+
+@pytest.mark.parametrize("ours", ["node", "request"])
+def test_a_node_and_a_request_of_one_name_and_two_owners_are_deleted_apart(ours):
+    bench, theirs = Bench(), mark(cluster="other")
+    bench.google.stockout(ZONE)
+    bench.create(replace(order(wait=3600), labels=mark() if ours == "request" else theirs))
+    bench.google.plant(ZONE, REF.name, mark() if ours == "node" else theirs)
+    (found,) = [each for each in bench.cloud.list([REF.place]).slices if each.labels == mark()]
+    assert bench.finish(bench.cloud.delete([found])[REF]) is None
+    assert [each.labels for each in bench.cloud.list([REF.place]).slices] == [theirs]
+
+
+def test_a_topology_that_the_type_does_not_imply_is_asked_for_by_config():
+    bench = Bench()
+    assert bench.create(order(accelerator="v5p", topology="4x4x16")) is None
+    assert len(bench.see(REF).addresses) == 64
+
+
+def test_the_chip_quota_is_read_from_the_refusal():
+    assert Bench(tpu_chip_quota=8).create(order()).chip_limit == 8
+
+
+@pytest.mark.parametrize("status", [429, 403])
+def test_throttling_is_not_quota_whatever_its_status(status):
+    results = Bench(creates_per_minute=1, throttle_status=status).cloud.create([order(0), order(1)])
+    assert [result.fault.cause for result in results.values() if result.fault] == [Cause.THROTTLED]
+
+
+def test_a_cluster_on_the_tpu_api_never_loads_compute():
+    program = """
+import sys
+from slurm_tpu.config.schema import CloudConfig
+from slurm_tpu.core.cloud import Place
+from slurm_tpu.gcp.cloud import connect
+cloud = connect("my-project", CloudConfig(credentials="anonymous", endpoint=sys.argv[1]))
+print([found.name for found in cloud.list([Place("tpu", sys.argv[2])]).slices])
+print([name for name in sys.modules if name.startswith("slurm_tpu.gcp.compute")])
+"""
+    google = Cloud()
+    google.plant(ZONE, "one")
+    with Server(google) as server:
+        assert subprocess.check_output([sys.executable, "-c", program, server.url, ZONE]) == b"['one']\n[]\n"
