@@ -9,6 +9,7 @@ from threading import RLock
 from typing import Any, Literal
 
 from slurm_tpu.emulator.cloud import shapes
+from slurm_tpu.emulator.cloud.compute.api import ComputeApi
 from slurm_tpu.emulator.cloud.failures import Failure, Mode
 from slurm_tpu.emulator.cloud.frontend import Frontend
 from slurm_tpu.emulator.cloud.machines import Machines, Worker
@@ -17,9 +18,15 @@ from slurm_tpu.emulator.cloud.records import Counts, Deletion, LoggedCall, Resou
 from slurm_tpu.emulator.cloud.settings import Settings
 from slurm_tpu.emulator.cloud.slices import Slice
 from slurm_tpu.emulator.cloud.tpu.api import TpuApi
-from slurm_tpu.emulator.cloud.wire import ApiError, Response, timestamp
+from slurm_tpu.emulator.cloud.tpu.queued import QueuedResource
+from slurm_tpu.emulator.cloud.wire import ApiError, Json, Response, timestamp
 
 DEFAULTS = Settings()
+POLICIES: dict[str, Json] = {
+    "placement": {"groupPlacementPolicy": {"collocation": "COLLOCATED"}},
+    "workload": {"workloadPolicy": {"type": "HIGH_THROUGHPUT", "acceleratorTopology": "4x4"}},
+    "snapshot": {"snapshotSchedulePolicy": {"retentionPolicy": {"maxRetentionDays": 14}}},
+}
 
 
 class Cloud:
@@ -34,8 +41,11 @@ class Cloud:
         self._clock = clock
         self._lock = RLock()
         self._project = Project(settings, clock(), machines)
-        self._apis = {"tpu": TpuApi(self._project)}
+        self._tpu = TpuApi(self._project)
+        self._compute = ComputeApi(self._project)
+        self._apis: dict[str, TpuApi | ComputeApi] = {"tpu": self._tpu, "compute": self._compute}
         handlers = {name: handler for api in self._apis.values() for name, handler in api.handlers.items()}
+        handlers["cloudresourcemanager.projects.testIamPermissions"] = self._project.test_permissions
         self._frontend = Frontend(self._project, handlers)
 
     @contextmanager
@@ -102,7 +112,9 @@ class Cloud:
         times: int | None = 1,
     ) -> None:
         """Make the next `times` matching calls fail, or with None all of them."""
-        status = status or (500 if mode == "operation" else 503)
+        status = status or (500 if mode in ("operation", "provisioning") else 503)
+        if not 400 <= status < 600:
+            raise ValueError("status must be an HTTP status from 400 to 599")
         usual = "an internal error has occurred" if status == 500 else "The request failed; try again later."
         error = ApiError(status, message or usual, code=code, retry_after=retry_after)
         with self._present():
@@ -120,20 +132,20 @@ class Cloud:
 
     def preempt(self, zone: str, name: str) -> None:
         with self._present():
-            self._find(zone, name).lose(preempted=True)
+            self._victim(zone, name).lose(preempted=True)
 
     def terminate(self, zone: str, name: str) -> None:
         with self._present():
-            self._find(zone, name).lose(preempted=False)
+            self._victim(zone, name).lose(preempted=False)
 
     def vanish(self, zone: str, name: str) -> None:
         with self._present():
-            self._find(zone, name).vanish()
+            self._victim(zone, name).vanish()
 
     def repair(self, zone: str, name: str, seconds: float | None = None) -> None:
         """Halt a ready slice for that long. With None it stays in repair until a second call ends it."""
         with self._present():
-            self._find(zone, name).repair(seconds)
+            self._victim(zone, name).repair(seconds)
 
     def schedule_maintenance(
         self, zone: str, name: str, starts_in: float = 3600, lasts: float = 3600
@@ -179,6 +191,26 @@ class Cloud:
             if boot:
                 slice_.boot()
             slice_.running = True
+
+    def plant_policy(
+        self,
+        region: str,
+        name: str,
+        description: str = "",
+        *,
+        kind: Literal["placement", "workload", "snapshot"] = "placement",
+        used_by: str | None = None,
+        age: float = 0,
+    ) -> None:
+        """Add a resource policy. One that is `used_by` something cannot be deleted."""
+        with self._present() as project:
+            body = {"name": name, "description": description, **POLICIES[kind]}
+            policy = self._compute.plant_policy(region, body)
+            policy.body["creationTimestamp"] = timestamp(project.now - age)
+            policy.users.update([used_by] if used_by else [])
+
+    def _victim(self, zone: str, name: str) -> Slice | QueuedResource:
+        return self._tpu.request_without_node(zone, name) or self._find(zone, name)
 
     def _find(self, zone: str, name: str) -> Slice:
         for api in self._apis.values():

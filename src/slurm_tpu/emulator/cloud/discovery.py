@@ -102,6 +102,15 @@ class Document:
                 checked[key] = self.check_value(item, below, f"{where}.{key}")
         return checked
 
+    def known_part(self, value: Any, spec: Json) -> Any:
+        spec = self._resolve(spec)
+        if isinstance(value, list):
+            return [self.known_part(item, spec["items"]) for item in value]
+        if not isinstance(value, dict) or spec["type"] == "any":
+            return value
+        known = ((key, self._field(spec, key)) for key in value)
+        return {key: self.known_part(value[key], below) for key, below in known if below}
+
     def check_mask(self, mask: Mask, spec: Json) -> None:
         spec = self._resolve(spec)
         if spec["type"] == "array":
@@ -114,7 +123,7 @@ class Document:
                     raise ApiError(400, f"Invalid field selection {key}")
 
     def _resolve(self, spec: Json) -> Json:
-        return self._schemas[spec["$ref"]] if "$ref" in spec else spec  # type: ignore[no-any-return]
+        return self._schemas[spec["$ref"]] if "$ref" in spec else spec
 
     @staticmethod
     def _field(spec: Json, key: str) -> Json | None:

@@ -6,7 +6,7 @@ from typing import Literal
 
 from slurm_tpu.emulator.cloud.wire import ApiError
 
-Mode = Literal["error", "late_error", "operation", "lost_reply", "missing_part"]
+Mode = Literal["error", "late_error", "operation", "provisioning", "lost_reply", "missing_part"]
 
 
 @dataclass

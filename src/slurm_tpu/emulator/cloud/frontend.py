@@ -102,10 +102,12 @@ class Frontend:
                 return failure.error.response(call.api)
             if failure and failure.mode == "operation":
                 call.doom = failure.error
+            if failure and failure.mode == "provisioning":
+                call.vm_error = failure.error
             response = json_response(fields.select(self._run(call), mask))
         except ApiError as error:
             response = error.response(call.api)
-        if not failure or failure.mode == "operation":
+        if not failure or failure.mode in ("operation", "provisioning"):
             return response
         if failure.mode == "late_error":
             return failure.error.response(call.api)
@@ -115,6 +117,7 @@ class Frontend:
     def _run(self, call: Call) -> Json:
         """A repeated `requestId` gets the first call's operation, however long ago that ended."""
         handler = self._handlers[call.method]
+        self._project.used_alpha |= call.version == "v2alpha1" and call.method.endswith(".create")
         if not (request_id := call.query.get("requestId")):
             return handler(call)
         if not _is_uuid(request_id):
@@ -129,9 +132,10 @@ class Frontend:
     def _admit(self, call: Call) -> None:
         project, settings = self._project, self._project.settings
         if call.api in settings.disabled_apis:
-            message = f"{call.api}.googleapis.com has not been used in project {call.project} before or it is disabled."
+            service = f"{call.api}.googleapis.com"
+            message = f"{service} has not been used in project {call.project} before or it is disabled."
             raise ApiError(403, message, code="accessNotConfigured" if call.api == "compute" else None)
-        if call.project != NUMBER:
+        if call.project != NUMBER and not call.method.startswith("compute.images."):
             if settings.project not in (None, call.project):
                 raise ApiError(403, f"Permission denied on resource project {call.project}.")
             project.id = call.project

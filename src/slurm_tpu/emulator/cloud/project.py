@@ -10,7 +10,7 @@ from slurm_tpu.emulator.cloud.records import Counts, Deletion
 from slurm_tpu.emulator.cloud.settings import Settings
 from slurm_tpu.emulator.cloud.shapes import Shape
 from slurm_tpu.emulator.cloud.timeline import Step, Timeline
-from slurm_tpu.emulator.cloud.wire import ApiError
+from slurm_tpu.emulator.cloud.wire import ApiError, Call, Json, sparse
 
 NUMBER = "123456789012"
 LABEL_KEY = re.compile(r"[a-z][a-z0-9_-]{0,62}")
@@ -29,6 +29,8 @@ class Project:
         self.counts = Counts()
         self.deletions: list[Deletion] = []
         self.used_zones: set[str] = set()
+        self.used_regions: set[str] = set()
+        self.used_alpha = False
         self.stockouts: dict[str, int | None] = {}
         self.worker_counts: dict[tuple[str, str], int] = {}
         self.chips: Counter[tuple[str, str]] = Counter()
@@ -45,10 +47,12 @@ class Project:
         return self.timeline.now
 
     def zones(self) -> list[str]:
-        return sorted({*self.settings.zones, *self.settings.unreachable_zones, *self.used_zones})
+        return sorted(
+            filter(is_zone, {*self.settings.zones, *self.settings.unreachable_zones, *self.used_zones})
+        )
 
     def regions(self) -> list[str]:
-        return sorted({region_of(zone) for zone in self.zones()})
+        return sorted({region_of(zone) for zone in self.zones()} | self.used_regions)
 
     def token(self, digits: int) -> str:
         return f"{self.random.getrandbits(4 * digits):0{digits}x}"
@@ -65,11 +69,11 @@ class Project:
         return left == 0
 
     def wait_for_room(self, zone: str, retry: Step) -> None:
-        """Try again after a counted stockout's next turn, or else when capacity or quota changes."""
-        if self.stockouts.get(zone) is None:
-            self._waiting.append(retry)
-        else:
+        """Try again after a counted stockout's next turn, or else when capacity changes."""
+        if self.stockouts.get(zone) is not None:
             self.timeline.after(self.settings.stockout_seconds, retry)
+        else:
+            self._waiting.append(retry)
 
     def wait_for_quota(self, retry: Step) -> None:
         self._waiting.append(retry)
@@ -106,6 +110,12 @@ class Project:
     ) -> None:
         self.deletions.append(Deletion(self.now, kind, location, name, state, dict(labels)))
 
+    def test_permissions(self, call: Call) -> Json:
+        asked = call.body.get("permissions", [])
+        return sparse(
+            {"permissions": [each for each in asked if each not in self.settings.denied_permissions]}
+        )
+
     def check_contents(self, labels: Mapping[str, str], metadata: Mapping[str, str]) -> None:
         if len(labels) > 64:
             raise ApiError(400, "A resource can have at most 64 labels.")
@@ -120,6 +130,10 @@ class Project:
 def check_id(name: str, longest: int | None) -> None:
     if not RFC_1035.fullmatch(name) or len(name) > (longest or len(name)):
         raise ApiError(400, f"Invalid resource name '{name}': it must be an RFC 1035 label in lower case.")
+
+
+def is_zone(location: str) -> bool:
+    return location.count("-") == 2
 
 
 def region_of(zone: str) -> str:

@@ -8,6 +8,7 @@ from threading import Thread
 from typing import Any
 
 from slurm_tpu.emulator.cloud.cloud import Cloud
+from slurm_tpu.emulator.cloud.control import control
 from slurm_tpu.emulator.cloud.wire import ApiError, Response
 
 TICK_SECONDS = 0.02
@@ -86,6 +87,8 @@ class _Exchange(BaseHTTPRequestHandler):
         if len(body) < int(length):
             raise ConnectionAbortedError
         cloud = self.server.cloud
+        if self.path.startswith("/emulator/"):
+            return control(cloud, self.command, self.path.removeprefix("/emulator/"), body)
         time.sleep(cloud.settings.latency)
         return cloud.handle(self.command, self.path, dict(self.headers), body)
 

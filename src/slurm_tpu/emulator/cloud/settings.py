@@ -1,6 +1,7 @@
 """How the emulated cloud behaves."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 ZONES = (
     "asia-northeast1-b",
@@ -55,11 +56,17 @@ class Settings:
     # Where Google's behaviour varies or is unconfirmed.
     project_number_in_names: bool = False
     self_link_root: str = "https://www.googleapis.com/compute/v1/"
+    list_empty_scopes: bool = True
+    empty_first_page: bool = False
     longest_id: int | None = 63
     limit_metadata: bool = True
     throttle_status: int = 429
     wrong_state_status: int = 400
     delete_while_creating: bool = True
+    delete_while_deleting: bool = True
+    in_use_fails_at_once: bool = False
+    no_guest_attributes_is_404: bool = False
+    lost_group_state: Literal["FAILED", "INCOMPLETE"] = "FAILED"
     delete_unsettled_requests: bool = False
     startup_script_on_every_boot: bool = True
     vm_order_is_worker_order: bool = True
@@ -70,5 +77,8 @@ class Settings:
         for name, value in vars(self).items():
             if isinstance(value, int | float) and name != "seed" and not 0 <= value < float("inf"):
                 raise ValueError(f"{name} must be a finite number, 0 or more, not {value}")
+        for name in ("batch_refusal", "throttle_status", "wrong_state_status"):
+            if getattr(self, name) not in (None, *range(400, 600)):
+                raise ValueError(f"{name} must be an HTTP status from 400 to 599")
         if self.page_size < 1:
             raise ValueError("page_size must be 1 or more")

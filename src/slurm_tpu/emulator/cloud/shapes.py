@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import cache
 from math import prod
 
 FLAT = {
@@ -54,6 +55,7 @@ def by_type(accelerator_type: str) -> Shape | None:
     return next((shape for shape in shapes if shape and shape.type == accelerator_type), None)
 
 
+@cache
 def every(generation: str) -> list[Shape]:
     """One shape for each accelerator type of a generation."""
     cubic = (_most_cubic(cubes) for cubes in range(1, MOST_CUBES.get(generation, 0) + 1))

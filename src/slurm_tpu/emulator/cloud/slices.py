@@ -11,6 +11,8 @@ from slurm_tpu.emulator.cloud.shapes import Shape
 from slurm_tpu.emulator.cloud.timeline import Step
 from slurm_tpu.emulator.cloud.wire import ApiError, Json, timestamp
 
+LONGEST_RUN = 7 * 24 * 3600
+
 
 class Lifecycle:
     """A state with timed steps, which lapse when the state changes before they are due."""
@@ -59,7 +61,7 @@ class Slice(Lifecycle, ABC):
         self.running = False
         self._boots = 0
         self._booted: list[Worker] = []
-        self._chips = 0
+        self.held_chips = 0
         project.used_zones.add(zone)
 
     @abstractmethod
@@ -106,8 +108,8 @@ class Slice(Lifecycle, ABC):
         ]
 
     def hold_quota(self) -> None:
-        self.project.chips[self.api, self.zone] += self.shape.chips - self._chips
-        self._chips = self.shape.chips
+        self.project.chips[self.api, self.zone] += self.shape.chips - self.held_chips
+        self.held_chips = self.shape.chips
 
     def take_addresses(self) -> ApiError | None:
         if not self.addresses:
@@ -117,6 +119,18 @@ class Slice(Lifecycle, ABC):
                 return ApiError(429, "You have reached IN_USE_ADDRESSES limit.", code="QUOTA_EXCEEDED")
             self.addresses = addresses
         return None
+
+    def come_up(self, ready: Step) -> None:
+        settings = self.project.settings
+        self.later(settings.create_seconds - settings.boot_lead_seconds, self.boot)
+        self.later(settings.create_seconds, ready)
+
+    def go_into_repair(self, state: str, seconds: float | None, ready: Step) -> None:
+        self.enter(state)
+        self.halt()
+        self.maintenance = {}
+        if seconds is not None:
+            self.later(seconds, ready)
 
     def boot(self) -> None:
         if self.running:
@@ -139,8 +153,8 @@ class Slice(Lifecycle, ABC):
         self.project.addresses.free(self.addresses)
         self.addresses = []
         self.guest_attributes = {}
-        self.project.chips[self.api, self.zone] -= self._chips
-        self._chips = 0
+        self.project.chips[self.api, self.zone] -= self.held_chips
+        self.held_chips = 0
         self.project.wake()
 
     def guest_entries(self, number: int, path: str) -> list[Json]:

@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from datetime import datetime, timezone
 from typing import Any, NamedTuple
 
+from slurm_tpu.emulator.cloud.settings import Settings
+
 Json = dict[str, Any]
 
 # HTTP status: gRPC name, gRPC number, and Compute's reason.
@@ -67,7 +69,10 @@ class ApiError(Exception):
 
 @dataclass
 class Call:
-    """One API call that has been routed. `doom` is the error with which its operation must end."""
+    """One API call that has been routed.
+
+    `doom` is an error with which its operation must end, and `vm_error` one that awaits its VMs.
+    """
 
     method: str
     version: str
@@ -77,6 +82,7 @@ class Call:
     query: dict[str, str]
     body: Json = field(default_factory=dict)
     doom: ApiError | None = None
+    vm_error: ApiError | None = None
 
     @property
     def api(self) -> str:
@@ -103,7 +109,7 @@ def timestamp(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, timezone.utc).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
 
 
-def page(keys: Iterable[str], call: Call, largest: int) -> tuple[list[str], str]:
+def page(keys: Iterable[str], call: Call, settings: Settings) -> tuple[list[str], str]:
     """One page of keys and the next token. A token is a position, so a listing is not a snapshot."""
     default = 500 if call.api == "compute" else 100
     size = int(call.query.get("pageSize") or call.query.get("maxResults") or 0) or default
@@ -113,8 +119,10 @@ def page(keys: Iterable[str], call: Call, largest: int) -> tuple[list[str], str]
         after = base64.b64decode(call.query.get("pageToken", ""), b"-_", validate=True).decode()
     except ValueError:
         raise ApiError(400, "Invalid page token.") from None
+    if settings.empty_first_page and not after:
+        return [], base64.urlsafe_b64encode(b" ").decode()
     ordered = sorted(keys)
     start = bisect_right(ordered, after)
-    end = start + min(size, largest)
+    end = start + min(size, settings.page_size)
     token = base64.urlsafe_b64encode(ordered[end - 1].encode()).decode() if end < len(ordered) else ""
     return ordered[start:end], token

@@ -38,12 +38,10 @@ class Node(Slice):
 
     def create(self, operation: Operation | None, doom: ApiError | None) -> None:
         self._begin("CREATING", operation)
-        settings = self.project.settings
         if error := doom or self.take_addresses():
-            self.later(settings.stockout_seconds, lambda: self._abandon(error))
+            self.later(self.project.settings.stockout_seconds, lambda: self._abandon(error))
         else:
-            self.later(settings.create_seconds - settings.boot_lead_seconds, self.boot)
-            self.later(settings.create_seconds, self._ready)
+            self.come_up(self._ready)
 
     def start(self, operation: Operation, doom: ApiError | None) -> None:
         self._begin("STARTING", operation)
@@ -86,11 +84,7 @@ class Node(Slice):
 
     def repair(self, seconds: float | None) -> None:
         if self.state in ("READY", "REPAIRING"):
-            self.enter("REPAIRING")
-            self.halt()
-            self.maintenance = {}
-            if seconds is not None:
-                self.later(seconds, self._ready)
+            self.go_into_repair("REPAIRING", seconds, self._ready)
 
     def _begin(self, state: str, operation: Operation | None, error: ApiError | None = None) -> None:
         """Enter a state, failing the operation that this interrupts."""

@@ -2,7 +2,7 @@
 
 from slurm_tpu.emulator.cloud.project import Project
 from slurm_tpu.emulator.cloud.tpu.node import Node
-from slurm_tpu.emulator.cloud.tpu.operations import Operations, find, listing, resource_name
+from slurm_tpu.emulator.cloud.tpu.operations import Operations, as_seen_by, find, listing, resource_name
 from slurm_tpu.emulator.cloud.tpu.specs import check_chip_quota, check_node, wrong_state
 from slurm_tpu.emulator.cloud.wire import ApiError, Call, Handler, Json, sparse
 
@@ -14,8 +14,8 @@ class Nodes:
         self.all: dict[str, Node] = {}
         self.handlers: dict[str, Handler] = {
             "nodes.create": self._create,
-            "nodes.get": lambda call: self._find(call).render(),
-            "nodes.list": lambda call: listing(project, self.all, "nodes", call, Node.render),
+            "nodes.get": lambda call: _render(call, self._find(call)),
+            "nodes.list": lambda call: listing(project, self.all, "nodes", call, _render),
             "nodes.delete": self._delete,
             "nodes.stop": self._stop,
             "nodes.start": self._start,
@@ -36,12 +36,12 @@ class Nodes:
         project.count_create("tpu")
         shape = check_node(project, zone, call.name, call.body)
         self.check_free(zone, call.name)
-        check_chip_quota(project, zone, shape, shape.chips)
+        check_chip_quota(project, zone, shape)
         node = Node(project, self.all, zone, call.name, shape, call.body)
         node.hold_quota()
         operation = self._operations.begin(call, "nodes", "create")
-        node.create(operation, call.doom or self._stockout(node))
-        return operation.render()
+        node.create(operation, call.doom or call.vm_error or self._stockout(node))
+        return operation.record
 
     def _stockout(self, node: Node) -> ApiError | None:
         if self._project.in_stock(node.zone):
@@ -52,16 +52,15 @@ class Nodes:
 
     def _delete(self, call: Call) -> Json:
         node, settings = self._find(call), self._project.settings
-        if node.state == "CREATING" and not settings.delete_while_creating:
-            raise ApiError(
-                409, f"Node '{node.name}' is being created: unable to queue the operation", code="ABORTED"
-            )
+        allowed = {"CREATING": settings.delete_while_creating, "DELETING": settings.delete_while_deleting}
+        if not allowed.get(node.state, True):
+            raise ApiError(409, f"Unable to queue the operation: the node is {node.state}.", code="ABORTED")
         if doomed := self._operations.doomed(call, "nodes", "delete", settings.delete_seconds):
             return doomed
         self._project.log_deletion(node.kind, node.zone, node.name, node.state, node.labels)
         operation = self._operations.begin(call, "nodes", "delete")
         node.delete(operation)
-        return operation.render()
+        return operation.record
 
     def _stop(self, call: Call) -> Json:
         node = self._stoppable(call, "StopNode", "READY")
@@ -69,13 +68,13 @@ class Nodes:
             return doomed
         operation = self._operations.begin(call, "nodes", "stop")
         node.stop(operation)
-        return operation.render()
+        return operation.record
 
     def _start(self, call: Call) -> Json:
         node = self._stoppable(call, "StartNode", "STOPPED")
         operation = self._operations.begin(call, "nodes", "start")
-        node.start(operation, call.doom or self._stockout(node))
-        return operation.render()
+        node.start(operation, call.doom or call.vm_error or self._stockout(node))
+        return operation.record
 
     def _stoppable(self, call: Call, action: str, state: str) -> Node:
         node = self._find(call)
@@ -92,4 +91,10 @@ class Nodes:
         if unknown := set(wanted) - set(known):
             raise ApiError(400, f"Node '{node.name}' has no worker {min(unknown)}.")
         values = [sparse({"items": node.guest_entries(int(number), path)}) for number in wanted]
+        if not any(values) and self._project.settings.no_guest_attributes_is_404:
+            raise ApiError(404, f"The resource '{path}' of type 'Guest Attribute' was not found.")
         return sparse({"guestAttributes": [sparse({"queryPath": path, "queryValue": v}) for v in values]})
+
+
+def _render(call: Call, node: Node) -> Json:
+    return as_seen_by(call, node.project, "Node", node.render())

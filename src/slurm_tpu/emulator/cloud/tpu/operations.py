@@ -3,7 +3,8 @@
 from collections.abc import Callable, Mapping
 from typing import TypeVar
 
-from slurm_tpu.emulator.cloud.project import Project
+from slurm_tpu.emulator.cloud.discovery import document
+from slurm_tpu.emulator.cloud.project import Project, is_zone
 from slurm_tpu.emulator.cloud.wire import ApiError, Call, Handler, Json, page, sparse, timestamp
 
 T = TypeVar("T")
@@ -24,16 +25,25 @@ def find(project: Project, items: Mapping[str, T], collection: str, call: Call) 
 
 
 def listing(
-    project: Project, items: Mapping[str, T], collection: str, call: Call, render: Callable[[T], Json]
+    project: Project, items: Mapping[str, T], collection: str, call: Call, render: Callable[[Call, T], Json]
 ) -> Json:
-    down = [zone for zone in project.settings.unreachable_zones if call.location in (zone, "-")]
+    down = [
+        zone for zone in project.settings.unreachable_zones if call.location in (zone, "-") and is_zone(zone)
+    ]
     prefix = "" if call.location == "-" else f"{call.location}/"
     hidden = tuple(f"{zone}/" for zone in down)
     visible = (key for key in items if key.startswith(prefix) and not key.startswith(hidden))
-    keys, token = page(visible, call, project.settings.page_size)
+    keys, token = page(visible, call, project.settings)
     return sparse(
-        {collection: [render(items[key]) for key in keys], "nextPageToken": token, "unreachable": down}
+        {collection: [render(call, items[key]) for key in keys], "nextPageToken": token, "unreachable": down}
     )
+
+
+def as_seen_by(call: Call, project: Project, schema: str, record: Json) -> Json:
+    """v2 does not show the fields that only v2alpha1 can set."""
+    if call.version == "v2" and project.used_alpha:
+        record = document("tpu.v2").known_part(record, {"$ref": schema})
+    return record
 
 
 def status_of(error: ApiError) -> Json:
@@ -45,7 +55,6 @@ class Operation:
         self._project = project
         self.id = f"operation-{int(project.now * 1000)}-{project.token(13)}-{project.token(8)}"
         self.version = call.version
-        self._name = resource_name(project, call.location, "operations", self.id)
         self._metadata = {
             "@type": f"{TYPE_URL}.cloud.common.OperationMetadata",
             "createTime": timestamp(project.now),
@@ -53,7 +62,8 @@ class Operation:
             "verb": verb,
             "apiVersion": call.version,
         }
-        self._result: Json = {}
+        name = resource_name(project, call.location, "operations", self.id)
+        self.record: Json = {"name": name, "metadata": self._metadata}
 
     def succeed(self, kind: str = "", resource: Json | None = None) -> None:
         message = f"cloud.tpu.{self.version}.{kind}" if kind else "protobuf.Empty"
@@ -63,12 +73,9 @@ class Operation:
         self._end({"error": status_of(error)})
 
     def _end(self, result: Json) -> None:
-        if not self._result:
-            self._result = {"done": True, **result}
+        if "done" not in self.record:
+            self.record.update(done=True, **result)
             self._metadata["endTime"] = timestamp(self._project.now)
-
-    def render(self) -> Json:
-        return {"name": self._name, "metadata": self._metadata, **self._result}
 
 
 class Operations:
@@ -88,10 +95,10 @@ class Operations:
             return None
         operation = self.begin(call, collection, verb)
         self._project.timeline.after(seconds, lambda: operation.fail(error))
-        return operation.render()
+        return operation.record
 
     def _get(self, call: Call) -> Json:
-        return find(self._project, self._operations, "operations", call).render()
+        return find(self._project, self._operations, "operations", call).record
 
     def _list(self, call: Call) -> Json:
-        return listing(self._project, self._operations, "operations", call, Operation.render)
+        return listing(self._project, self._operations, "operations", call, lambda _, each: each.record)

@@ -47,8 +47,8 @@ def accelerator_config(shape: Shape) -> Json:
     return {"type": ENUMS[shape.generation][0], "topology": shape.topology}
 
 
-def check_chip_quota(project: Project, zone: str, shape: Shape, chips: int) -> None:
-    if (limit := project.exceeded_quota("tpu", zone, chips)) is not None:
+def check_chip_quota(project: Project, zone: str, shape: Shape) -> None:
+    if (limit := project.exceeded_quota("tpu", zone, shape.chips)) is not None:
         quota = f"TPU{ENUMS[shape.generation][0].replace('_', '')}PerProjectPerZoneForTPUAPI"
         raise ApiError(429, f"Quota limit '{quota}' has been exceeded. Limit: {limit} in zone {zone}.")
 

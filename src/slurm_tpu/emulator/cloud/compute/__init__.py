@@ -1,0 +1,1 @@
+"""The part of Compute Engine v1 that TPUs need."""
