@@ -51,6 +51,7 @@ def cluster_settings(config: Config, site: Site, version: Version, program_dir: 
     configless = () if config.worker.slurm_conf else ("enable_configless",)
     extend("SlurmctldParameters", "cloud_reg_addrs", *configless)
     extend("LaunchParameters", "enable_nss_slurm")  # A worker has no other way to know the cluster's users.
+    settings |= _memlock_stays_behind(site)
     pools = config.pools.items()
     extend("SuspendExcNodes", *(nodes_of(name, p, p.static_slices) for name, p in pools if p.static_slices))
     if version < (23, 2):
@@ -64,6 +65,19 @@ def cluster_settings(config: Config, site: Site, version: Version, program_dir: 
             extend("JobSubmitPlugins", "lua")
         settings["SchedulerParameters"] = job_submit.scheduler_parameters(site)
     return {key: value for key, value in settings.items() if value != site.get(key)}
+
+
+def _memlock_stays_behind(site: Site) -> dict[str, str]:
+    """libtpu pins memory, so the submitter's limit must not follow a job. Of the two keys, `Except` wins."""
+    excepted = [name.upper() for name in site.values("PropagateResourceLimitsExcept")]
+    listed = [name.upper() for name in site.values("PropagateResourceLimits")] or ["ALL"]
+    if excepted or "ALL" in listed:
+        if {"MEMLOCK", "ALL"}.isdisjoint(excepted):
+            kept = [name for name in excepted if name != "NONE"]
+            return {"PropagateResourceLimitsExcept": ",".join([*kept, "MEMLOCK"])}
+    elif "MEMLOCK" in listed:
+        return {"PropagateResourceLimits": ",".join(name for name in listed if name != "MEMLOCK") or "NONE"}
+    return {}
 
 
 def _memory(pool: PoolConfig) -> int:
