@@ -13,18 +13,20 @@ import slurm_tpu.worker
 from slurm_tpu.config.schema import Config
 from slurm_tpu.core.names import SliceId
 from slurm_tpu.core.site import Site
-from slurm_tpu.worker.settings import METADATA_KEY, Mount, Package, Settings
+from slurm_tpu.worker.settings import BOOT_LOCK, HOME, METADATA_KEY, PROGRAM, Mount, Package, Settings
 
 _SCRIPT = """\
 #!/bin/sh
-# Joins this host to its Slurm cluster. The archive holds Python modules: read them in /opt/slurm-tpu.
+# Joins this host to its Slurm cluster. The archive holds Python modules: read them in {home}.
 set -eu
 umask 022
-mkdir -p /opt/slurm-tpu
-cd /opt/slurm-tpu
+exec 9>{lock}
+flock 9
+mkdir -p {home}
+cd {home}
 base64 -d <<'END' | tar -xz
 {archive}END
-exec /usr/bin/python3 -Es -m slurm_tpu.worker boot
+exec {program} boot
 """
 
 
@@ -49,7 +51,8 @@ def startup_script() -> str:
             entry = tarfile.TarInfo(name)
             entry.size, entry.mtime = len(source), 10**9  # tar warns of a time of 0
             archive.addfile(entry, io.BytesIO(source))
-    return _SCRIPT.format(archive=base64.encodebytes(gzip.compress(packed.getvalue(), mtime=0)).decode())
+    encoded = base64.encodebytes(gzip.compress(packed.getvalue(), mtime=0)).decode()
+    return _SCRIPT.format(archive=encoded, home=HOME, lock=BOOT_LOCK, program=PROGRAM)
 
 
 def _settings(config: Config, slice_id: SliceId, site: Site, slurm_version: str) -> Settings:

@@ -1,7 +1,9 @@
 """Debian packages."""
 
 import re
+from contextlib import suppress
 
+from slurm_tpu.worker.errors import Failure
 from slurm_tpu.worker.machine import Machine
 
 # Unattended upgrades often hold dpkg's lock in the first minutes.
@@ -9,7 +11,8 @@ _OPTIONS = ("-yq", "-oDPkg::Lock::Timeout=300", "-oDpkg::Options::=--force-confo
 
 
 def install(machine: Machine, *packages: str) -> None:
-    _update(machine)
+    with suppress(Failure):  # Files that hold all they need install without a mirror.
+        _update(machine)
     flags = (*_OPTIONS, "--no-install-recommends", "--allow-downgrades")
     # needrestart would restart services, the one that runs this script among them.
     quiet = {"DEBIAN_FRONTEND": "noninteractive", "NEEDRESTART_SUSPEND": "1"}
@@ -29,4 +32,4 @@ def candidate(machine: Machine, package: str) -> str:
 
 
 def _update(machine: Machine) -> None:
-    machine.run("apt-get", "update", "-q", timeout=300)
+    machine.run("apt-get", "update", "-q", "-oAcquire::http::Timeout=10", "-oAcquire::Retries=0", timeout=120)

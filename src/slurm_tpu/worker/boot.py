@@ -11,12 +11,13 @@ from slurm_tpu.worker.errors import Failure, Hopeless
 from slurm_tpu.worker.machine import Machine
 from slurm_tpu.worker.metadata import Metadata
 from slurm_tpu.worker.node import Node
-from slurm_tpu.worker.settings import METADATA_KEY, Settings
+from slurm_tpu.worker.settings import HOME, METADATA_KEY, Settings
 
 T = TypeVar("T")
 
 _LONGEST_PAUSE = 15
-_SCRIPT = "/opt/slurm-tpu/site-script"
+_SCRIPT = f"{HOME}/site-script"
+_JOINED = "/run/slurm-tpu/joined"
 _NO_NSS = "this Slurm has no libnss_slurm, so jobs have the right uid and groups but no names for them"
 
 
@@ -44,6 +45,9 @@ class Stages:
 
 
 def boot(machine: Machine, metadata: Metadata, stages: Stages) -> None:
+    if machine.path(_JOINED).exists():
+        logging.info("this host has already joined since it booted")
+        return
     try:
         warnings = _join(machine, metadata, stages)
     except Failure as error:
@@ -53,6 +57,7 @@ def boot(machine: Machine, metadata: Metadata, stages: Stages) -> None:
         logging.warning("%s", warning)
     metadata.report("warning", "; ".join(warnings))
     metadata.report("failed", "")
+    machine.write(_JOINED, "")
 
 
 def _join(machine: Machine, metadata: Metadata, stages: Stages) -> list[str]:
@@ -70,7 +75,7 @@ def _join(machine: Machine, metadata: Metadata, stages: Stages) -> list[str]:
     stages.run("chips", chips.check_chips, machine, settings.chips)
     if settings.script:
         stages.run("script", _run_script, machine, settings.script, me.name)
-    controller = stages.run("controller", services.reachable_controller, settings)
+    controller = stages.run("controller", services.choose_controller, settings)
     slurm_conf = settings.slurm_conf or services.FETCHED_CONF
     node = Node(machine, me.name, prefix, slurm_conf, settings.multislice, settings.clear_leftovers)
     stages.run("slurmd", services.start, node, settings, controller, metadata.host)
@@ -87,4 +92,5 @@ def _read_settings(metadata: Metadata) -> Settings:
 
 def _run_script(machine: Machine, script: str, node: str) -> None:
     machine.write(_SCRIPT, script if script.startswith("#!") else f"#!/bin/bash -e\n{script}", 0o700)
-    logging.info("%s", machine.run(_SCRIPT, timeout=1800, env={"SLURM_TPU_NODE": node}))
+    for line in machine.run(_SCRIPT, timeout=1800, env={"SLURM_TPU_NODE": node}).splitlines():
+        logging.info("script: %s", line)

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from slurm_tpu.worker.errors import Failure
 from slurm_tpu.worker.machine import Machine
 
 RECORD = "/run/slurm-tpu/node.json"
@@ -43,7 +44,10 @@ class Node:
     def jobs(self, *, here: bool) -> list[Job]:
         """The jobs that hold this node, or any node."""
         rows = self._rows("squeue", *self._holding(here), "-OJobID:|,UserID:|,StartTime:|,RestartCnt:|")
-        return [Job(*(int(cell) if cell.isdecimal() else 0 for cell in row)) for row in rows]
+        try:
+            return [Job(*map(int, row)) for row in rows]
+        except (TypeError, ValueError):
+            raise Failure("cannot read squeue's answer") from None
 
     def addresses_of_its_jobs(self) -> dict[str, str]:
         """Of every node that shares a job with this one."""

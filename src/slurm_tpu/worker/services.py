@@ -1,4 +1,4 @@
-"""slurmd and the preemption watcher, as systemd units."""
+"""The systemd units: slurmd, the preemption watcher, and the next boot."""
 
 import re
 import shlex
@@ -12,11 +12,9 @@ from slurm_tpu.worker.key import SLURM_KEY
 from slurm_tpu.worker.machine import last_lines
 from slurm_tpu.worker.metadata import HOST_VARIABLE
 from slurm_tpu.worker.node import RECORD, Node
-from slurm_tpu.worker.settings import Settings
+from slurm_tpu.worker.settings import BOOT_LOCK, HOME, PROGRAM, Settings
 
 FETCHED_CONF = "/run/slurm/conf/slurm.conf"
-_HOME = "/opt/slurm-tpu"
-_WORKER = "/usr/bin/python3 -Es -m slurm_tpu.worker"
 _FIRST_START = "/run/slurm-tpu/first-start"
 _STARTED = "/run/slurm-tpu/started"
 _REGISTRATION_TIME = 20
@@ -60,6 +58,23 @@ KillMode=mixed
 TimeoutStopSec=20
 """
 
+# In case the cloud runs the startup script only once.
+_BOOT = """\
+[Unit]
+Description=Join the Slurm cluster after a reboot
+Wants=network-online.target
+After=network-online.target
+
+[Service]
+Environment={environment}
+WorkingDirectory={home}
+ExecStart=/usr/bin/flock {lock} {worker} boot
+KillMode=process
+
+[Install]
+WantedBy=multi-user.target
+"""
+
 # Prolog is one setting for the whole cluster, and the site's. slurmd's choice of slurmstepd is per host.
 _STEPD = """\
 #!/bin/sh
@@ -69,7 +84,15 @@ exec {stepd} "$@"
 """
 
 
-def reachable_controller(settings: Settings) -> str:
+def choose_controller(settings: Settings) -> str:
+    """slurmctld logs an error for each probe, so a lone controller gets one only after slurmd has failed."""
+    if len(settings.controllers) != 1:
+        return _reachable_controller(settings)
+    resolve(settings.controllers[0])
+    return settings.controllers[0]
+
+
+def _reachable_controller(settings: Settings) -> str:
     problems = []
     for name in settings.controllers:
         try:
@@ -89,6 +112,7 @@ def start(node: Node, settings: Settings, controller: str, metadata_host: str) -
     _write_units(node, settings, controller, metadata_host)
     node.save()
     machine.run("systemctl", "daemon-reload")
+    machine.run("systemctl", "enable", "slurm-tpu-boot.service")
     if not machine.read(_STARTED):
         # Only a slurmd that reports a reboot counts as resumed. Reported again later, it would end the jobs.
         machine.write(_FIRST_START, "FIRST_START=-b\n")
@@ -111,9 +135,9 @@ def _make_folders(node: Node, settings: Settings) -> None:
 
 
 def _write_units(node: Node, settings: Settings, controller: str, metadata_host: str) -> None:
-    stepd = f"{_HOME}/slurmstepd"
+    stepd = f"{HOME}/slurmstepd"
     real_stepd = shlex.quote(f"{node.prefix}/sbin/slurmstepd")
-    node.machine.write(stepd, _STEPD.format(home=_HOME, worker=_WORKER, stepd=real_stepd), 0o755)
+    node.machine.write(stepd, _STEPD.format(home=HOME, worker=PROGRAM, stepd=real_stepd), 0o755)
     command = [f"{node.prefix}/sbin/slurmd", "-D", "-N", node.name, "-d", stepd]
     environment = [f"{HOST_VARIABLE}={metadata_host}"]
     if settings.slurm_conf:
@@ -123,9 +147,10 @@ def _write_units(node: Node, settings: Settings, controller: str, metadata_host:
     if settings.auth == "slurm":
         environment.append(f"SLURM_SACK_KEY={SLURM_KEY}")
     words = {"command": _quoted(command), "environment": _quoted(environment), "name": node.name}
-    words |= {"record": RECORD, "first_start": _FIRST_START, "home": _HOME, "worker": _WORKER}
-    node.machine.write("/etc/systemd/system/slurmd.service", _SLURMD.format_map(words))
-    node.machine.write("/etc/systemd/system/slurm-tpu-preemption.service", _WATCHER.format_map(words))
+    words |= {"record": RECORD, "first_start": _FIRST_START, "home": HOME, "worker": PROGRAM}
+    units = {"slurmd": _SLURMD, "slurm-tpu-preemption": _WATCHER, "slurm-tpu-boot": _BOOT}
+    for unit, text in units.items():
+        node.machine.write(f"/etc/systemd/system/{unit}.service", text.format(lock=BOOT_LOCK, **words))
 
 
 def _quoted(words: list[str]) -> str:
@@ -141,6 +166,7 @@ def _await_registration(node: Node, settings: Settings, began: int) -> None:
                 started = re.search(r"SlurmdStartTime=(\d+)", node.ask("scontrol", "show", "node", node.name))
                 if started and int(started[1]) >= began:
                     return
+    _reachable_controller(settings)
     with suppress(Failure):
         said = node.machine.run("journalctl", "--unit=slurmd.service", "--identifier=slurmd", "-n3", "-ocat")
     needs = "the key and the clock" if settings.slurm_conf else "the key, the clock and enable_configless"

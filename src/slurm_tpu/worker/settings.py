@@ -4,6 +4,9 @@ import json
 from typing import Any, NamedTuple
 
 METADATA_KEY = "slurm-tpu-settings"
+HOME = "/opt/slurm-tpu"
+PROGRAM = "/usr/bin/python3 -Es -m slurm_tpu.worker"
+BOOT_LOCK = "/run/slurm-tpu-boot.lock"
 FIRST_USER_UID = 1000
 
 

@@ -1,0 +1,233 @@
+"""The startup script of a real create request, on emulated hosts that join a real slurmctld."""
+
+import re
+import shutil
+import subprocess
+import sys
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+
+import pytest
+
+from slurm_tpu.emulator.cloud import Cloud, Server, Settings
+from slurm_tpu.emulator.cluster.controller import Cluster
+from tests.support.hosts import GATEWAY, NETWORK, Host, Rack
+from tests.support.vms import Vms
+from tests.support.waiting import wait_for
+
+pytestmark = [pytest.mark.root, pytest.mark.xdist_group("worker-boot")]
+
+ZONE = "europe-west4-a"
+POOLS = {
+    "pod": {"accelerator": "v6e-16", "api": "tpu"},
+    "gce": {"accelerator": "v6e-16", "api": "compute"},
+    "duo": {"accelerator": "v6e-4", "api": "tpu", "slices": 2, "slices_per_job": 2},
+    "spot": {"accelerator": "v6e-4", "api": "tpu", "capacity": "spot"},
+    "chipless": {"accelerator": "v6e-4", "api": "tpu"},
+}
+WORKER = {
+    "key": {"file": "/mnt/keys/munge.key"},
+    "mounts": [{"source": "ctl:/keys", "target": "/mnt/keys"}, {"source": "ctl:/home", "target": "/home"}],
+    "script": 'echo "$SLURM_TPU_NODE" >>/var/log/site-script',
+    "retry_time": "2s",
+}
+SUM = """
+import jax
+from jax.sharding import Mesh, NamedSharding, PartitionSpec as P
+import numpy, os
+
+jax.distributed.initialize()
+sharding = NamedSharding(Mesh(numpy.array(jax.devices()), "hosts"), P("hosts"))
+array = jax.make_array_from_process_local_data(sharding, numpy.full(2, 10 ** jax.process_index()))
+total = jax.jit(jax.numpy.sum, out_shardings=NamedSharding(sharding.mesh, P()))(array)
+print("sum", os.environ["SLURMD_NODENAME"], jax.process_index(), os.getuid(), total, flush=True)
+"""
+
+
+@dataclass
+class Site:
+    cluster: Cluster
+    controller: Host
+    vms: Vms
+
+    def run(self, *command, user=None, **options):
+        env = {"SLURM_CONF": str(self.cluster.slurm_conf), "HOME": f"/home/{user}", "JAX_PLATFORMS": "cpu"}
+        home = ["env", f"--chdir=/home/{user}"] if user else []
+        return self.controller.run(*home, *command, user=user, env=env, **options)
+
+    def srun(self, pool, script, user="ada"):
+        return self.run("srun", "--quiet", "-p", pool, "sh", "-ec", script, user=user).splitlines()
+
+    def sbatch(self, pool, script, *flags):
+        return self.run("sbatch", "--parsable", "-p", pool, *flags, "--wrap", script, user="ada").strip()
+
+    def show(self, kind, name, key):
+        return re.search(rf"\b{key}=(.*?)(?= \w+=|$)", self.run("scontrol", "-o", "show", kind, name))[
+            1
+        ].strip()
+
+    def output(self, job):
+        return self.run("cat", f"/home/ada/slurm-{job}.out", check=False)
+
+
+@pytest.fixture(scope="module")
+def running_site(tmp_path_factory):
+    with ExitStack() as stack:
+        rack = stack.enter_context(Rack(tmp_path_factory.mktemp("disks")))
+        cluster = stack.enter_context(Cluster())
+        exports = cluster.dir / "exports"
+        (exports / "home").mkdir(parents=True)
+        (exports / "keys").mkdir(mode=0o700)
+        shutil.copy(cluster.dir / "munge.key", exports / "keys")
+        vms = stack.enter_context(closing(Vms(rack, exports, chipless=["chipless"])))
+        vms.cloud = Cloud(Settings(address_range=NETWORK, vm_order_is_worker_order=False), machines=vms)
+        cloud = {"credentials": "anonymous", "endpoint": stack.enter_context(Server(vms.cloud)).url}
+        pools = {name: {"zones": [ZONE], **pool} for name, pool in POOLS.items()}
+        cluster.configure(
+            {"cluster": "lab", "project": "my-project", "cloud": cloud, "worker": WORKER, "pools": pools},
+            {
+                "SlurmctldHost": f"ctl({GATEWAY})",
+                "CommunicationParameters": None,
+                "SlurmUser": "slurm",
+                "SlurmctldPidFile": cluster.dir / "slurmctld" / "pid",
+                "DebugFlags": None,
+            },
+        )
+        if not (cgroup_conf := cluster.dir / "cgroup.conf").exists():
+            cgroup_conf.write_text("CgroupPlugin=cgroup/v1\n")  # Unused, but the hosts have none to detect.
+        controller = rack.host("ctl", shares={cluster.dir: cluster.dir, "/home": exports / "home"})
+        controller.run("groupadd", "--gid=7100", "physics")
+        controller.run("useradd", "--create-home", "--uid=7001", "--groups=physics", "ada")
+        controller.run("useradd", "--create-home", "--uid=7002", "bob")
+        controller.run(
+            "chown", "-R", "slurm:", *(cluster.dir / name for name in ("state", "log", "slurmctld"))
+        )
+        site = Site(cluster, controller, vms)
+        log = stack.enter_context((cluster.log_dir / "slurmctld.log").open("w"))
+        conf = {"SLURM_CONF": str(cluster.slurm_conf)}
+        controller.spawn("slurmctld", "-D", user="slurm", env=conf, stdout=log, stderr=subprocess.STDOUT)
+        wait_for(lambda: "UP" in site.run("scontrol", "ping", check=False))
+        yield site
+
+
+@pytest.fixture
+def site(running_site, request):
+    failures = request.session.testsfailed
+    yield running_site
+    if request.session.testsfailed > failures:
+        for log in running_site.cluster.log_dir.iterdir():
+            print(log.name, *log.read_text().splitlines()[-15:], sep="\n")
+        for vm in list(running_site.vms.running.values()):
+            print(vm.worker.vm_name, vm.logs(), sep="\n")
+    running_site.run("scancel", "--user=ada")
+
+
+def sums(output):
+    return sorted(line.split()[1:] for line in output.splitlines() if line.startswith("sum "))
+
+
+def test_jax_sums_an_array_across_four_hosts_that_booted_bare(site):
+    output = site.run("srun", "-p", "pod", sys.executable, "-c", SUM, user="ada")
+
+    assert sums(output) == [[f"pod-0-{i}", str(i), "7001", "2222"] for i in range(4)]
+    for number, vm in enumerate(site.vms.of("lab-pod-0")):
+        assert vm.boot_status() == 0
+        assert site.show("node", f"pod-0-{number}", "NodeAddr") == vm.worker.address
+        assert vm.host.run("cat", "/var/log/site-script") == f"pod-0-{number}\n"
+        assert "ada" not in vm.host.run("cat", "/etc/passwd").split(":")
+
+
+def test_a_job_has_its_owners_groups_and_cannot_read_the_key(site):
+    script = "id -G; cat /etc/munge/munge.key /mnt/keys/munge.key /srv/exports/keys/munge.key 2>&- | wc -c"
+
+    assert sorted(site.srun("pod", script)) == 4 * ["0"] + 4 * [site.run("id", "-G", "ada").strip()]
+
+
+def test_the_submitters_limit_on_locked_memory_does_not_follow_the_job(site):
+    limits = site.run("prlimit", "--memlock=4096:", "srun", "-p", "pod", "sh", "-c", "ulimit -l", user="ada")
+
+    assert limits.split() == 4 * site.controller.run("sh", "-c", "ulimit -l").split()
+
+
+def test_what_a_job_leaves_is_cleared_for_the_next_but_not_between_its_own_steps(site):
+    daemons = (
+        "umask 077; mkdir -p /tmp/tpu_logs; exec 3>/tmp/libtpu_lockfile 1>&- 2>&-; "
+        "setsid -f sleep 1001; setsid -f env -i sleep 1002"
+    )
+    census = "cat /proc/[0-9]*/cmdline 2>&- | tr '\\0' '\\n' | grep -x '100[0-9]' | sort | xargs"
+    site.srun("pod", "true")
+    host = site.vms.of("lab-pod-0")[1].host
+    host.run("useradd", "--uid=1500", "operator1")
+    host.spawn("sleep", "1003", env={"SLURM_JOB_ID": "1"})
+    host.spawn("sleep", "1004", user="operator1")
+    job = site.sbatch("pod", f"srun sh -c '{daemons}'; srun -N1 -r1 sh -c \"{census}; ls /tmp/libtpu*\"")
+    wait_for(lambda: site.show("job", job, "JobState") == "COMPLETED")
+    assert site.output(job).splitlines()[-2:] == ["1001 1002 1003 1004", "/tmp/libtpu_lockfile"]
+
+    seen = site.srun("pod", f"touch /tmp/libtpu_lockfile /tmp/tpu_logs/mine; {census}", user="bob")
+
+    assert sorted(seen) == ["", "", "", "1003 1004"]
+
+
+def test_on_compute_engine_the_workers_own_number_decides_its_name(site):
+    script = 'echo $SLURM_PROCID $SLURMD_NODENAME $(hostname) $(getent hosts gce-0-0 | cut -d" " -f1)'
+
+    seen = sorted(site.srun("gce", script))
+
+    vms = site.vms.of("lab-gce-0")
+    assert seen == [f"{i} gce-0-{i} {vm.worker.vm_name} {vms[0].worker.address}" for i, vm in enumerate(vms)]
+    misplaced = [vm for vm in vms if not vm.worker.vm_name.endswith(f"-{vm.worker.number}")]
+    assert misplaced
+    for vm in misplaced:
+        assert vm.boot_status() == 0
+        assert f"is TPU worker {vm.worker.number}" in vm.metadata.guest_attributes["slurm-tpu/warning"]
+
+
+def test_jax_finds_its_coordinator_on_another_slice(site):
+    site.controller.append("/home/ada/sum.py", SUM)
+    job = site.sbatch("duo", f"srun {sys.executable} sum.py", "-N2")
+
+    wait_for(lambda: site.show("job", job, "JobState") in ("COMPLETED", "FAILED"))
+
+    assert sums(site.output(job)) == [["duo-0", "0", "7001", "22"], ["duo-1", "1", "7001", "22"]]
+
+
+def test_a_job_outlives_a_second_run_of_the_script_but_a_preemption_requeues_it(site):
+    job = site.sbatch("spot", "trap 'exit 0' TERM; echo training; sleep 1000 & wait")
+    wait_for(lambda: "training" in site.output(job))
+    [vm] = site.vms.of("lab-spot-0")
+    assert vm.boot_status() == 0
+    vm.run_startup_script()
+    assert vm.boot_status() == 0
+    vm.host.run("systemctl", "stop", "slurmd.service")
+    vm.host.run("systemctl", "start", "slurmd.service")
+    wait_for(lambda: vm.host.run("cat", "/var/log/slurmd.service.log").count("slurmd started") == 2)
+    assert site.run("srun", f"--jobid={job}", "--overlap", "echo", "alive", user="ada") == "alive\n"
+    assert vm.metadata.watched.wait(60)
+
+    vm.metadata.set("preempted", "TRUE", wake=False)  # The worst case: the shutdown comes first.
+    vm.host.run("systemctl", "poweroff")
+
+    assert site.show("node", "spot-0", "Reason").startswith("slurm-tpu: preemption notice")
+    assert site.show("job", job, "Restarts") == "1"
+
+
+def test_a_failed_stage_is_reported_until_a_later_boot_succeeds(site):
+    job = site.sbatch("chipless", "echo ran")
+    [vm] = wait_for(lambda: site.vms.of("lab-chipless-0"))
+    assert vm.boot_status() == 1
+    assert vm.metadata.guest_attributes["slurm-tpu/failed"].startswith("chips: the host shows 0 of 4 chips")
+    assert site.show("job", job, "JobState") == "CONFIGURING"
+
+    vm.reboot()
+
+    assert vm.boot_status() == 0
+    assert "slurm-tpu/failed" not in vm.metadata.guest_attributes
+    wait_for(lambda: site.output(job) == "ran\n")
+
+    hosts_file = vm.host.run("cat", "/etc/hosts")
+    vm.reboot(startup_script=False)
+
+    wait_for(lambda: "chipless-0 has joined" in vm.host.run("cat", "/var/log/slurm-tpu-boot.service.log"))
+    assert vm.host.run("cat", "/var/log/site-script") == 2 * "chipless-0\n"
+    assert vm.host.run("cat", "/etc/hosts") == hosts_file

@@ -1,0 +1,93 @@
+"""The emulated cloud's workers as emulated hosts, which run the startup script of their request."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+from tests.support.hosts import GATEWAY
+from tests.support.metadata import MetadataServer
+
+# The kernel here need not have NFS. The real `mount` calls this, and it binds the export instead.
+_MOUNT_NFS = '#!/bin/sh\nexec mount --bind "/srv/exports/${1##*/}" "$2"\n'
+
+
+class Vm:
+    def __init__(self, rack, cloud, worker, exports, peers):
+        self.worker, self.boots = worker, []
+        values = {f"attributes/{key}": value for key, value in worker.metadata.items()}
+        values |= {"name": worker.vm_name, "network-interfaces/0/ip": worker.address}
+        self.metadata = MetadataServer(
+            values, GATEWAY, lambda key, value: cloud.set_guest_attribute(worker, key, value or "")
+        )
+        self.host = rack.host(worker.vm_name, worker.address, {"/srv/exports": exports})
+        self.host.append("/usr/sbin/mount.nfs.new", _MOUNT_NFS, "755")
+        self.host.run("mv", "/usr/sbin/mount.nfs.new", "/usr/sbin/mount.nfs")
+        self.host.run("sed", "-i", r"s/^slurm:x:[0-9]*:/slurm:x:555:/", "/etc/passwd")
+        if worker.api == "compute":  # For the network's DNS, which knows VMs and not Slurm nodes.
+            self.host.append("/etc/hosts", "".join(f"{peer.address} {peer.vm_name}\n" for peer in peers))
+
+    def boot(self, chips=4, startup_script=True):
+        self.host.run("sh", "-ec", f"mkdir /dev/vfio; cd /dev/vfio; touch vfio $(seq 0 {chips - 1})")
+        self.host.run("systemctl", "default")
+        if startup_script:
+            self.run_startup_script()
+
+    def run_startup_script(self):
+        self.host.run("rm", "-f", "/run/startup-script")
+        self.host.append("/run/startup-script", self.worker.metadata["startup-script"], "700")
+        command = "exec /run/startup-script >>/var/log/startup-script.log 2>&1"
+        self.boots.append(self.host.spawn("sh", "-c", command, env={"GCE_METADATA_HOST": self.metadata.host}))
+
+    def reboot(self, **options):
+        self.host.power_off()
+        self.host.power_on()
+        self.boot(**options)
+
+    def boot_status(self):
+        return self.boots[-1].wait(60)
+
+    def logs(self):
+        return self.host.run(
+            "sh", "-c", "tail -n 8 /var/log/startup-script.log /var/log/slurm*.log", check=False
+        )
+
+
+class Vms:
+    """The emulator's `machines`. Hosts of the pools in `chipless` come up with no chips."""
+
+    def __init__(self, rack, exports, chipless=()):
+        self.cloud, self.running = None, {}
+        self._rack, self._exports, self._chipless = rack, exports, chipless
+        self._thread, self._work = ThreadPoolExecutor(1), []
+
+    def boot(self, workers):
+        self._work.append(self._thread.submit(self._boot, workers, time.monotonic()))
+
+    def halt(self, workers):
+        self._work.append(self._thread.submit(self._halt, workers))
+
+    def of(self, slice_name):
+        """In worker order."""
+        for work in list(self._work):
+            work.result(60)
+        found = [vm for vm in list(self.running.values()) if vm.worker.slice_name == slice_name]
+        return sorted(found, key=lambda vm: vm.worker.number)
+
+    def close(self):
+        self._thread.shutdown(cancel_futures=True)
+        self._halt([vm.worker for vm in self.running.values()])
+        for work in self._work:
+            assert work.cancelled() or not work.result()
+
+    def _boot(self, workers, asked):
+        made = [Vm(self._rack, self.cloud, worker, self._exports, workers) for worker in workers]
+        # Slurm takes a node as resumed only if it booted after the request, and compares whole seconds.
+        time.sleep(max(0, asked + 1.5 - time.monotonic()))
+        for vm in made:
+            self.running[vm.worker.address] = vm
+            vm.boot(chips=0 if vm.worker.labels["slurm-tpu-pool"] in self._chipless else 4)
+
+    def _halt(self, workers):
+        for worker in workers:
+            if vm := self.running.pop(worker.address, None):
+                vm.host.power_off()
+                vm.metadata.close()
