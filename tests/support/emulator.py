@@ -60,3 +60,42 @@ def send(cloud, verb, path, body=None, **query):
     """One JSON request, made by hand."""
     content = b"" if body is None else json.dumps(body).encode()
     return cloud.handle(verb, f"/{path}?{urlencode(query)}", {}, content)
+
+
+ZONE, REGION = "us-east5-a", "us-east5"
+PARENT = f"projects/lab/locations/{ZONE}"
+COMPUTE = "compute/v1/projects/lab"
+
+
+def ok(response):
+    assert response.status == 200, response.body
+    return response.json()
+
+
+def refusal(response):
+    return f"{response.status} {response.json()['error']['message']}"
+
+
+def states(cloud):
+    return {each.name: each.state for each in cloud.slices()}
+
+
+def node_body(accelerator="v6e-16", **fields):
+    return {"acceleratorType": accelerator, "runtimeVersion": "v2-alpha-tpuv6e", **fields}
+
+
+def create_node(cloud, name, accelerator="v6e-16", **fields):
+    return send(cloud, "POST", f"v2/{PARENT}/nodes", node_body(accelerator, **fields), nodeId=name)
+
+
+def queue_node(cloud, name, version="v2", query=None, **fields):
+    body = {"tpu": {"nodeSpec": [{"parent": PARENT, "nodeId": name, "node": node_body()}]}, **fields}
+    path = f"{version}/{PARENT}/queuedResources"
+    return send(cloud, "POST", path, body, queuedResourceId=name, **query or {})
+
+
+def poll(cloud, response):
+    """The present state of the operation that a call to either API returned."""
+    operation = ok(response)
+    path = operation.get("selfLink", "").partition(".com/")[2] or f"v2/{operation['name']}"
+    return ok(send(cloud, "GET", path))

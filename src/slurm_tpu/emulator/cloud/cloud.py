@@ -8,6 +8,8 @@ from dataclasses import replace
 from threading import RLock
 from typing import Any, Literal
 
+from pydantic import NonNegativeInt
+
 from slurm_tpu.emulator.cloud import shapes
 from slurm_tpu.emulator.cloud.compute.api import ComputeApi
 from slurm_tpu.emulator.cloud.failures import Failure, Mode
@@ -77,7 +79,7 @@ class Cloud:
             project.settings = replace(project.settings, **changes)
             project.wake()
 
-    def stockout(self, zone: str, times: int | None = None) -> None:
+    def stockout(self, zone: str, times: NonNegativeInt | None = None) -> None:
         """The zone has no capacity for the next `times` attempts, or until `restock`."""
         with self._present() as project:
             project.stockouts[zone] = times
@@ -91,7 +93,7 @@ class Cloud:
             others = [each for each in self.settings.unreachable_zones if each != zone]
             self.configure(unreachable_zones=(*others, zone) if unreachable else tuple(others))
 
-    def miscount(self, zone: str, name: str, workers: int | None) -> None:
+    def miscount(self, zone: str, name: str, workers: NonNegativeInt | None) -> None:
         """From its next creation on, this slice gets that many workers; with None, the right number."""
         with self._present() as project:
             project.worker_counts.pop((zone, name), None)
@@ -109,7 +111,7 @@ class Cloud:
         message: str | None = None,
         code: str | None = None,
         retry_after: float | None = None,
-        times: int | None = 1,
+        times: NonNegativeInt | None = 1,
     ) -> None:
         """Make the next `times` matching calls fail, or with None all of them."""
         status = status or (500 if mode in ("operation", "provisioning") else 503)

@@ -7,6 +7,8 @@ from ipaddress import IPv4Address, IPv4Network
 from random import Random
 from typing import Protocol
 
+LOCAL_RANGES = ("127.0.0.0/8", "10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "198.18.0.0/15")
+
 
 @dataclass(frozen=True)
 class Worker:
@@ -36,7 +38,7 @@ class Addresses:
 
     def __init__(self, address_range: str, random: Random) -> None:
         network = IPv4Network(address_range)
-        if not network.is_private or network.is_link_local:
+        if not any(network.subnet_of(IPv4Network(allowed)) for allowed in LOCAL_RANGES):
             raise ValueError(f"address_range must be loopback or private, not {address_range}")
         self._random = random
         self._freed: list[int] = []

@@ -56,7 +56,7 @@ class Operation:
         self.id = f"operation-{int(project.now * 1000)}-{project.token(13)}-{project.token(8)}"
         self.version = call.version
         self._metadata = {
-            "@type": f"{TYPE_URL}.cloud.common.OperationMetadata",
+            "@type": f"{TYPE_URL}.cloud.tpu.{call.version}.OperationMetadata",
             "createTime": timestamp(project.now),
             "target": resource_name(project, call.location, collection, call.name),
             "verb": verb,
