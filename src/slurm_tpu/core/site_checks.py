@@ -1,0 +1,35 @@
+"""Checks of the site's cluster that `apply` and `doctor` share."""
+
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+
+from slurm_tpu.core.errors import Error
+from slurm_tpu.core.fleet import Fleet
+from slurm_tpu.core.hostlist import expand, fold
+from slurm_tpu.core.site import Site
+
+
+def partitions_taking_our_nodes(
+    fleet: Fleet, site: Site, live: Mapping[str, Collection[str]] | None = None
+) -> list[str]:
+    """A sentence, with its cure, for each partition that is no pool's and yet has a pool's nodes.
+
+    `live` is each partition's nodes as slurmctld shows them, which reveals what a NodeSet takes in.
+    """
+    ours = fleet.slices_by_host
+    members = {name: set(nodes) for name, nodes in (live or {}).items()}
+    for line in site.partitions:
+        nodes = line.get("nodes", "")
+        with suppress(Error):  # Whether the site's own lines are valid is for Slurm to say.
+            declared = ours if nodes.upper() == "ALL" else expand(nodes)
+            members.setdefault(line["partitionname"], set()).update(declared)
+    return [
+        f"partition {name} takes in {_some(taken)}, so any job in it could start a TPU; "
+        "list only the site's own nodes in its Nodes="
+        for name, nodes in members.items()
+        if name not in fleet.pools and (taken := [host for host in ours if host in nodes])
+    ]
+
+
+def _some(hosts: list[str], most: int = 16) -> str:
+    return fold(hosts[:most]) + (f" and {len(hosts) - most} more" if len(hosts) > most else "")
