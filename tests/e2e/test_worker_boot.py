@@ -4,8 +4,10 @@ import re
 import shutil
 import subprocess
 import sys
+import time
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
+from functools import partial
 
 import pytest
 
@@ -52,6 +54,7 @@ class Site:
 
     def run(self, *command, user=None, **options):
         env = {"SLURM_CONF": str(self.cluster.slurm_conf), "HOME": f"/home/{user}", "JAX_PLATFORMS": "cpu"}
+        env["SLURM_TIME_FORMAT"] = "%s"
         home = ["env", f"--chdir=/home/{user}"] if user else []
         return self.controller.run(*home, *command, user=user, env=env, **options)
 
@@ -192,17 +195,24 @@ def test_jax_finds_its_coordinator_on_another_slice(site):
     assert sums(site.output(job)) == [["duo-0", "0", "7001", "22"], ["duo-1", "1", "7001", "22"]]
 
 
-def test_a_job_outlives_a_second_run_of_the_script_but_a_preemption_requeues_it(site):
+def test_a_job_outlives_reruns_and_restarts_but_a_preemption_requeues_it(site):
     job = site.sbatch("spot", "trap 'exit 0' TERM; echo training; sleep 1000 & wait")
     wait_for(lambda: "training" in site.output(job))
     [vm] = site.vms.of("lab-spot-0")
+    step = partial(site.run, "srun", f"--jobid={job}", "--overlap", user="ada", check=False)
     assert vm.boot_status() == 0
     vm.run_startup_script()
     assert vm.boot_status() == 0
+    # A slurmd that claimed a reboot now would end the job. Slurm compares whole seconds.
+    joined = time.time()
+    wait_for(lambda: time.time() > joined + 2)
+    site.run("scontrol", "reconfigure")
+    wait_for(lambda: "alive" in step("echo", "alive"))
     vm.host.run("systemctl", "stop", "slurmd.service")
+    restarted = int(time.time())
     vm.host.run("systemctl", "start", "slurmd.service")
-    wait_for(lambda: vm.host.run("cat", "/var/log/slurmd.service.log").count("slurmd started") == 2)
-    assert site.run("srun", f"--jobid={job}", "--overlap", "echo", "alive", user="ada") == "alive\n"
+    wait_for(lambda: int(site.show("node", "spot-0", "SlurmdStartTime")) >= restarted)
+    assert "alive" in step("echo", "alive")
     assert vm.metadata.watched.wait(60)
 
     vm.metadata.set("preempted", "TRUE", wake=False)  # The worst case: the shutdown comes first.

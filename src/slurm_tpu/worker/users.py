@@ -31,7 +31,6 @@ def enable_nss_slurm(machine: Machine, prefix: str, node: str, spool_dir: str) -
         library = next(machine.path(prefix).glob(f"lib*/{_LIBRARY}"), None)
         if not library:
             return False
-        # A copy, or every lookup on the host would hang with the file server.
         machine.write(f"/usr/lib/{_LIBRARY}", library.read_bytes())
     machine.write("/etc/nss_slurm.conf", f"NodeName={node}\nSlurmdSpoolDir={spool_dir}\n")
     without_slurm = re.compile(r"^(passwd|group):(?!.*\bslurm\b)[ \t]*", re.MULTILINE)
