@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 from slurm_tpu.core import names
 from slurm_tpu.core.accelerators import Shape
@@ -50,6 +51,19 @@ class Fleet:
     controller: str | None = None
     """This controller's mark, or None where there is no slurm.conf to take it from."""
     creates_per_minute: int | None = None
+
+    @cached_property
+    def slices_by_host(self) -> Mapping[str, SliceId]:
+        return {
+            host: slice_id
+            for pool in self.pools.values()
+            for slice_id in pool.slice_ids()
+            for host in slice_id.host_names(pool.shape.hosts)
+        }
+
+    @property
+    def places(self) -> frozenset[Place]:
+        return frozenset(place for pool in self.pools.values() for place in pool.places)
 
     def labels(self, slice_id: SliceId) -> dict[str, str]:
         labels = {

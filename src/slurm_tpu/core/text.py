@@ -1,5 +1,7 @@
 """Text for people."""
 
+import time
+
 
 def printable(text: str) -> str:
     """One line without control characters, so that outside text cannot forge a line or drive a terminal."""
@@ -9,7 +11,11 @@ def printable(text: str) -> str:
 def span(seconds: float) -> str:
     """A duration in its two largest units, such as `45s`, `10m` or `1h30m`."""
     rest = max(0, round(seconds))
-    for unit, size, smaller, smaller_size in (("d", 86400, "h", 3600), ("h", 3600, "m", 60), ("m", 60, "s", 1)):
+    for unit, size, smaller, smaller_size in (
+        ("d", 86400, "h", 3600),
+        ("h", 3600, "m", 60),
+        ("m", 60, "s", 1),
+    ):
         if rest >= size:
             minor = rest % size // smaller_size
             return f"{rest // size}{unit}" + (f"{minor}{smaller}" if minor else "")
@@ -18,3 +24,7 @@ def span(seconds: float) -> str:
 
 def count(number: int, noun: str) -> str:
     return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
+
+
+def moment(timestamp: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S UTC", time.gmtime(timestamp))

@@ -1,0 +1,139 @@
+"""What a pass can do. Each action carries its reason, and prints as a line of `--dry-run`."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from slurm_tpu.core.cloud import CloudSlice, Place
+from slurm_tpu.core.hostlist import fold
+from slurm_tpu.core.jobs import Job
+from slurm_tpu.core.names import SliceId
+
+
+@dataclass(frozen=True)
+class Action:
+    verb: ClassVar[str]
+    slice: SliceId
+    reason: str
+
+    @property
+    def target(self) -> str:
+        raise NotImplementedError
+
+    def __str__(self) -> str:
+        return f"{self.verb} {self.target}" + (f": {self.reason}" if self.reason else "")
+
+
+@dataclass(frozen=True)
+class OnHosts(Action):
+    hosts: tuple[str, ...]
+
+    @property
+    def target(self) -> str:
+        return fold(self.hosts)
+
+
+@dataclass(frozen=True)
+class Address(OnHosts):
+    verb = "address"
+    addresses: tuple[str, ...]
+
+
+class PowerUp(OnHosts):
+    verb = "power up"
+
+
+class PowerDown(OnHosts):
+    """At once, which requeues the hosts' jobs."""
+
+    verb = "power down"
+
+
+class Retire(OnHosts):
+    """Take no more jobs, and power down once idle."""
+
+    verb = "retire"
+
+
+class HandBack(OnHosts):
+    verb = "hand back"
+
+
+class Drain(OnHosts):
+    """The reason is given to Slurm as it is, because it may be an admin's."""
+
+    verb = "drain"
+
+
+class Undrain(OnHosts):
+    verb = "undrain"
+
+
+class Annotate(OnHosts):
+    """Leave a note for `slurm-tpu why` in the hosts' comment. An empty one clears it."""
+
+    verb = "annotate"
+
+
+@dataclass(frozen=True)
+class OnJob(Action):
+    job: Job
+
+    @property
+    def target(self) -> str:
+        return f"job {self.job.id}"
+
+
+class Tell(OnJob):
+    verb = "tell"
+
+
+class Requeue(OnJob):
+    verb = "requeue"
+
+
+class Expedite(OnJob):
+    """Lift the two minutes for which Slurm holds back a requeued job."""
+
+    verb = "expedite"
+
+
+@dataclass(frozen=True)
+class Create(Action):
+    verb = "create"
+    place: Place
+    order: str
+    wait: float = 0
+    begun: CloudSlice | None = None
+
+    @property
+    def target(self) -> str:
+        return f"{self.slice} in {self.place.zone}"
+
+
+@dataclass(frozen=True)
+class OnSlice(Action):
+    found: CloudSlice
+
+    @property
+    def target(self) -> str:
+        return f"{self.slice} in {self.found.zone}"
+
+
+class Delete(OnSlice):
+    verb = "delete"
+
+
+class DeleteDouble(OnSlice):
+    """Delete a second slice of the same name. The ledger goes on following the first."""
+
+    verb = "delete"
+
+
+class Stop(OnSlice):
+    verb = "stop"
+
+
+class Start(OnSlice):
+    verb = "start"

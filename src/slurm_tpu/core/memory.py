@@ -1,0 +1,165 @@
+"""What the ledger remembers, because neither Slurm nor the cloud does.
+
+These classes are stored field by field. A new field needs a default, and no field may be renamed.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from enum import Enum
+
+from slurm_tpu.core.cloud import Place, Progress
+from slurm_tpu.core.faults import Cause, Fault
+from slurm_tpu.core.names import SliceId
+from slurm_tpu.core.throttle import Throttle
+
+LONGEST_BACKOFF = 60
+LANDING_TIME = 60
+"""How long after it was sent a request that got no answer may still take effect."""
+
+_NO_REPLY = Fault(Cause.UNKNOWN, "the request was interrupted")
+
+
+class Verb(Enum):
+    CREATE = "create"
+    DELETE = "delete"
+    START = "start"
+    STOP = "stop"
+
+
+@dataclass(frozen=True)
+class Call:
+    """The latest request to the cloud about a slice. It is stored before it is sent, as unanswered."""
+
+    verb: Verb
+    sent_at: float
+    tries: int = 1
+    operations: tuple[str, ...] = ()
+    fault: Fault | None = _NO_REPLY
+    accepted: bool = False
+    """If so, `fault` is the operation's and not the request's."""
+
+    def answered(self, progress: Progress) -> Call:
+        accepted = self.accepted or progress.fault is None
+        return replace(self, operations=progress.operations, fault=progress.fault, accepted=accepted)
+
+    @property
+    def retry_at(self) -> float:
+        if self.fault is None:
+            return self.sent_at
+        backoff = min(2.0 ** min(self.tries - 1, 10), LONGEST_BACKOFF)
+        # The clock's microseconds are as good as a random number, and keep the planner pure.
+        jitter = 0.75 + self.sent_at * 1000 % 1 / 4
+        return self.sent_at + max(backoff * jitter, self.fault.retry_after or 0)
+
+    def may_yet_create(self, now: float) -> bool:
+        unanswered = not self.accepted and self.fault is not None and self.fault.cause is Cause.UNKNOWN
+        landing = unanswered and now < self.sent_at + LANDING_TIME
+        return self.verb is Verb.CREATE and (bool(self.operations) or landing)
+
+
+@dataclass(frozen=True)
+class Refusal:
+    """A zone's definite no."""
+
+    zone: str
+    fault: Fault
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """One request of Slurm's for a slice, from power-up to power-down."""
+
+    wanted_at: float
+    for_job: bool = False
+    """Otherwise the slice is static, or an admin powered it up."""
+    abandoned_at: float | None = None
+    place: Place | None = None
+    placed_at: float = 0
+    """When the attempt turned to `place`."""
+    orders: int = 0
+    """How many creates have ended without a slice. Request ids must differ from one to the next."""
+    not_before: float = 0
+    refusals: tuple[Refusal, ...] = ()
+    granted_at: float | None = None
+    """When the slice got capacity, which starts the boot deadline."""
+    registered: bool = False
+    up: bool = False
+
+
+@dataclass(frozen=True)
+class Run:
+    """One run of a job. A requeue starts another."""
+
+    job: str
+    restarts: int
+
+
+@dataclass(frozen=True)
+class Casualty:
+    """A run that a failed slice ended, followed until its job is ready to run again."""
+
+    run: Run
+    reason: str
+    until: float
+    revive: bool = False
+    """The slice was lost, so a crash was not the job's own fault."""
+    noticed_at: float | None = None
+    """From this time on even a clean exit was caused by the loss."""
+
+
+@dataclass(frozen=True)
+class Record:
+    """All that is remembered of one slice. The empty record is not stored."""
+
+    place: Place | None = None
+    """Where the slice is, or may be. Only a 404 there clears it."""
+    attempt: Attempt | None = None
+    call: Call | None = None
+    spoiled: str = ""
+    """Why what exists in the cloud must be deleted rather than used or stopped."""
+    failed: str = ""
+    released: bool = False
+    orphaned_at: float | None = None
+    repairing_at: float | None = None
+    runs: tuple[Run, ...] = ()
+    """Slurm forgets a requeued job's nodes, so this is how we know whom it requeued."""
+    casualties: tuple[Casualty, ...] = ()
+    drains: tuple[tuple[str, str], ...] = ()
+    """An admin's drains, as host and reason, that our own commands wipe and that are not back yet."""
+
+    def cleared(self) -> Record:
+        """Without the slice, but with what is still owed to its jobs and to the admin."""
+        return Record(casualties=self.casualties, drains=self.drains)
+
+
+@dataclass(frozen=True)
+class PoolRecord:
+    cooling_until: float = 0
+    cooling: str = ""
+    paused: str = ""
+    paused_revision: str = ""
+    boot_failures: int = 0
+    """In a row."""
+    avoided: tuple[str, ...] = ()
+    """Zones that refused a multislice job since the last cooldown, and so are tried last."""
+
+
+@dataclass(frozen=True)
+class Memory:
+    slices: Mapping[SliceId, Record] = field(default_factory=dict)
+    pools: Mapping[str, PoolRecord] = field(default_factory=dict)
+    places: frozenset[Place] = frozenset()
+    """Every place that was ever listed in full. Each slice of ours there has a record."""
+    throttle: Throttle = field(default_factory=Throttle)
+
+
+@dataclass(frozen=True)
+class Event:
+    """A line of a slice's history."""
+
+    time: float
+    slice: SliceId
+    kind: str
+    text: str

@@ -1,0 +1,186 @@
+"""A slice that Slurm wants and does not have yet: from the first sight of it until it is up."""
+
+import ipaddress
+from dataclasses import replace
+
+from slurm_tpu.core.actions import Address, PowerUp, Start
+from slurm_tpu.core.cloud import CloudSlice, Phase
+from slurm_tpu.core.fleet import RESUME_MARGIN, Pool
+from slurm_tpu.core.hostlist import fold
+from slurm_tpu.core.memory import Attempt, Verb
+from slurm_tpu.core.planner import calls, capacity, casualties, withdrawal
+from slurm_tpu.core.planner.failure import fail, placeholders
+from slurm_tpu.core.planner.release import LOOK_AGAIN
+from slurm_tpu.core.planner.step import SLURMS_TURN, Lesson, Scene, Step
+from slurm_tpu.core.snapshot import ALIVE, Slice
+from slurm_tpu.core.text import count, span
+
+
+def wanted(slice_: Slice, scene: Scene) -> Step:
+    s, attempt = _with_attempt(slice_, scene.now)
+    if why := withdrawal.reason(s, attempt, scene):
+        return withdrawal.end(s, scene, why)
+    if s.running:
+        # Slurm ran a job on a part of the slice. Whatever ails the rest must wait for it.
+        return Step(s.record, note="kept until its job ends")
+    if obstacle := _obstacle(s, scene):
+        return fail(s, scene, obstacle)
+    assert s.pool is not None
+    if s.boot_failure and not s.record.spoiled:
+        return fail(s, scene, f"{s.id} failed to boot: {s.boot_failure}", Lesson.BOOT_FAILED)
+
+    step = _advance(s, s.pool, attempt, scene)
+    if step.record.failed:
+        return step
+    deadline = _deadline(s.pool, step.record.attempt or attempt)
+    if scene.now >= deadline:
+        return _too_late(s, s.pool, step, scene)
+    if step.watch or step.due is not None:
+        step = step.due_by(deadline)
+    off = tuple(host.name for host in s.hosts if host.off)
+    power_up = [PowerUp(s.id, "a slice is powered up whole", off)] if off else []
+    registers = any(isinstance(action, Address) for action in step.actions)
+    return step.preceded_by(*([] if registers else placeholders(s)), *power_up)
+
+
+def wait_for_sight(slice_: Slice, scene: Scene) -> Step:
+    """The slice may exist where we cannot look, so another must not be created."""
+    s, attempt = _with_attempt(slice_, scene.now)
+    assert s.doubt is not None
+    reason = f"{s.id} cannot be created: {s.doubt}"
+    if s.doubt.cause in calls.INCURABLE and not s.record.place:
+        return fail(s, scene, reason, Lesson.INCURABLE)
+    if s.pool and scene.now >= _deadline(s.pool, replace(attempt, granted_at=None)):
+        return fail(s, scene, reason)
+    note = f"waiting for the cloud to answer ({s.doubt.message})"
+    return Step(s.record, tuple(placeholders(s)), note, public=True, due=scene.now + LOOK_AGAIN)
+
+
+def _with_attempt(s: Slice, now: float) -> tuple[Slice, Attempt]:
+    """Go on with the attempt in the ledger, or begin one if this request of Slurm's is new."""
+    record, attempt = s.record, s.record.attempt
+    untouched = not any(host.addressed for host in s.hosts if host.active)
+    if untouched and not s.up:
+        attempt = Attempt(wanted_at=now)
+        call = record.call if record.call and record.call.verb is Verb.DELETE else None
+        stale = _why_stale(s) or ("it is being deleted" if call and s.found else "")
+        record = replace(record.cleared(), place=record.place, call=call, spoiled=stale)
+    elif attempt is None or attempt.up or record.released:
+        # We have addressed the hosts, so what exists is this request's, and the ledger is lost or behind.
+        attempt, record = Attempt(wanted_at=now), replace(record.cleared(), place=record.place)
+    attempt = withdrawal.track_job(s, attempt, now)
+    spoiled = "" if s.up else record.spoiled
+    record = replace(record, attempt=attempt, spoiled=spoiled, failed="", runs=casualties.current_runs(s))
+    return replace(s, record=record), attempt
+
+
+def _why_stale(s: Slice) -> str:
+    if s.found is None and s.doubt and s.record.place:
+        return "it is from before this request"
+    if s.found is None:
+        return ""
+    if s.record.spoiled or s.outdated:
+        return s.record.spoiled or "its pool's settings have changed"
+    unbooted = s.phase in (Phase.UNFINISHED, Phase.QUEUED, Phase.CREATING) and not s.found.addresses
+    if (unbooted or s.phase is Phase.STOPPED) and s.pool and s.found.ref.place in s.pool.places:
+        return ""
+    return "it is from before this request, so its slurmd can no longer register"
+
+
+def _obstacle(s: Slice, scene: Scene) -> str:
+    if s.pool is None:
+        return f"{s.id} is not in the config"
+    if tuple(host.name for host in s.hosts) != s.id.host_names(s.pool.shape.hosts):
+        hosts = count(s.pool.shape.hosts, "host")
+        return f"{s.id} has {hosts}, but Slurm shows {len(s.hosts)}; an admin must run `slurm-tpu apply`"
+    if s.found is None and s.stranger:
+        return name_taken(s.stranger)
+    if s.found is None and scene.pool.paused and not s.record.place:
+        return f"pool {s.pool.name} is paused: {scene.pool.paused}"
+    return ""
+
+
+def name_taken(stranger: CloudSlice) -> str:
+    return f"the name {stranger.name} is taken in {stranger.zone} by a TPU that is not this cluster's"
+
+
+def _advance(s: Slice, pool: Pool, attempt: Attempt, scene: Scene) -> Step:
+    if s.record.spoiled and s.found:
+        step = calls.delete(s, s.record, s.record.spoiled, scene.now)
+        return replace(step, note=f"an earlier slice is {step.note}", public=True)
+    if s.record.spoiled:
+        s = replace(s, record=replace(s.record, spoiled="", call=None))
+    elif s.found and attempt.place != s.found.ref.place:
+        attempt = replace(attempt, place=s.found.ref.place, placed_at=scene.now)
+        s = replace(s, record=replace(s.record, attempt=attempt))
+
+    if fault := capacity.refusal(s, pool, attempt, scene.now):
+        return capacity.refused(s, pool, attempt, fault, scene)
+    if s.found and s.phase in ALIVE:
+        return _boot(s, s.found, attempt, scene)
+    if s.found and s.phase is Phase.QUEUED:
+        return capacity.queued(s, s.found, pool, attempt)
+    if s.found and s.phase in (Phase.STOPPING, Phase.DELETING):
+        return Step(s.record, note=f"an earlier slice is {s.found.phase.value}", public=True, watch=True)
+    if not all(host.powering_up for host in s.hosts):
+        return Step(s.record, note="waiting for Slurm to power up its hosts", due=scene.now + SLURMS_TURN)
+    if s.found and s.phase is Phase.STOPPED:
+        start = Start(s.id, "Slurm wants it", s.found)
+        return calls.send(s.record, Verb.START, start, f"being started in {s.found.zone}", scene.now)
+    return capacity.create(s, pool, attempt, scene)
+
+
+def _boot(s: Slice, found: CloudSlice, attempt: Attempt, scene: Scene) -> Step:
+    if found.addresses and len(found.addresses) != len(s.hosts):
+        workers, hosts = count(len(found.addresses), "worker"), count(len(s.hosts), "host")
+        return fail(
+            s, scene, f"the cloud made {s.id} with {workers}, but it should have {hosts}", Lesson.BOOT_FAILED
+        )
+    if not all(map(_is_address, found.addresses)):
+        return fail(s, scene, f"the cloud gave {s.id} a worker with no IP address", Lesson.BOOT_FAILED)
+
+    granted_at = scene.now if attempt.granted_at is None else attempt.granted_at
+    record = replace(
+        s.record, attempt=replace(attempt, granted_at=granted_at, registered=bool(found.addresses))
+    )
+    working = not found.addresses or bool(record.call and record.call.operations)
+    note = f"{'being created' if working else 'booting'} in {found.zone}"
+    step = Step(
+        record, note=capacity.with_refusals(note, attempt), public=bool(attempt.refusals), watch=working
+    )
+
+    # A host that is up has registered its own address, and must keep it.
+    pairs = [
+        (h.name, ip)
+        for h, ip in zip(s.hosts, found.addresses, strict=False)
+        if h.starting and h.address != ip
+    ]
+    if not pairs:
+        return step
+    hosts_, addresses = zip(*pairs, strict=True)
+    return step.followed_by(Address(s.id, f"its workers in {found.zone}", hosts_, addresses))
+
+
+def _is_address(text: str) -> bool:
+    try:
+        ipaddress.ip_address(text)
+    except ValueError:
+        return False
+    return True
+
+
+def _deadline(pool: Pool, attempt: Attempt) -> float:
+    overall = attempt.wanted_at + pool.resume_timeout - RESUME_MARGIN
+    return overall if attempt.granted_at is None else min(overall, attempt.granted_at + pool.boot_timeout)
+
+
+def _too_late(s: Slice, pool: Pool, step: Step, scene: Scene) -> Step:
+    attempt = step.record.attempt
+    assert attempt is not None
+    if attempt.granted_at is None:
+        waited = span(scene.now - attempt.wanted_at)
+        return fail(s, scene, f"{s.id} was not created in {waited}; it was still {step.note or 'on its way'}")
+    missing = fold([host.name for host in s.hosts if not host.up])
+    still = "" if s.phase is Phase.READY else f"; the slice was still {step.note}"
+    reason = f"{missing} did not register within the boot timeout of {span(pool.boot_timeout)}{still}"
+    return fail(s, scene, reason, Lesson.BOOT_FAILED)

@@ -1,0 +1,84 @@
+"""The jobs of a failed slice: each is told why, requeued once, and spared the requeue delay."""
+
+from dataclasses import replace
+
+from slurm_tpu.core.actions import Action, Expedite, Requeue, Tell
+from slurm_tpu.core.hosts import OURS, PREEMPTION_NOTICE, for_slurm
+from slurm_tpu.core.jobs import Job
+from slurm_tpu.core.memory import Casualty, Run
+from slurm_tpu.core.planner.step import SLURMS_TURN, Scene, Step
+from slurm_tpu.core.snapshot import Slice
+
+CRASH_WINDOW = 45
+"""A job that crashed this shortly before a loss was seen is taken to have died of it."""
+NOTICE_WINDOW = 3
+"""The signal of a preemption notice can reach a job this long before the worker has told Slurm."""
+FOLLOW_FOR = 300
+
+
+def of(s: Slice, scene: Scene, reason: str, *, lost: bool) -> tuple[Casualty, ...]:
+    """The slice's casualties so far, and those that it makes by failing now."""
+    runs = [*current_runs(s), *_requeued_by_slurm(s, scene)]
+    noticed_at = None
+    if lost:
+        runs += [Run(job.id, job.restarts) for job in _just_ended(s, scene.now)]
+        notices = [host.reason_at for host in s.hosts if host.reason == PREEMPTION_NOTICE and host.reason_at]
+        noticed_at = min(notices) - NOTICE_WINDOW if notices else None
+    new = {run: Casualty(run, reason, scene.now + FOLLOW_FOR, lost, noticed_at) for run in runs}
+    return tuple((new | {casualty.run: casualty for casualty in s.record.casualties}).values())
+
+
+def current_runs(s: Slice) -> tuple[Run, ...]:
+    return tuple(Run(job.id, job.restarts) for job in s.jobs if job.holds_hosts)
+
+
+def _requeued_by_slurm(s: Slice, scene: Scene) -> list[Run]:
+    return [run for run in s.record.runs if _requeued(scene.jobs.get(run.job), run)]
+
+
+def _requeued(job: Job | None, run: Run) -> bool:
+    return job is not None and job.restarts == run.restarts + 1 and (job.pending or job.state == "COMPLETING")
+
+
+def _just_ended(s: Slice, now: float) -> list[Job]:
+    since = max(now - CRASH_WINDOW, s.record.attempt.wanted_at - 1 if s.record.attempt else 0)
+    ended = sorted((job for job in s.jobs if job.ended_since(since)), key=lambda job: job.ended_at or 0)
+    # A job that ran to its end proves that the slice was sound for those before it.
+    sound = [position for position, job in enumerate(ended) if job.state == "COMPLETED"]
+    return ended[max(sound, default=0) :]
+
+
+def follow(s: Slice, step: Step, scene: Scene) -> Step:
+    """Add what the casualties need next to a step, and forget those that need nothing more."""
+    if not step.record.casualties:
+        return step
+    # Requeued any sooner, a job would go straight back to the dead slice.
+    out_of_reach = not any(host.takes_jobs and host.active for host in s.hosts)
+    kept: list[Casualty] = []
+    actions: list[Action] = []
+    for casualty in step.record.casualties:
+        job = scene.jobs.get(casualty.run.job)
+        if job is None or scene.now > casualty.until or not _needs_care(job, casualty, scene.now):
+            continue
+        kept.append(casualty)
+        if job.holds_hosts or not out_of_reach:
+            continue
+        if not job.admin_comment.endswith(for_slurm(OURS + casualty.reason)):
+            actions.append(Tell(s.id, casualty.reason, job))
+        actions.append((Requeue if job.ended else Expedite)(s.id, casualty.reason, job))
+    step = replace(step, record=replace(step.record, casualties=tuple(kept))).followed_by(*actions)
+    # A job that runs on, as it may through a repair, needs no haste.
+    urgent = any(scene.jobs[casualty.run.job].state != "RUNNING" for casualty in kept)
+    return step.due_by(scene.now + SLURMS_TURN) if urgent else step
+
+
+def _needs_care(job: Job, casualty: Casualty, now: float) -> bool:
+    if _requeued(job, casualty.run):
+        return not job.pending or (job.eligible_at or 0) > now
+    if job.restarts != casualty.run.restarts:
+        return False
+    if not job.ended:
+        return job.holds_hosts
+    signalled = casualty.noticed_at is not None and job.ended_since(casualty.noticed_at)
+    harmed = job.crashed or (job.state == "COMPLETED" and signalled)
+    return casualty.revive and harmed and job.batch and job.may_requeue

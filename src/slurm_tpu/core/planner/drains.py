@@ -1,0 +1,30 @@
+"""An admin's drain outlives our commands, though they wipe it: it is noted first, and put back."""
+
+from dataclasses import replace
+
+from slurm_tpu.core.actions import Drain, HandBack, PowerDown, Retire
+from slurm_tpu.core.planner.step import SLURMS_TURN, Step
+from slurm_tpu.core.snapshot import Slice
+
+
+def keep(s: Slice, step: Step, now: float) -> Step:
+    noted = dict(s.record.drains) | {host.name: host.reason for host in s.hosts if host.drained_by_admin}
+    if not noted:
+        return step
+    handed_back = {name for action in step.actions if isinstance(action, HandBack) for name in action.hosts}
+    sent_down = {
+        name for action in step.actions if isinstance(action, PowerDown | Retire) for name in action.hosts
+    }
+
+    owed: list[tuple[str, str]] = []
+    restored: list[Drain] = []
+    for host in (host for host in s.hosts if host.name in noted):
+        if host.name in sent_down or host.leaving:
+            # Slurm clears a drain as it powers the host down, so it is too soon to put it back.
+            owed.append((host.name, noted[host.name]))
+        elif host.name in handed_back or not host.drained_by_admin:
+            owed.append((host.name, noted[host.name]))
+            restored.append(Drain(s.id, noted[host.name], (host.name,)))
+    step = replace(step, record=replace(step.record, drains=tuple(owed))).followed_by(*restored)
+    # The note is dropped once the drain is seen again, so that the admin is free to lift it.
+    return step.due_by(now + SLURMS_TURN) if restored else step

@@ -1,0 +1,92 @@
+"""Cooldowns and pauses, and what they mean for the hosts of slices at rest."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from slurm_tpu.core.actions import Action, Drain, HandBack, PowerUp, Undrain
+from slurm_tpu.core.fleet import Pool
+from slurm_tpu.core.hosts import OURS, Host, for_slurm
+from slurm_tpu.core.memory import PoolRecord
+from slurm_tpu.core.planner.acquire import name_taken
+from slurm_tpu.core.planner.step import Lesson, Scene, Step
+from slurm_tpu.core.snapshot import Slice
+from slurm_tpu.core.text import moment
+
+BOOT_FAILURES_TO_PAUSE = 3
+
+
+def current(record: PoolRecord, pool: Pool, now: float) -> PoolRecord:
+    """Without a cooldown that is over, or a pause that a change of the config may have cured."""
+    if record.paused and record.paused_revision != pool.revision:
+        return PoolRecord()
+    return replace(record, cooling="", cooling_until=0) if now >= record.cooling_until else record
+
+
+def paused(record: PoolRecord, pool: Pool, reason: str) -> PoolRecord:
+    return record if record.paused else PoolRecord(paused=reason, paused_revision=pool.revision)
+
+
+def learn(record: PoolRecord, pool: Pool, steps: Iterable[Step], now: float) -> PoolRecord:
+    avoided = record.avoided
+    for step in steps:
+        reason = step.record.failed
+        if step.lesson is Lesson.BOOTED:
+            record = replace(record, boot_failures=0, avoided=())
+        elif step.lesson is Lesson.INCURABLE:
+            record = paused(record, pool, reason)
+        elif step.lesson is Lesson.BOOT_FAILED:
+            record = replace(record, boot_failures=record.boot_failures + 1)
+            if record.boot_failures >= BOOT_FAILURES_TO_PAUSE:
+                record = paused(
+                    record, pool, f"{record.boot_failures} boots failed in a row; the last: {reason}"
+                )
+        elif step.lesson is Lesson.NO_CAPACITY:
+            refused = (
+                {refusal.zone for refusal in step.record.attempt.refusals} if step.record.attempt else set()
+            )
+            # A multislice job cannot change zones within one attempt, so its next attempt does.
+            if refused - {*avoided} and {place.zone for place in pool.places} - refused - {*avoided}:
+                record = replace(record, avoided=tuple(sorted({*record.avoided, *refused})))
+            else:
+                record = replace(record, cooling=reason, cooling_until=now + pool.cooldown, avoided=())
+    return current(record, pool, now)
+
+
+def closure(record: PoolRecord) -> str:
+    """Why the pool takes no new slices, if so."""
+    if record.paused:
+        return f"paused: {record.paused}"
+    return f"cooling down until {moment(record.cooling_until)}: {record.cooling}" if record.cooling else ""
+
+
+def rest(s: Slice, step: Step, scene: Scene) -> Step:
+    """Offer the hosts to jobs, or keep jobs away so that they move on to another pool."""
+    if s.pool is None:
+        closed = "it is not in the config"
+    else:
+        closed = name_taken(s.stranger) if s.stranger and not s.found else closure(scene.pool)
+    step = replace(step, problem=closed) if s.stranger and not s.found else step
+
+    if closed:
+        # Handing back and draining cannot be done in one command, and a job would slip in between.
+        reason = for_slurm(OURS + closed)
+        hosts = _names(h for h in s.hosts if not _out(h, s) and not (h.drained and h.reason == reason))
+        return step.followed_by(Drain(s.id, reason, hosts)) if hosts else step
+
+    actions: list[Action] = []
+    # For the same reason, a host with an admin's drain is not handed back while a job is pending.
+    if back := _names(h for h in s.hosts if h.released and not (_out(h, s) and scene.jobs_pending)):
+        actions.append(HandBack(s.id, "its slice is stopped" if s.found else "its slice is gone", back))
+    if drained := _names(h for h in s.hosts if h.drained_by_us and not h.released and not _out(h, s)):
+        actions.append(Undrain(s.id, "the pool is open", drained))
+    if s.static and s.hosts and not s.doubt and not any(_out(host, s) for host in s.hosts):
+        actions.append(PowerUp(s.id, "it is static", _names(s.hosts)))
+    return step.followed_by(*actions)
+
+
+def _out(host: Host, s: Slice) -> bool:
+    return host.drained_by_admin or any(name == host.name for name, _ in s.record.drains)
+
+
+def _names(hosts: Iterable[Host]) -> tuple[str, ...]:
+    return tuple(host.name for host in hosts)

@@ -1,0 +1,141 @@
+"""A slice that Slurm does not want."""
+
+from dataclasses import replace
+
+from slurm_tpu.core.actions import Drain, Stop
+from slurm_tpu.core.cloud import Phase
+from slurm_tpu.core.hosts import HELD, Host
+from slurm_tpu.core.memory import Record, Verb
+from slurm_tpu.core.planner import calls, casualties, failure, service, withdrawal
+from slurm_tpu.core.planner.step import SLURMS_TURN, Lesson, Scene, Step
+from slurm_tpu.core.snapshot import Slice
+from slurm_tpu.core.text import moment
+
+LOOK_AGAIN = 3
+"""How soon a hook asks again about a slice that it could not see."""
+
+
+def change_nothing(s: Slice, scene: Scene) -> Step:
+    """The cloud cannot be read. Hosts that Slurm has released are held, so that this is not forgotten."""
+    assert s.doubt is not None
+    problem = str(s.doubt) if s.active or s.released or s.record.place else ""
+    if s.active or not s.released:
+        return Step(s.record, problem=problem, resting=not s.active and not s.record.place)
+    due = None if s.doubt.cause in calls.INCURABLE else scene.now + LOOK_AGAIN
+    return Step(replace(s.record, released=True), _hold(s), "cannot be seen", problem=problem, due=due)
+
+
+def the_other_hosts(s: Slice, scene: Scene) -> Step:
+    """Some hosts are released, and a part of a slice is no use to anyone."""
+    reason = "other hosts of the slice were powered down"
+    if s.starting and not s.running:
+        return (
+            failure.fail(s, scene, f"{s.id} cannot start: {reason}")
+            if s.busy
+            else withdrawal.end(s, scene, reason)
+        )
+    record = replace(s.record, runs=casualties.current_runs(s))
+    actions = (*service.retire(s, reason), *_hold(s))
+    if s.busy:
+        return Step(record, actions, "kept until its job ends")
+    return Step(
+        record, actions, "waiting for Slurm to power down its other hosts", due=scene.now + 2 * SLURMS_TURN
+    )
+
+
+def released(s: Slice, scene: Scene) -> Step:
+    record = replace(s.record, released=True, runs=())
+    lesson = None
+    if not (s.record.released or s.record.failed):
+        lesson = (
+            Lesson.BOOTED
+            if s.phase is Phase.READY and any(job.state == "COMPLETED" for job in s.jobs)
+            else None
+        )
+        if s.phase is Phase.LOST:
+            record = replace(record, casualties=casualties.of(s, scene, failure.loss(s), lost=True))
+
+    if s.busy:
+        step = Step(record, note="waiting for its job to finish completing", due=scene.now + LOOK_AGAIN)
+    elif s.found is None or is_kept_stopped(s):
+        step = at_rest(replace(s, record=record), scene)
+    elif _stops(s):
+        step = _stop(s, record, scene)
+    else:
+        step = calls.delete(s, record, record.failed or record.spoiled or "Slurm powered it down", scene.now)
+    return replace(step if step.resting else step.preceded_by(*_hold(s)), lesson=lesson)
+
+
+def _stops(s: Slice) -> bool:
+    """Only a sound slice is worth keeping, and one that refuses to stop would go on billing."""
+    call = s.record.call
+    refused = call is not None and call.verb is Verb.STOP and call.fault is not None and call.tries >= 3
+    sound = not (s.record.failed or refused or any(host.down for host in s.hosts))
+    return _worth_keeping(s) and sound and s.phase in (Phase.READY, Phase.STOPPING)
+
+
+def _worth_keeping(s: Slice) -> bool:
+    if s.pool is None or s.found is None or not s.pool.stops:
+        return False
+    deleting = s.record.call is not None and s.record.call.verb is Verb.DELETE
+    current = not (s.outdated or s.found.maintenance) and s.found.ref.place in s.pool.places
+    return current and not (s.record.spoiled or s.record.failed or deleting)
+
+
+def is_kept_stopped(s: Slice) -> bool:
+    return s.phase is Phase.STOPPED and _worth_keeping(s)
+
+
+def _stop(s: Slice, record: Record, scene: Scene) -> Step:
+    assert s.found is not None
+    note = f"being stopped in {s.found.zone}"
+    if s.phase is Phase.STOPPING:
+        return Step(record, note=note, watch=True)
+    return calls.send(record, Verb.STOP, Stop(s.id, "Slurm powered it down", s.found), note, scene.now)
+
+
+def _hold(s: Slice) -> tuple[Drain, ...]:
+    """Without a drain, Slurm would reuse the hosts at SuspendTimeout, deleted or not."""
+    hosts = tuple(host.name for host in s.hosts if _needs_holding(host))
+    return (Drain(s.id, HELD + (s.record.failed or "until the slice is gone"), hosts),) if hosts else ()
+
+
+def _needs_holding(host: Host) -> bool:
+    return not (host.active or host.held or host.drained_by_admin)
+
+
+def orphan(s: Slice, scene: Scene) -> Step:
+    """Ours, and Slurm neither wants it nor has told us to delete it."""
+    assert s.found is not None
+    since = scene.now if s.record.orphaned_at is None else s.record.orphaned_at
+    record = replace(s.record, orphaned_at=since)
+    if s.phase is Phase.STOPPED and s.record.spoiled:
+        return delete_orphan(s, scene, s.record.spoiled)
+    if scene.now < since + s.orphan_grace:
+        return Step(record, note=f"an orphan, to be deleted at {moment(since + s.orphan_grace)}")
+    if not s.silent:
+        return Step(record, problem=f"{why_orphan(s)}, {LIVE_ORPHAN}")
+    return delete_orphan(s, scene, f"an orphan: {why_orphan(s)}")
+
+
+LIVE_ORPHAN = (
+    "but a slurmd answers on it, so Slurm may have lost its state; "
+    "if nothing on it matters, run `slurm-tpu cleanup --force`"
+)
+
+
+def why_orphan(s: Slice) -> str:
+    return "Slurm has it powered down" if s.hosts else "Slurm does not know it"
+
+
+def delete_orphan(s: Slice, scene: Scene, reason: str) -> Step:
+    return calls.delete(s, replace(s.record, released=True, spoiled=reason), reason, scene.now)
+
+
+def at_rest(s: Slice, scene: Scene) -> Step:
+    """Gone, or stopped for later."""
+    call = s.record.call
+    if s.found is None and call and call.may_yet_create(scene.now):
+        record = replace(s.record, released=True)
+        return Step(record, note="waiting for an earlier create to end", due=scene.now + LOOK_AGAIN)
+    return Step(replace(s.record.cleared(), place=s.record.place), resting=True)

@@ -1,0 +1,76 @@
+"""A slice whose hosts are up."""
+
+from dataclasses import replace
+
+from slurm_tpu.core.actions import Drain, Retire, Undrain
+from slurm_tpu.core.hosts import OURS
+from slurm_tpu.core.memory import Attempt, Casualty, Record
+from slurm_tpu.core.planner import casualties, failure
+from slurm_tpu.core.planner.step import SLURMS_TURN, Lesson, Scene, Step
+from slurm_tpu.core.snapshot import Slice
+from slurm_tpu.core.text import span
+
+DEFAULT_REPAIR_TIMEOUT = 1800
+
+
+def in_service(s: Slice, scene: Scene) -> Step:
+    attempt = s.record.attempt or Attempt(wanted_at=(s.found and s.found.created) or scene.now)
+    record = replace(
+        s.record.cleared(),
+        place=s.record.place,
+        attempt=attempt if attempt.up else Attempt(attempt.wanted_at, up=True),
+        spoiled=s.record.spoiled if attempt.up else "",
+        runs=casualties.current_runs(s),
+    )
+    step = Step(record, lesson=None if attempt.up else Lesson.BOOTED)
+    reason = record.spoiled or _reason_to_retire(s)
+    if reason:
+        step = replace(step, actions=retire(s, reason), note=f"retiring: {reason}")
+    if any(host.leaving for host in s.hosts) and not s.busy:
+        return replace(step, note="waiting for Slurm to power it down", due=scene.now + 2 * SLURMS_TURN)
+    if reason:
+        return step
+    drained = tuple(host.name for host in s.hosts if host.drained_by_us)
+    return step.followed_by(Undrain(s.id, "it is in service", drained)) if drained else step
+
+
+def _reason_to_retire(s: Slice) -> str:
+    if s.pool is None:
+        return "it is no longer in the config"
+    if any(host.leaving for host in s.hosts) and not all(host.leaving for host in s.hosts):
+        return "other hosts of the slice are being powered down"
+    if s.outdated:
+        return "its pool's settings have changed"
+    if s.found and s.found.maintenance:
+        return f"Google has announced maintenance for {s.found.maintenance}"
+    return next(
+        (f"Slurm drained {host.name} ({host.reason})" for host in s.hosts if host.drained_by_slurm), ""
+    )
+
+
+def retire(s: Slice, reason: str) -> tuple[Retire, ...]:
+    """An admin's drain already keeps jobs away, so it keeps its reason for as long as one runs."""
+    hosts = tuple(
+        host.name
+        for host in s.hosts
+        if host.active and not host.leaving and not (host.drained_by_admin and s.busy)
+    )
+    return (Retire(s.id, reason, hosts),) if hosts else ()
+
+
+def wait_for_repair(s: Slice, scene: Scene) -> Step:
+    assert s.found is not None
+    timeout = s.pool.repair_timeout if s.pool else DEFAULT_REPAIR_TIMEOUT
+    reason = f"Google is repairing {s.id} in {s.found.zone}"
+    record = s.record if s.record.repairing_at else _entering_repair(s, scene, reason)
+    assert record.repairing_at is not None
+    if scene.now >= record.repairing_at + timeout:
+        return failure.fail(s, scene, f"{reason}, and has not finished in {span(timeout)}", lost=True)
+    hosts = tuple(host.name for host in s.hosts if host.takes_jobs)
+    return Step(record, (Drain(s.id, OURS + reason, hosts),) if hosts else (), note=reason, public=True)
+
+
+def _entering_repair(s: Slice, scene: Scene, reason: str) -> Record:
+    """A job that still runs may yet live through the repair; one that crashes died of it."""
+    harmed: tuple[Casualty, ...] = casualties.of(s, scene, reason, lost=True)
+    return replace(s.record, repairing_at=scene.now, casualties=harmed)

@@ -1,0 +1,67 @@
+"""What to do about one slice. The first row that matches wins."""
+
+from dataclasses import replace
+
+from slurm_tpu.core.actions import DeleteDouble
+from slurm_tpu.core.cloud import Phase
+from slurm_tpu.core.planner import acquire, failure, release, service
+from slurm_tpu.core.planner.step import Scene, Step
+from slurm_tpu.core.snapshot import ALIVE, Slice
+
+
+def decide(slice_: Slice, scene: Scene) -> Step:
+    return _row(remembering_its_place(slice_, scene.now), scene).followed_by(*_doubles(slice_))
+
+
+def _row(s: Slice, scene: Scene) -> Step:
+    if s.active and all(host.down and host.leaving for host in s.hosts if host.active):
+        return failure.await_power_down(s, scene)
+    if s.doubt:
+        return (
+            acquire.wait_for_sight(s, scene) if s.starting and not s.up else release.change_nothing(s, scene)
+        )
+    if s.up and s.phase not in ALIVE:
+        return failure.lost(s, scene)
+    if s.up and s.phase is Phase.REPAIRING:
+        return service.wait_for_repair(s, scene)
+    if any(host.down for host in s.hosts) and (s.active or _failed_unseen(s)):
+        return failure.host_down(s, scene)
+    if s.active and any(host.released or (host.off and s.up) for host in s.hosts):
+        return release.the_other_hosts(s, scene)
+    if s.starting:
+        return acquire.wanted(s, scene)
+    if s.up:
+        return service.in_service(s, scene)
+    if s.released:
+        return release.released(s, scene)
+    if s.found and not release.is_kept_stopped(s):
+        return release.orphan(s, scene)
+    return release.at_rest(s, scene)
+
+
+def _failed_unseen(s: Slice) -> bool:
+    """Slurm took all hosts down before we saw anything wrong, as it does at ResumeTimeout."""
+    down = any(host.down and not host.drained_by_admin for host in s.hosts)
+    return down and s.record.attempt is not None and not (s.record.failed or s.record.released)
+
+
+def remembering_its_place(s: Slice, now: float) -> Slice:
+    """Note where the slice is. Forget that only when it is surely not there, nor on its way."""
+    if s.found:
+        place = s.found.ref.place
+    elif s.doubt or s.up or (s.record.call and s.record.call.may_yet_create(now)):
+        return s
+    else:
+        place = None
+    return s if place == s.record.place else replace(s, record=replace(s.record, place=place))
+
+
+def _doubles(s: Slice) -> list[DeleteDouble]:
+    """Ours in two zones: keep the registered one. While that is unclear, keep all that could be it."""
+    clear = not s.up or (s.found is not None and s.registered_from(s.found))
+    return [
+        DeleteDouble(s.id, f"it also exists in {s.found.zone}", double)
+        for double in s.doubles
+        if s.found and double.phase is not Phase.DELETING
+        if double.phase not in ALIVE or (clear and not s.registered_from(double))
+    ]

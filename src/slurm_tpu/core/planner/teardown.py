@@ -1,0 +1,83 @@
+"""An admin's `cleanup`: the same rows, without the grace, and for slices that Slurm still wants."""
+
+from dataclasses import dataclass, replace
+
+from slurm_tpu.core.actions import DeleteDouble
+from slurm_tpu.core.cloud import Phase
+from slurm_tpu.core.memory import Verb
+from slurm_tpu.core.names import SliceId
+from slurm_tpu.core.planner import calls, failure, release, service, table, withdrawal
+from slurm_tpu.core.planner.step import SLURMS_TURN, Scene, Step
+from slurm_tpu.core.snapshot import Slice
+
+REASON = "an admin ran cleanup"
+TRIES = 4
+"""An admin is waiting, and can run it again."""
+
+
+@dataclass(frozen=True)
+class Teardown:
+    slices: frozenset[SliceId] | None = None
+    """Only these; None means all."""
+    orphans_only: bool = True
+    force: bool = False
+    started_at: float = 0
+
+    def covers(self, s: Slice, *, slurm_known: bool) -> bool:
+        if self.slices is not None and s.id not in self.slices:
+            return False
+        return not self.orphans_only or (slurm_known and not s.active and not release.is_kept_stopped(s))
+
+
+def spared(s: Slice, teardown: Teardown, *, slurm_known: bool) -> str:
+    """Why the slice is left alone, if it is."""
+    if teardown.force or s.found is None:
+        return ""
+    if s.busy:
+        jobs = ", ".join(job.id for job in s.jobs if job.holds_hosts)
+        return f"it runs job {jobs}" if jobs else "it runs a job"
+    if s.active or s.silent or (s.released and slurm_known) or s.phase is Phase.DELETING:
+        return ""
+    return "a slurmd answers on it, and Slurm cannot say whether it runs a job"
+
+
+def reason(s: Slice, *, slurm_known: bool) -> str:
+    if s.busy:
+        return "forced, though it runs a job"
+    if s.active or release.is_kept_stopped(s) or not slurm_known:
+        return "torn down"
+    return "Slurm has released it" if s.released else f"an orphan: {release.why_orphan(s)}"
+
+
+def decide(slice_: Slice, scene: Scene, teardown: Teardown, *, slurm_known: bool) -> Step:
+    s = table.remembering_its_place(slice_, scene.now)
+    if why := spared(s, teardown, slurm_known=slurm_known):
+        return Step(s.record, problem=f"spared: {why}; --force would delete it")
+    if s.active:
+        return _power_down(s, scene, teardown)
+    if s.found is None:
+        return table.decide(s, scene) if slurm_known else Step(s.record)
+
+    call = s.record.call
+    if call and call.fault and call.sent_at < teardown.started_at:
+        call = None
+    refusal = call.fault if call and call.verb is Verb.DELETE and s.phase is not Phase.DELETING else None
+    if call and refusal and (call.tries >= TRIES or refusal.cause in calls.INCURABLE):
+        return Step(s.record, problem=f"cannot delete it: {refusal}")
+    s = replace(s, record=replace(s.record, call=call, released=True, spoiled=s.record.spoiled or REASON))
+    step = release.released(s, scene) if slurm_known else calls.delete(s, s.record, REASON, scene.now)
+    return step.followed_by(
+        *(DeleteDouble(s.id, REASON, it) for it in s.doubles if it.phase is not Phase.DELETING)
+    )
+
+
+def _power_down(s: Slice, scene: Scene, teardown: Teardown) -> Step:
+    s = replace(s, record=replace(s.record, spoiled=REASON if s.up else s.record.spoiled))
+    if all(host.down and host.leaving for host in s.hosts if host.active):
+        return failure.await_power_down(s, scene)
+    if s.busy:
+        return failure.fail(s, scene, f"{s.id} was deleted: {REASON}") if teardown.force else Step(s.record)
+    if s.starting:
+        return withdrawal.end(s, scene, REASON)
+    note = "waiting for Slurm to power it down"
+    return Step(s.record, service.retire(s, REASON), note, due=scene.now + 2 * SLURMS_TURN)

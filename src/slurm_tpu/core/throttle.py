@@ -1,0 +1,59 @@
+"""The create-rate limiter that all processes share through the ledger."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+WINDOW = 60
+"""Google counts creates by the minute."""
+LARGEST_WAVE = 100
+LONGEST_PAUSE = 16
+FORGET_AFTER = 600
+
+
+@dataclass(frozen=True)
+class Throttle:
+    """Creates go out in waves, and a throttled wave is the last of its pass.
+
+    A 429 teaches that the limit is what was accepted in the past minute. That may be wrong, as others
+    share the quota, so after a pause one create probes beyond it, and each accepted wave doubles the next.
+    """
+
+    accepted: tuple[tuple[float, int], ...] = ()
+    """The time and size of each recent wave."""
+    learned: int | None = None
+    throttled_at: float = 0
+    strikes: int = 0
+    not_before: float = 0
+
+    def allowance(self, now: float, configured: int | None) -> int:
+        """How many creates may be sent now."""
+        if now < self.not_before:
+            return 0
+        recent = sum(size for _, size in self._recent(now))
+        limits = [LARGEST_WAVE]
+        if configured is not None:
+            limits.append(max(configured - recent, 0))
+        if self.learned is not None and now < self.throttled_at + FORGET_AFTER:
+            limits.append(max(self.learned - recent, recent - self.learned + 1))
+        return min(limits)
+
+    def opens_at(self, now: float, configured: int | None) -> float:
+        if self.allowance(now, configured):
+            return now
+        return self.not_before if now < self.not_before else self._frees_at(now)
+
+    def after(self, now: float, accepted: int, throttled: int, retry_after: float | None) -> Throttle:
+        waves = self._recent(now) + (((now, accepted),) if accepted else ())
+        if not throttled:
+            return replace(self, accepted=waves, strikes=0)
+        counted = replace(self, accepted=waves, learned=sum(size for _, size in waves), throttled_at=now)
+        pause = min(2 ** min(self.strikes + 1, 10), LONGEST_PAUSE)
+        not_before = now + retry_after if retry_after else min(now + pause, counted._frees_at(now))
+        return replace(counted, strikes=self.strikes + 1, not_before=not_before)
+
+    def _recent(self, now: float) -> tuple[tuple[float, int], ...]:
+        return tuple(wave for wave in self.accepted if now < wave[0] + WINDOW)
+
+    def _frees_at(self, now: float) -> float:
+        return min((time for time, _ in self._recent(now)), default=now) + WINDOW
