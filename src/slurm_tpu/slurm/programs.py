@@ -1,0 +1,70 @@
+"""Running Slurm's client programs."""
+
+import logging
+import os
+import shlex
+import shutil
+import subprocess
+from collections.abc import Mapping
+from pathlib import Path
+
+from slurm_tpu.core.errors import Error
+
+log = logging.getLogger(__name__)
+
+TIMEOUT = 60
+_USUAL_DIRS = ("/usr/local/bin", "/usr/bin", "/bin", "/opt/slurm/bin")
+# People set these to change what the commands show, and we must see everything.
+_PREFERENCES = ("SINFO_", "SQUEUE_", "SCONTROL_", "SLURM_CLUSTERS")
+
+
+class SlurmError(Error):
+    """A command could not be run, or Slurm refused it."""
+
+
+class Programs:
+    def __init__(self, bin_dir: Path | None, environ: Mapping[str, str]) -> None:
+        self._bin_dir = bin_dir
+        self._path = str(bin_dir or os.pathsep.join(filter(None, (environ.get("PATH"), *_USUAL_DIRS))))
+        self._environ = {key: value for key, value in environ.items() if not key.startswith(_PREFERENCES)}
+        self._environ["SLURM_TIME_FORMAT"] = "%s"
+
+    def find(self, program: str) -> str:
+        found = shutil.which(program, path=self._path)
+        if found is None:
+            where = f"in {self._bin_dir}" if self._bin_dir else "on PATH"
+            raise SlurmError(
+                f"{program} is not {where}; set slurm.bin_dir to the directory of Slurm's commands"
+            )
+        return found
+
+    def run(self, program: str, *args: str, check: bool = True, timeout: float = TIMEOUT) -> str:
+        """The program's output. No shell is involved, so each argument stays what it is."""
+        log.debug("running %.500s", shlex.join((program, *args)))
+        try:
+            done = subprocess.run(
+                (self.find(program), *args),
+                env=self._environ,
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                timeout=timeout,
+            )
+        except subprocess.TimeoutExpired:
+            raise SlurmError(f"{program} got no answer in {timeout:g}s; is slurmctld running?") from None
+        except OSError as error:
+            raise SlurmError(f"cannot run {program}: {error.strerror}") from None
+        if check and done.returncode:
+            said = " ".join((done.stderr or done.stdout).decode(errors="replace").split())
+            raise SlurmError(f"{program} failed: {said or f'exit status {done.returncode}'}")
+        return done.stdout.decode(errors="replace")
+
+
+class NoPrograms(Programs):
+    """For where Slurm is known to be out of reach, and asking would only be slow."""
+
+    def __init__(self, why: str) -> None:
+        super().__init__(None, {})
+        self._why = why
+
+    def find(self, program: str) -> str:
+        raise SlurmError(self._why)
