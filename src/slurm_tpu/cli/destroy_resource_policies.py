@@ -2,7 +2,6 @@
 
 import logging
 import os
-import re
 import time
 from collections.abc import Mapping
 from pathlib import Path
@@ -12,8 +11,8 @@ import click
 from slurm_tpu.cli.main import run
 from slurm_tpu.cli.options import config_option
 from slurm_tpu.cli.output import say
-from slurm_tpu.config.load import load
-from slurm_tpu.config.location import active_path, slurm_conf_path
+from slurm_tpu.cli.teardown_scripts import config_if_any, debug_option, dry_run_option, project_option
+from slurm_tpu.config.location import slurm_conf_path
 from slurm_tpu.config.schema import CloudConfig
 from slurm_tpu.core.cloud import Progress
 from slurm_tpu.core.errors import Error, UsageError
@@ -29,9 +28,9 @@ LONGEST_WAIT = 600
 @click.command(context_settings={"help_option_names": ["-h", "--help"]})
 @click.argument("cluster")
 @click.option("-p", "--partition", metavar="NAME", help="Only those of this pool, or slurm-gcp nodeset.")
-@click.option("--project_id", "--project-id", metavar="PROJECT", help="The project. Default: the config's.")
-@click.option("--dry-run", is_flag=True, help="Only say what would be deleted.")
-@click.option("-d", "--debug", is_flag=True, help="Log each request and reply.")
+@project_option
+@dry_run_option
+@debug_option
 @config_option
 def command(
     cluster: str,
@@ -51,7 +50,9 @@ def command(
     if debug:
         logging.basicConfig(format="%(message)s")
         logging.getLogger("slurm_tpu").setLevel(logging.DEBUG)
-    cloud = connect(*_access(project_id, config_path), retry=PATIENT, trace=debug)
+    config = config_if_any(project_id, config_path)
+    project = project_id or (config.project if config else "")
+    cloud = connect(project, config.cloud if config else CloudConfig(), retry=PATIENT, trace=debug)
     found = find_leftovers(cloud, Selection(cluster, partition, _controller()))
     remaining = dict(found.kept)
     if not dry_run:
@@ -65,19 +66,6 @@ def command(
         raise Error("\n".join(map(printable, problems)))
     if not found.unused:
         say(f"{cluster} has no resource policies or templates to delete")
-
-
-def _access(project: str | None, option: Path | None) -> tuple[str, CloudConfig]:
-    """A config that was named must load; one in the usual places is needed only for the project."""
-    if project is not None and not re.fullmatch(r"[a-z0-9][a-z0-9.:-]*", project):
-        raise UsageError(f"--project_id: {project!r} is not a project's id")
-    path = active_path(option, os.environ)
-    if option or os.environ.get("SLURM_TPU_CONFIG") or path.exists():
-        config = load(path)
-        return project or config.project, config.cloud
-    if project is None:
-        raise UsageError(f"there is no {path}; give --project_id, or name a config with --config")
-    return project, CloudConfig()
 
 
 def _controller() -> str | None:

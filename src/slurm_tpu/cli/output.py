@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 import click
 from rich.cells import cell_len, set_cell_size
 
+from slurm_tpu.core.errors import Error
 from slurm_tpu.core.text import printable
 
 
@@ -30,3 +31,8 @@ def say(message: str) -> None:
 
 def warn(message: str) -> None:
     print(f"slurm-tpu: {printable(message)}", file=sys.stderr)
+
+
+def fail_if_any(problems: Sequence[str]) -> None:
+    if problems:
+        raise Error("\n".join(map(printable, problems)))

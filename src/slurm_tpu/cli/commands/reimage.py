@@ -1,0 +1,29 @@
+"""`slurm-tpu reimage`."""
+
+from pathlib import Path
+
+import click
+
+from slurm_tpu.cli import wiring
+from slurm_tpu.cli.choosing import named_slices
+from slurm_tpu.cli.options import config_option
+from slurm_tpu.cli.output import fail_if_any, say
+from slurm_tpu.workflows.repair import reimage
+
+
+@click.command()
+@click.argument("names", metavar="SLICE|POOL...", nargs=-1, required=True)
+@config_option
+def command(names: tuple[str, ...], config_path: Path | None) -> None:
+    """Replace slices, once idle, with ones on the configured runtime.
+
+    Running jobs finish first. A static slice comes back at once, and any other with its next job.
+    """
+    current = wiring.for_acting(config_path, "reimage")
+    chosen, done = reimage(current, {it for name in names for it in named_slices(name, current().fleet)})
+    for s in chosen:
+        jobs = ", ".join(job.id for job in s.jobs if job.holds_hosts)
+        say(f"{s.id} will be deleted when job {jobs} has ended" if jobs else f"{s.id} is being deleted")
+    fail_if_any(done.unseen)
+    if not chosen:
+        say("nothing to replace: no such slice is up, and the next will have the configured runtime")

@@ -1,0 +1,70 @@
+"""`slurm-tpu status`."""
+
+import sys
+import time
+from contextlib import suppress
+from dataclasses import asdict
+from pathlib import Path
+
+import click
+
+from slurm_tpu.cli import wiring
+from slurm_tpu.cli.options import config_option, json_option
+from slurm_tpu.cli.output import fail_if_any, print_json, print_table, say, warn
+from slurm_tpu.core.text import span
+from slurm_tpu.workflows.status import Status, status
+
+REFRESH = 5
+
+
+@click.command()
+@config_option
+@json_option
+@click.option("--watch", is_flag=True, help=f"Show it again every {REFRESH} seconds, until Ctrl-C.")
+def command(config_path: Path | None, as_json: bool, watch: bool) -> None:
+    """Show each slice's Slurm state, cloud state, zone, job and age."""
+    current = wiring.for_reading(config_path)
+    if not watch:
+        seen = status(current())
+        _show(seen, as_json)
+        fail_if_any(seen.problems)
+        return
+    with suppress(KeyboardInterrupt):
+        while True:
+            seen = status(current())
+            if sys.stdout.isatty() and not as_json:
+                click.clear()
+            _show(seen, as_json)
+            for problem in seen.problems:
+                warn(problem)
+            time.sleep(REFRESH)
+
+
+def _show(seen: Status, as_json: bool) -> None:
+    if as_json:
+        print_json(asdict(seen))
+        return
+    print_table(
+        ("slice", "slurm", "cloud", "zone", "job", "age", "note"),
+        (
+            (
+                it.slice,
+                it.slurm_state,
+                it.cloud_state,
+                it.zone,
+                ",".join(it.jobs),
+                _age(it.age_seconds),
+                it.note,
+            )
+            for it in seen.slices
+        ),
+    )
+    for name, why in seen.closed_pools.items():
+        advice = f" (when that is put right: slurm-tpu unpause {name})" if why.startswith("paused") else ""
+        say(f"Pool {name} is {why}{advice}")
+    age = _age(seen.last_sync_age_seconds)
+    say(f"Last sync: {age} ago" if age else "Last sync: never (`slurm-tpu sync --watch` should be running)")
+
+
+def _age(seconds: int | None) -> str | None:
+    return None if seconds is None else span(seconds)

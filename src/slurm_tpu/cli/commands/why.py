@@ -1,0 +1,37 @@
+"""`slurm-tpu why`."""
+
+import os
+import re
+
+import click
+
+from slurm_tpu.cli.output import say
+from slurm_tpu.core.errors import Error, UsageError
+from slurm_tpu.core.why import explain
+from slurm_tpu.slurm.controller import Controller
+from slurm_tpu.slurm.programs import Programs
+
+MOST_TASKS = 20
+
+
+@click.command()
+@click.argument("job")
+@click.option("--config", hidden=True, expose_value=False)
+def command(job: str) -> None:
+    """Say what a job is waiting for, or what happened to it.
+
+    It asks only Slurm, so it needs no config and no cloud credentials.
+    """
+    if not re.fullmatch(r"[1-9][0-9]{0,8}([_+][0-9]{1,9})?", job):
+        raise UsageError(f"{job!r} is not a job id; give one as `squeue` shows it, such as 1234 or 1234_7")
+    slurm = Controller(Programs(None, os.environ))
+    tasks = slurm.tasks(job)
+    if not tasks:
+        raise Error(
+            f"Slurm has no job {job}; it forgets a job a few minutes after its end (try `sacct -j {job}`)"
+        )
+    hosts, partitions = slurm.hosts(), slurm.partitions()
+    for task in tasks[:MOST_TASKS]:
+        say(explain(task, hosts, partitions))
+    if len(tasks) > MOST_TASKS:
+        say(f"There are {len(tasks) - MOST_TASKS} more tasks; ask about one as {job}_N.")

@@ -1,0 +1,93 @@
+"""`destroy_nodes.py`, which takes the flags of slurm-gcp's script of that name."""
+
+import logging
+import tempfile
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+import click
+
+from slurm_tpu.cli import logs, wiring
+from slurm_tpu.cli.cleaning import carry_out
+from slurm_tpu.cli.main import run
+from slurm_tpu.cli.options import config_option
+from slurm_tpu.cli.teardown_scripts import config_if_any, debug_option, dry_run_option, project_option
+from slurm_tpu.config.schema import CloudConfig, Config
+from slurm_tpu.core.errors import UsageError
+from slurm_tpu.core.hostlist import expand
+from slurm_tpu.core.names import SliceId
+from slurm_tpu.slurm.controller import Controller
+from slurm_tpu.slurm.programs import NoPrograms
+from slurm_tpu.workflows.cleanup import survey
+from slurm_tpu.workflows.cluster import Current
+
+NAME = "destroy_nodes.py"
+
+
+@click.command(context_settings={"help_option_names": ["-h", "--help"]})
+@click.argument("cluster")
+@click.option("--target", metavar="A,B", help="Only these slices, by slice, node or cloud name.")
+@click.option("--exclude", metavar="A,B", help="Not these. One node of a slice spares all of it.")
+@click.option("--force", is_flag=True, help="Also slices that run jobs, or that another controller made.")
+@project_option
+@dry_run_option
+@debug_option
+@config_option
+def command(
+    cluster: str,
+    target: str | None,
+    exclude: str | None,
+    force: bool,
+    project_id: str | None,
+    dry_run: bool,
+    debug: bool,
+    config_path: Path | None,
+) -> None:
+    """Delete CLUSTER's TPU slices in every zone, without asking.
+
+    Exits 1 if any remains or a zone cannot be listed.
+    """
+    if not cluster or (target is not None and not expand(target)):
+        raise UsageError("the cluster or --target is empty; is a variable unset?")
+    config = config_if_any(project_id, config_path)
+    targeted, excluded = _matcher(target, cluster, config), _matcher(exclude, cluster, config)
+
+    def destroy(current: Current) -> None:
+        def chosen(slice_id: SliceId) -> bool:
+            return (target is None or targeted(slice_id)) and not excluded(slice_id)
+
+        carry_out(
+            current, survey(current(), chosen, orphans_only=False, force=force), ask=False, dry_run=dry_run
+        )
+
+    if config and (config.cluster, config.project) == (cluster, project_id or config.project):
+        destroy(
+            wiring.for_reading(config_path) if dry_run else wiring.for_acting(config_path, NAME, debug=debug)
+        )
+        return
+    # This host's Slurm and ledger, if it has any, are another cluster's.
+    logs.start(NAME, debug=debug, terminal=logging.ERROR)
+    with tempfile.TemporaryDirectory() as state_dir:
+        bare = Config.model_construct(
+            cluster=cluster,
+            project=project_id or (config.project if config else ""),
+            state_dir=Path(state_dir),
+            cloud=config.cloud if config else CloudConfig(),
+            pools={},
+        )
+        no_slurm = Controller(NoPrograms(f"there is no config here for cluster {cluster}"))
+        stranger = replace(wiring.build(bare, writes=True, trace=debug), slurm=no_slurm)
+        destroy(lambda: stranger)
+
+
+def _matcher(hostlist: str | None, cluster: str, config: Config | None) -> Callable[[SliceId], bool]:
+    names = {name for given in expand(hostlist or "") for name in (given, given.removeprefix(f"{cluster}-"))}
+    # `a-1-0` is a host of slice `a-1`, unless there is a pool `a-1`.
+    hosts = (SliceId.parse(name) for name in names)
+    names |= {host.pool for host in hosts if host and not (config and host.pool in config.pools)}
+    return lambda slice_id: str(slice_id) in names
+
+
+def main() -> None:
+    run(command, NAME)

@@ -1,0 +1,138 @@
+"""`slurm-tpu-resume`, `slurm-tpu-suspend` and `slurm-tpu-resume-fail`."""
+
+import logging
+import os
+import sys
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+import click
+
+from slurm_tpu.cli import logs
+from slurm_tpu.cli.account import become_slurm_user
+from slurm_tpu.cli.bare import called_by_slurmctld, make_habitable
+from slurm_tpu.cli.main import run
+from slurm_tpu.cli.options import config_option
+from slurm_tpu.cli.other_program import other_program
+from slurm_tpu.cli.wiring import Live, site_and_slurm
+from slurm_tpu.config.location import active_path
+from slurm_tpu.config.salvage import salvage
+from slurm_tpu.core.errors import Error
+from slurm_tpu.core.hooks import Hook
+from slurm_tpu.core.hostlist import expand, fold
+from slurm_tpu.core.names import SliceId
+from slurm_tpu.core.snapshot import slice_of_host
+from slurm_tpu.core.text import printable, span
+from slurm_tpu.workflows.cluster import Cluster
+from slurm_tpu.workflows.hooks import run_hook
+from slurm_tpu.workflows.refuse import refuse
+
+log = logging.getLogger(__name__)
+
+_PURPOSES = {
+    Hook.RESUME: "Create the slices of NODELIST, and give Slurm their addresses.",
+    Hook.SUSPEND: "Delete the slices of NODELIST, and hand their nodes back to Slurm.",
+    Hook.RESUME_FAIL: "Delete the slices of NODELIST, which did not come up, and hand their nodes back.",
+}
+
+
+def resume() -> None:
+    _main(Hook.RESUME)
+
+
+def suspend() -> None:
+    _main(Hook.SUSPEND)
+
+
+def resume_fail() -> None:
+    _main(Hook.RESUME_FAIL)
+
+
+def _main(hook: Hook) -> None:
+    environ = dict(os.environ)
+    make_habitable()
+
+    @click.command(help=_PURPOSES[hook], context_settings={"help_option_names": ["-h", "--help"]})
+    @click.argument("nodelist")
+    @click.option("-d", "--debug", is_flag=True, help="Log each Slurm command too.")
+    @click.option(
+        "-t", "--trace-api", "trace", is_flag=True, help="Log each request to the cloud, and its reply."
+    )
+    @config_option
+    def command(nodelist: str, debug: bool, trace: bool, config_path: Path | None) -> None:
+        by_hand = not called_by_slurmctld()
+        logs.start(hook.program, debug=debug or trace, terminal=logging.INFO if by_hand else None)
+        try:
+            _run(hook, expand(nodelist), config_path, environ, by_hand=by_hand, trace=trace)
+        except Error as error:
+            for line in str(error).splitlines():
+                log.error("%s", line)
+            sys.exit(error.exit_status)
+        except Exception:
+            # slurmctld throws our output away, so this is the only trace that a bug would leave.
+            log.exception("a bug in slurm-tpu; `slurm-tpu sync` will finish the work if it can")
+            sys.exit(1)
+
+    run(command, hook.program)
+
+
+def _run(
+    hook: Hook,
+    nodes: Sequence[str],
+    option: Path | None,
+    environ: dict[str, str],
+    *,
+    by_hand: bool,
+    trace: bool,
+) -> None:
+    started = time.monotonic()
+    try:
+        current = Live(option, writes=True, trace=trace)
+    except Error as error:
+        _without_a_config(hook, nodes, option, environ, error)
+        raise
+    config = current().config
+    become_slurm_user(current().site, (config.state_dir, config.log_dir))
+    logs.to_file(hook.program, config.log_dir)
+
+    ours = _slices_of(nodes, current())
+    others = [node for node in nodes if node not in ours]
+    with other_program(hook, config.slurm, others, environ) as handed_over:
+        if not ours:
+            if others and not handed_over:
+                raise Error(f"{fold(others)}: not in any pool of the config; check the names")
+            return
+        log.info("called for %s", fold(list(ours)))
+        problems = run_hook(hook, current, dict.fromkeys(ours.values()), by_hand=by_hand)
+        log.info("%s after %s", "ended" if problems else "done", span(time.monotonic() - started))
+        if problems:
+            raise Error("\n".join(map(printable, problems)))
+
+
+def _slices_of(nodes: Sequence[str], cluster: Cluster) -> dict[str, SliceId]:
+    """Ours are the config's nodes, and those of slices that have left it but are still on the books."""
+    configured = cluster.fleet.slices_by_host
+    remembered = {} if all(node in configured for node in nodes) else cluster.ledger.memory().slices
+    former = frozenset(remembered) - frozenset(configured.values())
+    return {
+        node: slice_id for node in nodes if (slice_id := configured.get(node) or slice_of_host(node, former))
+    }
+
+
+def _without_a_config(
+    hook: Hook, nodes: Sequence[str], option: Path | None, environ: dict[str, str], error: Error
+) -> None:
+    """The site's nodes are still woken, and ours fail now rather than at ResumeTimeout."""
+    rest = salvage(active_path(option, os.environ))
+    site, slurm = site_and_slurm(rest.slurm.bin_dir)
+    become_slurm_user(site, ())
+    if rest.log_dir.is_dir() or rest.names_log_dir:
+        logs.to_file(hook.program, rest.log_dir)
+    try:
+        ours = slurm.hosts_with_tpus().intersection(nodes)
+        with other_program(hook, rest.slurm, [node for node in nodes if node not in ours], environ):
+            if hook is Hook.RESUME:
+                refuse(slurm, ours, f"the config cannot be used: {str(error).splitlines()[0]}")
+    except Error as second:
+        log.error("%s", second)

@@ -1,0 +1,91 @@
+"""One log for all processes, with syslog as the last resort."""
+
+import fcntl
+import logging
+import logging.handlers
+import os
+import sys
+import syslog
+from itertools import pairwise
+from pathlib import Path
+
+from slurm_tpu.core.text import printable
+
+LOG_NAME = "slurm-tpu.log"
+LARGEST_LOG = 20 * 1024 * 1024
+OLD_LOGS = 5
+
+_log = logging.getLogger("slurm_tpu")
+
+
+class _OneLine(logging.Formatter):
+    def formatMessage(self, record: logging.LogRecord) -> str:
+        return printable(super().formatMessage(record))
+
+
+class _Syslog(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        priority = syslog.LOG_ERR if record.levelno >= logging.ERROR else syslog.LOG_INFO
+        syslog.syslog(syslog.LOG_DAEMON | priority, printable(self.format(record)))
+
+
+class _SharedFile(logging.handlers.WatchedFileHandler):
+    """The standard rotating handler loses lines when several processes share its file. This one reopens
+    the file when another process, or logrotate, has moved it."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        try:
+            self.reopenIfNeeded()
+            if self.stream and os.fstat(self.stream.fileno()).st_size >= LARGEST_LOG:
+                self._rotate(self.stream.fileno())
+            super().emit(record)
+        except (OSError, ValueError):
+            self.handleError(record)
+
+    def _rotate(self, descriptor: int) -> None:
+        path = Path(self.baseFilename)
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        try:
+            if path.exists() and os.path.samestat(path.stat(), os.fstat(descriptor)):
+                names = [path, *(path.with_name(f"{path.name}.{age}") for age in range(1, OLD_LOGS + 1))]
+                for newer, older in reversed(list(pairwise(names))):
+                    if newer.exists():
+                        newer.replace(older)
+        finally:
+            fcntl.flock(descriptor, fcntl.LOCK_UN)
+
+    def handleError(self, record: logging.LogRecord) -> None:
+        _SYSLOG.handle(record)
+
+
+_SYSLOG = _Syslog()
+
+
+def start(program: str, *, debug: bool = False, terminal: int | None = logging.WARNING) -> None:
+    """Before the config is read, so that its mistakes have somewhere to go.
+
+    Only our own loggers are heard: Google's libraries log tokens at their debug level.
+    """
+    syslog.openlog(program, syslog.LOG_PID)
+    _log.setLevel(logging.DEBUG if debug else logging.INFO)
+    _log.propagate = False
+    _log.handlers = [_SYSLOG]
+    logging.getLogger().addHandler(logging.NullHandler())
+    if terminal is not None:
+        stderr = logging.StreamHandler(sys.stderr)
+        stderr.setLevel(logging.DEBUG if debug else terminal)
+        stderr.setFormatter(_OneLine(f"{program}: %(message)s"))
+        stderr.addFilter(lambda record: not getattr(record, "file_only", False))
+        _log.addHandler(stderr)
+
+
+def to_file(program: str, log_dir: Path) -> None:
+    try:
+        log_dir.mkdir(mode=0o750, parents=True, exist_ok=True)
+        handler = _SharedFile(log_dir / LOG_NAME, encoding="utf-8", errors="backslashreplace")
+    except OSError as error:
+        _log.warning("cannot write the log in %s (%s); logging to syslog", log_dir, error.strerror)
+        return
+    handler.setFormatter(_OneLine(f"%(asctime)s {program}[%(process)d] %(levelname)s %(message)s"))
+    _log.addHandler(handler)
+    _log.removeHandler(_SYSLOG)

@@ -1,0 +1,49 @@
+"""The site's own power-saving program, which gets the nodes that are not ours."""
+
+import logging
+import subprocess
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from slurm_tpu.config.schema import SlurmConfig
+from slurm_tpu.core.errors import Error
+from slurm_tpu.core.fleet import LONGEST_SLURM_TIMEOUT
+from slurm_tpu.core.hooks import Hook
+from slurm_tpu.core.hostlist import fold
+
+log = logging.getLogger(__name__)
+
+
+@contextmanager
+def other_program(
+    hook: Hook, config: SlurmConfig, nodes: Sequence[str], environ: Mapping[str, str]
+) -> Iterator[bool]:
+    """Runs beside the body, in the environment that Slurm gave us. Yields whether there is one to run."""
+    program: Path | None = getattr(config, hook.other_key)
+    if not nodes or program is None:
+        if nodes:
+            log.warning("ignoring %s: not ours, and slurm.%s is not set", fold(nodes), hook.other_key)
+        yield False
+        return
+
+    log.info("passing %s to %s", fold(nodes), program)
+    try:
+        # SLURM_RESUME_FILE may name a descriptor that we inherited.
+        child = subprocess.Popen(
+            (program, fold(nodes)), env=environ, stdin=subprocess.DEVNULL, close_fds=False
+        )
+    except OSError as error:
+        problem = f"cannot run {program} ({error.strerror}); check slurm.{hook.other_key}"
+        log.error("%s", problem)
+        yield True
+        raise Error(problem) from None
+    try:
+        yield True
+    finally:
+        # Our own work is done by now. We stay because Slurm may kill the children of a hook that exits.
+        try:
+            if child.wait(LONGEST_SLURM_TIMEOUT):
+                log.warning("%s exited with status %d", program, child.returncode)
+        except subprocess.TimeoutExpired:
+            log.warning("%s is still running", program)

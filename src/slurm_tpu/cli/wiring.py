@@ -1,0 +1,96 @@
+"""From a config file to a `Cluster`, with real adapters."""
+
+import logging
+import os
+import time
+from functools import partial
+from pathlib import Path
+
+from slurm_tpu.cli import logs
+from slurm_tpu.cli.account import become_slurm_user
+from slurm_tpu.config.load import load
+from slurm_tpu.config.location import active_path, slurm_conf_path
+from slurm_tpu.config.schema import Config
+from slurm_tpu.core.errors import Error
+from slurm_tpu.core.site import Site
+from slurm_tpu.gcp.cloud import ONCE, Retry, connect
+from slurm_tpu.slurm.conf import read_site
+from slurm_tpu.slurm.controller import Controller
+from slurm_tpu.slurm.probe import answering
+from slurm_tpu.slurm.programs import NoPrograms, Programs
+from slurm_tpu.state.ledger import Ledger
+from slurm_tpu.state.lock import Lock
+from slurm_tpu.workflows.cluster import Cluster
+
+log = logging.getLogger(__name__)
+
+
+def site_and_slurm(bin_dir: Path | None) -> tuple[Site, Controller]:
+    """Without slurm.conf we cannot tell this controller from its clone, so Slurm counts as unreadable."""
+    try:
+        site = read_site(slurm_conf_path(os.environ))
+    except Error as error:
+        return Site(), Controller(NoPrograms(str(error)))
+    return site, Controller(Programs(bin_dir, os.environ))
+
+
+def build(config: Config, *, writes: bool, retry: Retry = ONCE, trace: bool = False) -> Cluster:
+    site, slurm = site_and_slurm(config.slurm.bin_dir)
+    cloud = connect(config.project, config.cloud, retry=retry, trace=trace)
+    ledger = Ledger(config.state_dir, time, writable=writes)
+    return Cluster(config, site, slurm, cloud, ledger, Lock(config.state_dir, time), time, answering)
+
+
+class Live:
+    """Called, it gives the cluster as its files describe it now. A file that turns bad is not taken up."""
+
+    def __init__(
+        self, option: Path | None, *, writes: bool, retry: Retry = ONCE, trace: bool = False
+    ) -> None:
+        self._option = option
+        self._wire = partial(build, writes=writes, retry=retry, trace=trace)
+        self._stamp = self._stamps()
+        self._cluster = self._build()
+
+    def __call__(self) -> Cluster:
+        if (stamp := self._stamps()) != self._stamp:
+            self._stamp = stamp
+            try:
+                self._cluster = self._build()
+            except Error as error:
+                log.error("keeping the config as it was: %s", error)
+        return self._cluster
+
+    def _build(self) -> Cluster:
+        return self._wire(load(active_path(self._option, os.environ)))
+
+    def _stamps(self) -> list[object]:
+        return [_stamp(active_path(self._option, os.environ)), _stamp(slurm_conf_path(os.environ))]
+
+
+def _stamp(path: Path) -> object:
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return path, status.st_ino, status.st_size, status.st_ctime_ns
+
+
+def for_reading(option: Path | None, *, retry: Retry = ONCE) -> Live:
+    """For a command that only looks: it takes no lock, and writes neither the ledger nor the log."""
+    live = Live(option, writes=False, retry=retry)
+    logging.getLogger("slurm_tpu").addHandler(logging.NullHandler())
+    become_slurm_user(live().site, ())
+    return live
+
+
+def for_acting(
+    option: Path | None, program: str, *, debug: bool = False, terminal: int = logging.ERROR
+) -> Live:
+    """For a command that runs passes. What is logged at the level `terminal` or above is also printed."""
+    live = Live(option, writes=True)
+    config = live().config
+    become_slurm_user(live().site, (config.state_dir, config.log_dir))
+    logs.start("slurm-tpu", debug=debug, terminal=terminal)
+    logs.to_file(program, config.log_dir)
+    return live

@@ -1,0 +1,46 @@
+"""The little that a hook needs from a config that does not load."""
+
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from slurm_tpu.config.document import parse_document, read_bytes
+from slurm_tpu.config.schema import Config, SlurmConfig
+from slurm_tpu.core.errors import UsageError
+
+
+@dataclass(frozen=True)
+class Salvage:
+    slurm: SlurmConfig
+    log_dir: Path
+    names_log_dir: bool
+
+
+def salvage(path: Path) -> Salvage:
+    data = _readable_part(path)
+    section = data.get("slurm")
+    paths = {
+        key: Path(value)
+        for key, value in (section.items() if isinstance(section, dict) else ())
+        if key in SlurmConfig.model_fields and _is_path(value)
+    }
+    named = _is_path(data.get("log_dir"))
+    log_dir = Path(str(data["log_dir"])) if named else Config.model_fields["log_dir"].default
+    return Salvage(SlurmConfig().model_copy(update=paths), log_dir, named)
+
+
+def _is_path(value: object) -> bool:
+    return isinstance(value, str) and value.startswith("/") and "\0" not in value
+
+
+def _readable_part(path: Path) -> dict[str, object]:
+    """Each top-level key is read alone, so that bad syntax under one does not hide the others."""
+    data: dict[str, object] = {}
+    with suppress(UsageError):
+        content = read_bytes(path)
+        for part in (*re.split(rb"(?m)^(?=[a-z_]+:)", content)[:100], content):
+            with suppress(UsageError):
+                parsed = parse_document(part, str(path)).data
+                data |= parsed if isinstance(parsed, dict) else {}
+    return data

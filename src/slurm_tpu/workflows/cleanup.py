@@ -1,0 +1,146 @@
+"""Deleting orphans, or tearing pools down, for an admin who is watching."""
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, replace
+
+from slurm_tpu.core.cloud import CloudSlice
+from slurm_tpu.core.errors import Error
+from slurm_tpu.core.memory import PoolRecord
+from slurm_tpu.core.names import SliceId
+from slurm_tpu.core.pace import Wait
+from slurm_tpu.core.planner import Teardown, pools
+from slurm_tpu.core.planner import teardown as rows
+from slurm_tpu.core.snapshot import Slice
+from slurm_tpu.core.text import span
+from slurm_tpu.slurm.controller import Controller
+from slurm_tpu.slurm.programs import NoPrograms
+from slurm_tpu.workflows.cluster import Cluster, Current
+from slurm_tpu.workflows.passes import Pass, preview, run_pass
+from slurm_tpu.workflows.settle import wake_time
+from slurm_tpu.workflows.sweep import sweep
+
+PATIENCE = 1800
+TORN_DOWN = "torn down by cleanup"
+ANOTHER_CONTROLLERS = "another controller with this cluster's name made it"
+
+
+@dataclass(frozen=True)
+class Item:
+    slice: SliceId
+    found: CloudSlice
+    reason: str
+    spared: bool
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What a cleanup would do."""
+
+    items: tuple[Item, ...]
+    unreadable: tuple[str, ...]
+    to_pause: tuple[str, ...]
+    """Pools whose slices would come straight back: they are static, or jobs are waiting for them."""
+    teardown: Teardown
+    slurm_problem: str
+
+    @property
+    def doomed(self) -> list[Item]:
+        return [item for item in self.items if not item.spared]
+
+    @property
+    def spared(self) -> list[str]:
+        return [
+            f"{it.found.name} in {it.found.zone} is spared: {it.reason}" for it in self.items if it.spared
+        ]
+
+
+def survey(cluster: Cluster, chosen: Callable[[SliceId], bool], *, orphans_only: bool, force: bool) -> Survey:
+    swept = sweep(cluster, every_api=True)
+    teardown = Teardown(None, orphans_only, force, cluster.clock.time())
+    seen = preview(cluster, also=swept.places, teardown=teardown)
+    slurm_known = seen.snapshot.hosts is not None
+    if orphans_only and not slurm_known:
+        advice = "only Slurm can say what is an orphan; start slurmctld, or tear down with --pool or --all"
+        raise Error(f"{seen.snapshot.slurm_problem}\n{advice}")
+
+    covered = [s for s in seen.plan.slices if s.id in seen.plan.steps and chosen(s.id)]
+    items = [item for s in covered for item in _items(cluster, s, teardown, slurm_known)]
+    if not force and not orphans_only:
+        items += [
+            Item(slice_id, found, f"{ANOTHER_CONTROLLERS}; --force would delete it", spared=True)
+            for found in swept.marked
+            if cluster.fleet.of_another_controller(found)
+            if (slice_id := cluster.fleet.marked(found)) and chosen(slice_id)
+        ]
+    doomed = frozenset(item.slice for item in items if not item.spared)
+    unreadable = [
+        f"cannot list {place.zone}: {fault}" for place, fault in seen.snapshot.listing.unreadable.items()
+    ]
+    return Survey(
+        tuple(items),
+        tuple(dict.fromkeys((*swept.unreadable, *unreadable))),
+        () if orphans_only else _would_come_back(cluster, seen, [s for s in covered if s.id in doomed]),
+        replace(teardown, slices=doomed),
+        seen.snapshot.slurm_problem,
+    )
+
+
+def _items(cluster: Cluster, s: Slice, teardown: Teardown, slurm_known: bool) -> list[Item]:
+    spared = rows.spared(s, teardown, slurm_known=slurm_known)
+    reason = f"{spared}; --force would delete it" if spared else rows.reason(s, slurm_known=slurm_known)
+    return [
+        Item(
+            s.id,
+            it,
+            f"forced, though {ANOTHER_CONTROLLERS}" if cluster.fleet.of_another_controller(it) else reason,
+            bool(spared),
+        )
+        for it in filter(None, (s.found, *s.doubles))
+    ]
+
+
+def _would_come_back(cluster: Cluster, seen: Pass, doomed: Collection[Slice]) -> tuple[str, ...]:
+    awaited = {name for job in seen.snapshot.jobs.values() if job.pending for name in job.partitions}
+    names = {s.id.pool for s in doomed if s.static or s.busy or s.id.pool in awaited}
+    return tuple(sorted(names & cluster.fleet.pools.keys()))
+
+
+def clean(current: Current, found: Survey, progress: Callable[[Mapping[str, Wait]], None]) -> list[str]:
+    """Delete what the survey doomed, and return what remains. Each pass checks again that it may."""
+    clock = current().clock
+    deadline = clock.time() + PATIENCE
+    places = {item.found.ref.place for item in found.doomed}
+    current().insist_on_control()
+    with current().lock.held():
+        _pause(current(), found.to_pause)
+    while True:
+        with current().lock.held():
+            cluster = current()
+            if found.slurm_problem:
+                cluster = replace(cluster, slurm=Controller(NoPrograms(found.slurm_problem)))
+            last = run_pass(cluster, also=places, teardown=found.teardown).outcome
+        progress(last.waits)
+        if not last.waits or clock.time() >= deadline:
+            break
+        clock.sleep(max(min(wake_time(last.waits.values(), last), deadline) - clock.time(), 0))
+
+    why = {name: f"still {wait.note} after {span(PATIENCE)}" for name, wait in last.waits.items()} | {
+        **last.problems
+    }
+    listing = cluster.cloud.list(sorted(places))
+    doomed = {(item.found.ref, item.found.created) for item in found.doomed}
+    remaining = [
+        f"{it.name} remains in {it.zone}: {why.get(str(slice_id), 'Slurm wants it again')}"
+        for it in listing.slices
+        if (slice_id := cluster.fleet.marked(it)) and slice_id in (found.teardown.slices or ())
+        if not found.teardown.orphans_only or (it.ref, it.created) in doomed or str(slice_id) in why
+    ]
+    return remaining + [f"cannot list {place.zone}: {fault}" for place, fault in listing.unreadable.items()]
+
+
+def _pause(cluster: Cluster, names: Collection[str]) -> None:
+    records, fleet = cluster.ledger.memory().pools, cluster.fleet
+    paused = {
+        name: pools.paused(records.get(name, PoolRecord()), fleet.pools[name], TORN_DOWN) for name in names
+    }
+    cluster.ledger.save(pools=paused)

@@ -1,0 +1,139 @@
+"""The first step of a pass: the cloud, then Slurm, then whatever those two leave in doubt."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+
+from slurm_tpu.core.cloud import CloudSlice, Listing, Phase, Place, Progress, Ref
+from slurm_tpu.core.faults import Fault
+from slurm_tpu.core.memory import Memory, Record
+from slurm_tpu.core.names import SliceId
+from slurm_tpu.core.snapshot import Slice, Snapshot, slices_of
+from slurm_tpu.slurm.probe import Endpoint
+from slurm_tpu.slurm.programs import SlurmError
+from slurm_tpu.workflows.cluster import Cluster
+
+AT_WORK = (Phase.CREATING, Phase.STARTING, Phase.STOPPING, Phase.DELETING)
+"""While a listing shows one of these, polling the slice's operation would only say the same."""
+BOOT_REPORTS_PER_PASS = 100
+HOSTS_PROBED = 4
+
+
+def observe(
+    cluster: Cluster, *, thorough: bool = False, also: Collection[Place] = (), eager: bool = False
+) -> Snapshot:
+    """A `thorough` look takes in every zone ever used, and asks booting workers how they fare.
+
+    An `eager` one probes every slice that Slurm does not vouch for, without waiting for its grace to end.
+    """
+    memory = cluster.ledger.memory()
+    remembered = memory.places if thorough else ()
+    occupied = {record.place for record in memory.slices.values() if record.place}
+    places = frozenset((*cluster.fleet.places, *occupied, *remembered, *also))
+    listing = cluster.cloud.list(sorted(places))
+    ended = _follow_operations(cluster, memory, listing)
+    memory = replace(memory, slices={**memory.slices, **ended})
+
+    snapshot = Snapshot(listing, None, memory=memory, places=places, answered=frozenset(ended))
+    snapshot = _with_slurm(cluster, snapshot)
+    slices = slices_of(snapshot, cluster.fleet)
+    snapshot = _confirmed(cluster, snapshot, slices)
+    if snapshot.listing is not listing:
+        slices = slices_of(snapshot, cluster.fleet)
+    reports = _boot_failures(cluster, slices, thorough)
+    return replace(snapshot, silent=_silent(cluster, slices, eager), boot_failures=reports)
+
+
+def _follow_operations(cluster: Cluster, memory: Memory, listing: Listing) -> dict[SliceId, Record]:
+    """The records of the slices whose operations have now all ended."""
+    at_work = {found.ref for found in listing.slices if found.phase in AT_WORK}
+    calls = {
+        slice_id: record.call
+        for slice_id, record in memory.slices.items()
+        if record.call and record.call.operations
+        if not (record.place and Ref(record.place, slice_id.cloud_name(cluster.fleet.cluster)) in at_work)
+    }
+    polled = cluster.cloud.poll([name for call in calls.values() for name in call.operations])
+    ended = {}
+    for slice_id, call in calls.items():
+        results = [polled[name] for name in call.operations]
+        if not any(result.operations for result in results):
+            fault = next((result.fault for result in results if result.fault), None)
+            ended[slice_id] = replace(memory.slices[slice_id], call=call.answered(Progress(fault=fault)))
+    return ended
+
+
+def _with_slurm(cluster: Cluster, snapshot: Snapshot) -> Snapshot:
+    marked = filter(None, map(cluster.fleet.marked, snapshot.listing.slices))
+    pools = {*cluster.fleet.pools, *(slice_id.pool for slice_id in (*marked, *snapshot.memory.slices))}
+    try:
+        return replace(snapshot, hosts=cluster.slurm.hosts(), jobs=cluster.slurm.jobs(pools))
+    except SlurmError as error:
+        return replace(snapshot, slurm_problem=f"cannot read Slurm: {error}")
+
+
+def _confirmed(cluster: Cluster, snapshot: Snapshot, slices: Sequence[Slice]) -> Snapshot:
+    """A paged listing is no snapshot, and is older than the polls: ask by name for what it lacks."""
+    listing = snapshot.listing
+    asked = {
+        s.id: [Ref(place, s.id.cloud_name(cluster.fleet.cluster)) for place in s.places]
+        for s in slices
+        if s.places and (s.found is None or (s.id in snapshot.answered and s.phase is not Phase.READY))
+    }
+    answers = cluster.cloud.get(
+        [ref for refs in asked.values() for ref in refs if ref.place not in listing.unreadable]
+    )
+    if not answers:
+        return snapshot
+    known = {ref for ref, answer in answers.items() if not isinstance(answer, Fault)}
+    fresh = (answer for answer in answers.values() if isinstance(answer, CloudSlice))
+    return replace(
+        snapshot,
+        listing=replace(listing, slices=(*(it for it in listing.slices if it.ref not in known), *fresh)),
+        gone=frozenset(slice_id for slice_id, refs in asked.items() if known.issuperset(refs)),
+    )
+
+
+def _silent(cluster: Cluster, slices: Sequence[Slice], eager: bool) -> frozenset[SliceId]:
+    now = cluster.clock.time()
+    endpoints = {
+        s.id: _endpoints(s, cluster.site.slurmd_port) for s in slices if _needs_probing(s, now, eager)
+    }
+    answering = (
+        cluster.probe({endpoint for each in endpoints.values() for endpoint in each}) if endpoints else ()
+    )
+    return frozenset(
+        slice_id for slice_id, each in endpoints.items() if not any(it in answering for it in each)
+    )
+
+
+def _needs_probing(s: Slice, now: float, eager: bool) -> bool:
+    if s.found is None:
+        return s.up and s.record.place is None
+    if s.active or any(host.released for host in s.hosts):
+        return False
+    since = now if s.record.orphaned_at is None else s.record.orphaned_at
+    return eager or (now >= since + s.orphan_grace and not s.record.released)
+
+
+def _endpoints(s: Slice, default_port: int) -> list[Endpoint]:
+    if s.found is None:
+        return [(host.address, host.port) for host in s.hosts if host.up][:HOSTS_PROBED]
+    ports = [host.port for host in s.hosts] + [default_port] * HOSTS_PROBED
+    return [
+        pair for it in (s.found, *s.doubles) for pair in zip(it.addresses[:HOSTS_PROBED], ports, strict=False)
+    ]
+
+
+def _boot_failures(cluster: Cluster, slices: Sequence[Slice], thorough: bool) -> Mapping[SliceId, str]:
+    booting = [
+        (s.id, s.found)
+        for s in slices
+        if s.found and s.record.attempt and s.record.attempt.registered and not s.record.failed
+        if (thorough and s.starting) or (any(host.down for host in s.hosts) and not s.record.released)
+    ]
+    if len(booting) > BOOT_REPORTS_PER_PASS:
+        # Each costs a call, so they take turns.
+        turn = int(cluster.clock.time()) * BOOT_REPORTS_PER_PASS % len(booting)
+        booting = (booting[turn:] + booting[:turn])[:BOOT_REPORTS_PER_PASS]
+    reports = cluster.cloud.boot_failures([found for _, found in booting])
+    return {slice_id: reports[found.ref] for slice_id, found in booting if reports.get(found.ref)}
