@@ -1,5 +1,6 @@
 """A job on a slice that is created for it and deleted after it, told as it happens."""
 
+import re
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -19,7 +20,8 @@ _UNTIL_PREEMPTED = '[ -n "$SLURM_RESTART_COUNT" ] || sleep 600'
 class Demo:
     def __init__(self, stack: ExitStack, say: Callable[[str], None], idle_time: str = "4s") -> None:
         self._say, self._start = say, time.monotonic()
-        self._shown: object = None
+        self._signs: object = None
+        self._shown: list[str] = []
         self._comment = ""
         self.sandbox = Sandbox(stack, "demo", Settings(create_seconds=2, delete_seconds=2))
         pool = {"accelerator": "v6e-16", "zones": [ZONE], "slices": 2, "capacity": "spot"}
@@ -68,14 +70,14 @@ class Demo:
         if (comment := self._job(job, "admin_comment")) not in (self._comment, "", "(null)"):
             self._comment = comment
             self._tell(f"Job {job} was told: {comment}")
-        now = (
-            [each.state for each in self.sandbox.cloud.slices()],
-            state == "RUNNING",
-            self._all_powered_down(),
-        )
-        if now != self._shown:
-            self._shown = now
-            self._tell("$ slurm-tpu status", *self._run(*SLURM_TPU, "status", check=False).splitlines())
+        in_cloud = [each.state for each in self.sandbox.cloud.slices()]
+        signs = (in_cloud, state == "RUNNING", self._all_powered_down())
+        if signs != self._signs:  # They cost less to poll than the command does.
+            self._signs = signs
+            status = self._run(*SLURM_TPU, "status", check=False)
+            if (without_ages := re.sub(r"\b\d+s\b", "", status).split()) != self._shown:
+                self._shown = without_ages
+                self._tell("$ slurm-tpu status", *status.splitlines())
 
     def _job(self, job: str, field: str) -> str:
         return self._run("squeue", "-h", "-t", "all", "-j", job, "-O", f"{field}:").strip()

@@ -65,7 +65,6 @@ class Cluster:
         config: Mapping[str, object],
         settings: Mapping[str, object] | None = None,
         lines: Sequence[str] = (),
-        render_args: Sequence[str | Path] = (),
     ) -> None:
         """`config` is slurm-tpu.yaml. `settings` replace slurm.conf's (None removes one); `lines` follow."""
         private = {"state_dir": str(self.dir / "state"), "log_dir": str(self.log_dir)}
@@ -76,7 +75,7 @@ class Cluster:
         merged = {**self._settings(), "PrologSlurmctld": prolog, **(settings or {})}
         site = [f"{key}={value}" for key, value in merged.items() if value is not None]
         self.slurm_conf.write_text("\n".join([*site, *lines, ""]))
-        self.run(*SLURM_TPU, "render", "--out", self.dir, *render_args)
+        self.run(*SLURM_TPU, "render", "--out", self.dir)
         with self.slurm_conf.open("a") as conf:
             conf.write("Include slurm-tpu.conf\n")
         if self.run("sinfo", "--version").split()[1] >= "24.05":

@@ -80,6 +80,10 @@ function slurm_job_modify(change, job, part_list, uid)
   if not (resized or change.partition or change.req_switch ~= slurm.NO_VAL or change.wait4switch ~= slurm.NO_VAL) then
     return slurm.SUCCESS
   end
+  -- A job that leaves our pools leaves our limit behind.
+  if job.wait4switch == our_wait and change.req_switch == slurm.NO_VAL then
+    change.req_switch, change.wait4switch = 0, site_wait
+  end
   local least, most = resized, given(change.max_nodes)
   if not resized and given(job.max_nodes) then least, most = job.min_nodes, job.max_nodes end
   return keep_slices_whole(change, change.partition or job.partition, least, most)
