@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeVar
 
-from slurm_tpu.worker import chips, identity, key, mounts, names, packages, services, users
+from slurm_tpu.worker import chips, identity, key, launch, mounts, names, packages, services, users
 from slurm_tpu.worker.errors import Failure, Hopeless
 from slurm_tpu.worker.machine import Machine
 from slurm_tpu.worker.metadata import Metadata
@@ -75,12 +75,13 @@ def _join(machine: Machine, metadata: Metadata, stages: Stages) -> list[str]:
     stages.run("chips", chips.check_chips, machine, settings.chips)
     if settings.script:
         stages.run("script", _run_script, machine, settings.script, me.name)
+    no_launcher = stages.run("launcher", launch.install, machine, prefix)
     controller = stages.run("controller", services.choose_controller, settings)
     slurm_conf = settings.slurm_conf or services.FETCHED_CONF
     node = Node(machine, me.name, prefix, slurm_conf, settings.multislice, settings.clear_leftovers)
     stages.run("slurmd", services.start, node, settings, controller, metadata.host)
     logging.info("%s has joined the cluster", me.name)
-    return [warning for warning in (me.warning, "" if has_nss else _NO_NSS) if warning]
+    return [warning for warning in (me.warning, no_launcher, "" if has_nss else _NO_NSS) if warning]
 
 
 def _read_settings(metadata: Metadata) -> Settings:
