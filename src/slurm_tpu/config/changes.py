@@ -26,8 +26,12 @@ class Change:
     def key(self) -> str:
         return dotted(self.path)
 
+    @property
+    def transition(self) -> str:
+        return f"{_shown(self.old)} -> {_shown(self.new)}"
+
     def __str__(self) -> str:
-        return f"{self.key}: {_shown(self.old)} -> {_shown(self.new)} ({self.policy.value})"
+        return f"{self.key}: {self.transition} ({self.policy.value})"
 
 
 def changes(old: Config, new: Config) -> list[Change]:

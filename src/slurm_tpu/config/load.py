@@ -17,17 +17,21 @@ _LONGEST_LINE = 600
 
 def load(path: Path) -> Config:
     """Raises UsageError with a `file:line: key: message` line for each mistake."""
+    return load_with_content(path)[0]
+
+
+def load_with_content(path: Path) -> tuple[Config, bytes]:
+    """For a caller that must keep the very bytes that were checked."""
     try:
         content = read_bytes(path)
     except UsageError as error:
         raise UsageError(
             f"{error}; name the config with --config, or write one with `slurm-tpu init`"
         ) from None
-    return parse(content, str(path))
+    return parse(content, str(path)), content
 
 
 def parse(content: bytes, name: str) -> Config:
-    """Like `load`, for a caller that must keep the very bytes that were checked."""
     document = parse_document(content, name)
     if not isinstance(document.data, dict):
         raise UsageError(f"{name}:1: a config needs cluster, project and pools; `slurm-tpu init` prints one")

@@ -5,6 +5,8 @@ from pathlib import Path
 
 from slurm_tpu.core.errors import UsageError
 
+APPLIED_NAME = "slurm-tpu.applied.yaml"
+
 
 def slurm_conf_path(environ: Mapping[str, str]) -> Path:
     return Path(environ.get("SLURM_CONF") or "/etc/slurm/slurm.conf")
@@ -26,7 +28,7 @@ def source_path(option: Path | None, environ: Mapping[str, str]) -> Path:
 
 def applied_path(environ: Mapping[str, str]) -> Path:
     """The copy that `apply` keeps."""
-    return slurm_conf_path(environ).parent / "slurm-tpu.applied.yaml"
+    return slurm_conf_path(environ).parent / APPLIED_NAME
 
 
 def active_path(option: Path | None, environ: Mapping[str, str]) -> Path:

@@ -1,0 +1,106 @@
+"""`slurm-tpu apply`."""
+
+import os
+import signal
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import click
+from pydantic import TypeAdapter, ValidationError
+
+from slurm_tpu.cli.changing import described, diff_option, read_request, show, uninstall_option
+from slurm_tpu.cli.options import config_option, json_option
+from slurm_tpu.cli.output import print_json, say, warn
+from slurm_tpu.cli.rendering import program_dir_option
+from slurm_tpu.config.fields import PositiveDuration
+from slurm_tpu.core.errors import UsageError
+from slurm_tpu.workflows.apply import Applying
+
+
+def _duration(text: str) -> int:
+    try:
+        return TypeAdapter(PositiveDuration).validate_python(text)
+    except ValidationError:
+        raise click.BadParameter(f"{text!r} is not a duration; write one such as 90s, 10m or 2d") from None
+
+
+@click.command("apply")
+@config_option
+@click.option(
+    "--drain", is_flag=True, help="Wait for the jobs in the way, and let no others onto their slices."
+)
+@click.option(
+    "--drain-timeout",
+    type=_duration,
+    default="1d",
+    show_default=True,
+    metavar="TIME",
+    help="How long --drain waits.",
+)
+@click.option(
+    "--slurm-timeout",
+    type=_duration,
+    default="2m",
+    show_default=True,
+    metavar="TIME",
+    help="How long slurmctld may take to come back, before the old files are restored.",
+)
+@diff_option
+@uninstall_option
+@program_dir_option
+@json_option
+def command(
+    config_path: Path | None,
+    drain: bool,
+    drain_timeout: int,
+    slurm_timeout: int,
+    diff: bool,
+    uninstall: bool,
+    program_dir: Path,
+    as_json: bool,
+) -> None:
+    """Put the config into force on the live cluster.
+
+    It writes Slurm's files and has slurmctld take them, or else restores the old ones. No job is ended.
+    """
+    request = read_request(config_path, program_dir, uninstall=uninstall, writes=True)
+    if not uninstall and not os.access(program_dir / "slurm-tpu-resume", os.X_OK):
+        raise UsageError(
+            f"{program_dir} has no slurm-tpu-resume; name the hooks' directory with --program-dir"
+        )
+    directory = request.conf.path
+    applying = Applying(
+        request,
+        time,
+        job_patience=drain_timeout if drain else 0,
+        slurm_patience=slurm_timeout,
+        show=lambda proposal: None if as_json else show(proposal, directory, diff=diff),
+        report=_report,
+        undisturbed=lambda: _on_signals(lambda *_: _report("putting things back; please wait")),
+    )
+    with _on_signals(signal.default_int_handler):
+        proposal, changed = applying.run()
+    if as_json:
+        print_json(described(proposal, directory, diff=diff) | {"changed": changed})
+    else:
+        say("nothing to change" if not changed else "uninstalled" if uninstall else "applied")
+
+
+def _report(message: str) -> None:
+    """A terminal that has hung up must not stop a rollback."""
+    with suppress(OSError):
+        warn(message)
+
+
+@contextmanager
+def _on_signals(handler: Callable[..., object]) -> Iterator[None]:
+    """One that is ignored, as under nohup, stays so."""
+    endings = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+    before = {it: signal.signal(it, handler) for it in endings if signal.getsignal(it) is not signal.SIG_IGN}
+    try:
+        yield
+    finally:
+        for each, previous in before.items():
+            signal.signal(each, previous)

@@ -1,0 +1,36 @@
+"""`slurm-tpu plan`."""
+
+from pathlib import Path
+
+import click
+
+from slurm_tpu.cli.changing import described, diff_option, read_request, show, uninstall_option
+from slurm_tpu.cli.options import config_option, json_option
+from slurm_tpu.cli.output import print_json, say, warn
+from slurm_tpu.cli.rendering import program_dir_option
+from slurm_tpu.workflows.proposal import propose
+
+
+@click.command("plan")
+@config_option
+@diff_option
+@uninstall_option
+@program_dir_option
+@json_option
+def command(config_path: Path | None, diff: bool, uninstall: bool, program_dir: Path, as_json: bool) -> None:
+    """Show what `apply` would change, and what is in its way.
+
+    This changes nothing, and exits 0 even if `apply` would refuse.
+    """
+    request = read_request(config_path, program_dir, uninstall=uninstall, writes=False)
+    proposal = propose(request)
+    if request.conf.unfinished:
+        warn("warning: an apply is running or was killed; the next one first finishes or undoes its work")
+    if as_json:
+        print_json(described(proposal, request.conf.path, diff=diff))
+        return
+    show(proposal, request.conf.path, diff=diff)
+    for refusal in proposal.refusals(waits=False):
+        say(f"apply would refuse: {refusal}")
+    if not (proposal.changes_anything or proposal.obstacles):
+        say("nothing to change")

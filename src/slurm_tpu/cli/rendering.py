@@ -1,0 +1,30 @@
+"""What `render`, `plan` and `apply` must know of the installation."""
+
+import sys
+import sysconfig
+from pathlib import Path
+
+import click
+
+from slurm_tpu.core.errors import UsageError
+from slurm_tpu.core.site import OLDEST_SLURM, Version
+
+
+def installed_program_dir() -> Path:
+    beside = Path(sys.argv[0]).resolve().parent
+    return beside if (beside / "slurm-tpu-resume").exists() else Path(sysconfig.get_path("scripts"))
+
+
+program_dir_option = click.option(
+    "--program-dir",
+    type=click.Path(path_type=Path),
+    callback=lambda _context, _option, given: (given or installed_program_dir()).absolute(),
+    metavar="DIR",
+    help="Where the controller has slurm-tpu-resume. Default: beside this program.",
+)
+
+
+def supported(version: Version) -> Version:
+    if version < OLDEST_SLURM:
+        raise UsageError(f"Slurm {version[0]}.{version[1]:02} is too old: 22.05 or later is needed")
+    return version

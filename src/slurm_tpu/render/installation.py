@@ -1,0 +1,63 @@
+"""Adding ourselves to the site's files, and taking ourselves out again.
+
+Before we first change a file of the site's we keep a copy, since taking our lines out cannot tell whether
+the file ended with a newline, or existed at all.
+"""
+
+import re
+from collections.abc import Mapping
+
+from slurm_tpu.core.site import INCLUDE_NAME, SHARED_FILES, Site
+from slurm_tpu.render.blocks import ended, without_blocks
+
+ORIGINAL = ".before-slurm-tpu"
+
+Files = Mapping[str, str | None]
+"""Text by name, and None for a file that is absent."""
+
+_INCLUDE = re.compile(
+    rf'^[ \t]*(?i:include)[ \t]+"?(?:\S*/)?{re.escape(INCLUDE_NAME)}"?[ \t\r]*(?:#.*)?$\n?', re.MULTILINE
+)
+
+
+def touched(slurm_conf: str) -> list[str]:
+    """The files that the other two functions must be given."""
+    return [
+        INCLUDE_NAME,
+        *(name + suffix for name in (*SHARED_FILES, slurm_conf) for suffix in ("", ORIGINAL)),
+    ]
+
+
+def installed(now: Files, rendered: Mapping[str, str], site: Site, slurm_conf: str) -> Files:
+    """What the files should become. slurm.conf is last, so that it never includes what is not there yet."""
+    wanted = dict(rendered)
+    if not site.includes_us:
+        wanted[slurm_conf] = f"{ended(now[slurm_conf] or '')}Include {INCLUDE_NAME}\n"
+    files: dict[str, str | None] = {INCLUDE_NAME: wanted.pop(INCLUDE_NAME)}
+    for name, text in wanted.items():
+        if text == _the_sites(name, text):
+            files |= _restored(now, name)
+            continue
+        if (was := now[name]) is not None and was == _the_sites(name, was):
+            files[name + ORIGINAL] = was
+        files[name] = text
+    return files
+
+
+def uninstalled(now: Files, slurm_conf: str) -> Files:
+    files: dict[str, str | None] = {}
+    for name in (slurm_conf, *SHARED_FILES):
+        files |= _restored(now, name)
+    return files | {INCLUDE_NAME: None}
+
+
+def _restored(now: Files, name: str) -> Files:
+    """The site's later edits stay. Without any, the file is again what it was to the byte."""
+    text, original = now[name], now[name + ORIGINAL]
+    if text is not None and (theirs := _the_sites(name, text)) != text:
+        text = original if original is not None and theirs == ended(original) else theirs or None
+    return {name: text, name + ORIGINAL: None}
+
+
+def _the_sites(name: str, text: str) -> str:
+    return without_blocks(text) if name in SHARED_FILES else _INCLUDE.sub("", text)
