@@ -195,6 +195,17 @@ def test_jax_finds_its_coordinator_on_another_slice(site):
     assert sums(site.output(job)) == [["duo-0", "0", "7001", "22"], ["duo-1", "1", "7001", "22"]]
 
 
+def test_a_bare_worker_has_slurm_tpu_run(site):
+    task = "echo $SLURMD_NODENAME $MEGASCALE_SLICE_ID $MEGASCALE_COORDINATOR_ADDRESS"
+    job = site.sbatch("duo", f"PATH=/usr/local/bin; slurm-tpu run -- /bin/sh -c '{task}'", "-N2")
+
+    wait_for(lambda: site.show("job", job, "JobState") in ("COMPLETED", "FAILED"))
+
+    first = site.vms.of("lab-duo-0")[0].worker.address
+    tasks = [line for line in site.output(job).splitlines() if not line.startswith("srun:")]
+    assert sorted(tasks) == [f"duo-0 0 {first}", f"duo-1 1 {first}"]
+
+
 def test_a_job_outlives_reruns_and_restarts_but_a_preemption_requeues_it(site):
     job = site.sbatch("spot", "trap 'exit 0' TERM; echo training; sleep 1000 & wait")
     wait_for(lambda: "training" in site.output(job))

@@ -25,6 +25,21 @@ from slurm_tpu.worker.launch import main
 main(sys.argv[1:], {bin_dir!r})
 """
 
+# srun gives all tasks one environment, so each looks up its own slice. Slurm signals every process of a task,
+# and this shell only outlives the command to keep a failure's status: srun reports the highest, which would
+# be the 143 of the tasks that it then ends. The pause lets hosts that fail alike say so themselves.
+_TASK = """\
+trap : {{1..31}} {{34..64}}; trap _ended=yes TERM
+case $SLURMD_NODENAME in {cases} esac
+export MEGASCALE_SLICE_ID MEGASCALE_NUM_SLICES={slices} MEGASCALE_COORDINATOR_ADDRESS={address}
+export MEGASCALE_PORT="${{MEGASCALE_PORT:-8081}}"
+(exec -- {command}) && exit
+set -- $?
+[ "$_ended $1" = "yes 143" ] && exit 1
+/bin/sleep 1
+exit "$1"
+"""
+
 
 class Misuse(Failure):
     """The command was given in the wrong place."""
@@ -93,19 +108,11 @@ def whole_slices(hosts: Sequence[Host]) -> list[list[Host]]:
 
 
 def task_script(slices: Sequence[Sequence[Host]], command: Sequence[str]) -> str:
-    """srun gives all tasks one environment, so each looks up its own slice.
-
-    The command is quoted into the script, since srun would take a lone `:` as the start of another.
-    """
-    patterns = (
-        hosts[0].name if len(hosts) == 1 else hosts[0].name.removesuffix("0") + "*" for hosts in slices
-    )
-    cases = "".join(f"{pattern}) MEGASCALE_SLICE_ID={number};; " for number, pattern in enumerate(patterns))
-    return (
-        f"case $SLURMD_NODENAME in {cases}esac; export MEGASCALE_SLICE_ID MEGASCALE_NUM_SLICES={len(slices)} "
-        f'MEGASCALE_COORDINATOR_ADDRESS={_address(slices[0][0])} MEGASCALE_PORT="${{MEGASCALE_PORT:-8081}}"; '
-        f"exec -- {shlex.join(command)}"
-    )
+    """The command is quoted into the script, since srun would take a lone `:` as the start of another."""
+    patterns = (hosts[0].name if len(hosts) == 1 else hosts[0].name[:-1] + "*" for hosts in slices)
+    cases = " ".join(f"{pattern}) MEGASCALE_SLICE_ID={number};;" for number, pattern in enumerate(patterns))
+    address = _address(slices[0][0])
+    return _TASK.format(cases=cases, slices=len(slices), address=address, command=shlex.join(command))
 
 
 def _step_options(environ: Mapping[str, str]) -> list[str]:

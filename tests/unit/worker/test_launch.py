@@ -49,6 +49,13 @@ def test_arguments_stay_what_they_are():
     assert printed.split(b"\0")[:-1] == words
 
 
+@pytest.mark.parametrize(("command", "status"), [(["no-such-program"], 127), (["sh", "-c", "kill $$"], 143)])
+def test_a_task_ends_as_its_command_does(command, status):
+    with pytest.raises(subprocess.CalledProcessError) as failure:
+        task_on("one-0", hosts(1, "one-0"), command)
+    assert failure.value.returncode == status
+
+
 def test_parts_of_two_slices_are_not_one_slice():
     with pytest.raises(Misuse, match="1 of the 2 hosts of slice a-0"):
         whole_slices(hosts(2, "a-0-1", "a-1-0"))
