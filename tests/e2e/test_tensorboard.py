@@ -74,7 +74,7 @@ def test_one_viewer_comes_up_is_found_by_any_spelling_and_goes_down(site, tensor
     assert [(up.returncode, up.stderr) for up in ups] == 3 * [(0, "")]
     viewer = json.loads(ups[0].stdout)
     assert [json.loads(up.stdout) for up in ups] == 3 * [viewer]
-    assert queue(site, "%i %P %l %C") == [f"{viewer['job']} cpu 1:30:00 1"]
+    assert queue(site, "%i %P %l %C %m") == [f"{viewer['job']} cpu 1:30:00 1 500M"]
     site.wait_for(lambda: requests.get(f"{viewer['url']}data/runs", timeout=10).json() == ["first"])
     assert not list(site.dir.rglob("ran"))
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from slurm_tpu.core.errors import UsageError
 
 DEFAULT_MINUTES = 8 * 60
+DEFAULT_MEGABYTES = 4096
 
 
 @dataclass(frozen=True)
@@ -16,9 +17,19 @@ class Partition:
     name: str
     is_default: bool = False
     max_minutes: int | None = None
-    has_cpu_nodes: bool = False
+    cpu_node_megabytes: int = 0
+    """The memory of its largest node that is not a TPU host. 0 if it has none; 1 if the site gives none."""
     tpu_nodes: tuple[str, ...] = ()
     """Hostlists."""
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the user asks of a new viewer's job. None leaves it to us."""
+
+    partition: str | None = None
+    minutes: int | None = None
+    megabytes: int | None = None
 
 
 @dataclass(frozen=True)
@@ -44,9 +55,16 @@ def job_name(logdir: str) -> str:
     return f"tensorboard-{hashlib.sha256(os.fsencode(logdir)).hexdigest()[:12]}"
 
 
-def choose_partition(partitions: Sequence[Partition], asked: str | None) -> Partition:
+def complete(asked: Request, partitions: Sequence[Partition]) -> Request:
+    partition = _partition(partitions, asked.partition)
+    # At a site with no default, a job that names no memory takes all of the node's.
+    share = min(DEFAULT_MEGABYTES, partition.cpu_node_megabytes // 2) or None
+    return Request(partition.name, _minutes(partition, asked.minutes), asked.megabytes or share)
+
+
+def _partition(partitions: Sequence[Partition], asked: str | None) -> Partition:
     """The one asked for, else the default, else the only one with ordinary nodes."""
-    usable = {partition.name: partition for partition in partitions if partition.has_cpu_nodes}
+    usable = {partition.name: partition for partition in partitions if partition.cpu_node_megabytes}
     if not usable:
         raise UsageError("a viewer never runs on a TPU, and this cluster shows no other nodes")
     if asked is None:
@@ -63,7 +81,7 @@ def choose_partition(partitions: Sequence[Partition], asked: str | None) -> Part
     raise UsageError(f"{problem}; give --partition {' or '.join(usable)}")
 
 
-def choose_minutes(partition: Partition, asked: int | None) -> int:
+def _minutes(partition: Partition, asked: int | None) -> int:
     """Slurm would leave a job that asks for too long in the queue for ever."""
     if asked is None:
         return min(DEFAULT_MINUTES, partition.max_minutes or DEFAULT_MINUTES)

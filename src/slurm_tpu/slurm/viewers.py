@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from slurm_tpu.core.viewers import Partition, Viewer, minutes_in
+from slurm_tpu.core.viewers import Partition, Request, Viewer, minutes_in
 from slurm_tpu.slurm.programs import Programs, SlurmError
 from slurm_tpu.slurm.reading import table
 
@@ -45,24 +45,26 @@ class ViewerJobs:
 
     def partitions(self) -> list[Partition]:
         found: dict[str, Partition] = {}
-        fields = ("Partition", "Time", "Features", "NodeList")
-        for label, limit, features, nodes in table(self._programs, "sinfo", fields, "--exact"):
+        fields = ("Partition", "Time", "Features", "Memory", "NodeList")
+        for label, limit, features, memory, nodes in table(self._programs, "sinfo", fields, "--exact"):
             name = label.removesuffix("*")
             partition = found.get(name, Partition(name, label != name, minutes_in(limit)))
             if _TPU_FEATURE in features.split(","):
                 found[name] = replace(partition, tpu_nodes=(*partition.tpu_nodes, nodes))
             elif nodes:
-                found[name] = replace(partition, has_cpu_nodes=True)
+                largest = max(partition.cpu_node_megabytes, int(memory))
+                found[name] = replace(partition, cpu_node_megabytes=largest)
         return list(found.values())
 
-    def submit(self, command: Sequence[str], partition: str, minutes: int, excluded: Sequence[str]) -> int:
+    def submit(self, command: Sequence[str], request: Request, excluded: Sequence[str]) -> int:
         self._log_dir.mkdir(parents=True, exist_ok=True)
         bin_dir = shlex.quote(str(Path(self._programs.find("scontrol")).parent))
         said = self._programs.run(
             "sbatch",
             *("--parsable", "--nodes=1", "--ntasks=1", "--no-requeue", "--export=ALL"),
             *(f"--job-name={self._name}", "--dependency=singleton"),
-            *(f"--partition={partition}", f"--time={minutes}"),
+            *(f"--partition={request.partition}", f"--time={request.minutes}"),
+            *([f"--mem={request.megabytes}M"] if request.megabytes else []),
             *([f"--exclude={','.join(excluded)}"] if excluded else []),
             f"--chdir={self._log_dir}",
             f"--output={str(self._log_dir).replace('%', '%%')}/{self._name}-%j.log",

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from slurm_tpu.core.clock import Clock
 from slurm_tpu.core.errors import Error
-from slurm_tpu.core.viewers import Viewer, choose_minutes, choose_partition
+from slurm_tpu.core.viewers import Request, Viewer, complete
 from slurm_tpu.slurm.viewers import ViewerJobs
 
 _POLL_SECONDS = 1
@@ -18,9 +18,7 @@ def find(jobs: ViewerJobs) -> Viewer | None:
     return next((viewer for viewer in jobs.read() if viewer.alive), None)
 
 
-def reuse_or_submit(
-    jobs: ViewerJobs, command: Callable[[], Sequence[str]], partition: str | None, minutes: int | None
-) -> int:
+def reuse_or_submit(jobs: ViewerJobs, command: Callable[[], Sequence[str]], asked: Request) -> int:
     """The viewer's job id.
 
     A lock would not hold across login nodes. Instead each racer submits, Slurm runs one job of a name at a
@@ -29,10 +27,10 @@ def reuse_or_submit(
     if viewer := find(jobs):
         return viewer.job
     partitions = jobs.partitions()
-    chosen = choose_partition(partitions, partition)
+    request = complete(asked, partitions)
     # Every TPU, since the site's submit plugin may move the job to another partition.
     tpus = sorted({nodes for each in partitions for nodes in each.tpu_nodes})
-    ours = jobs.submit(command(), chosen.name, choose_minutes(chosen, minutes), tpus)
+    ours = jobs.submit(command(), request, tpus)
     oldest = find(jobs)
     if oldest and oldest.job < ours:
         jobs.cancel(ours)

@@ -1,17 +1,17 @@
 import pytest
 
 from slurm_tpu.core.errors import UsageError
-from slurm_tpu.core.viewers import Partition, Viewer, choose_minutes, choose_partition, minutes_in
+from slurm_tpu.core.viewers import Partition, Request, Viewer, complete, minutes_in
 
 TPU = Partition("tpu", is_default=True, tpu_nodes=("tpu-[0-1]",))
-CPU, GPU = Partition("cpu", has_cpu_nodes=True), Partition("gpu", has_cpu_nodes=True)
+CPU, GPU = Partition("cpu", cpu_node_megabytes=64000), Partition("gpu", cpu_node_megabytes=64000)
 
 
 def test_the_default_partition_is_used_unless_it_is_all_tpus():
-    default = Partition("main", is_default=True, has_cpu_nodes=True)
-    assert choose_partition([CPU, default], None) == default
-    assert choose_partition([CPU, default], "cpu") == CPU
-    assert choose_partition([TPU, CPU], None) == CPU
+    default = Partition("main", is_default=True, cpu_node_megabytes=64000)
+    assert complete(Request(), [CPU, default]) == Request("main", 480, 4096)
+    assert complete(Request("cpu", 5, 100), [CPU, default]) == Request("cpu", 5, 100)
+    assert complete(Request(), [TPU, CPU]).partition == "cpu"
 
 
 @pytest.mark.parametrize(
@@ -25,14 +25,18 @@ def test_the_default_partition_is_used_unless_it_is_all_tpus():
 )
 def test_a_partition_is_never_guessed_and_never_a_tpus(partitions, asked, message):
     with pytest.raises(UsageError, match=message):
-        choose_partition(partitions, asked)
+        complete(Request(asked), partitions)
 
 
-def test_the_time_limit_fits_the_partition():
-    short = Partition("short", max_minutes=30)
-    assert (choose_minutes(CPU, None), choose_minutes(short, None), choose_minutes(short, 5)) == (480, 30, 5)
+def test_the_time_and_the_memory_fit_the_partition():
+    short = Partition("short", max_minutes=30, cpu_node_megabytes=3000)
+    assert complete(Request(), [short]) == Request("short", 30, 1500)
     with pytest.raises(UsageError, match="short allows 30 minutes"):
-        choose_minutes(short, 31)
+        complete(Request(minutes=31), [short])
+
+
+def test_no_memory_is_asked_of_nodes_that_declare_none():
+    assert complete(Request(), [Partition("cpu", cpu_node_megabytes=1)]).megabytes is None
 
 
 @pytest.mark.parametrize(

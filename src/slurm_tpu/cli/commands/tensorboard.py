@@ -15,7 +15,7 @@ import click
 from slurm_tpu.cli.options import json_option
 from slurm_tpu.cli.output import print_json, say, warn
 from slurm_tpu.core.errors import Error, UsageError
-from slurm_tpu.core.viewers import Viewer, job_name, minutes_in
+from slurm_tpu.core.viewers import Request, Viewer, job_name, minutes_in
 from slurm_tpu.slurm.programs import Programs
 from slurm_tpu.slurm.viewers import ViewerJobs, without_job_settings
 from slurm_tpu.workflows.tensorboard import answers, find, reuse_or_submit, wait_until_ready
@@ -56,15 +56,18 @@ def command() -> None:
 @click.option(
     "-t", "--time", "minutes", metavar="TIME", callback=_minutes, help="Its time limit. Default: 8:00:00."
 )
+@click.option("--mem", type=click.IntRange(1), metavar="MB", help="Its memory. Default: 4096.")
 @click.option("--wait", type=click.IntRange(0), default=60, metavar="SECONDS", help="Default: 60.")
 @json_option
-def up(logdir: str, partition: str | None, minutes: int | None, wait: int, as_json: bool) -> None:
+def up(
+    logdir: str, partition: str | None, minutes: int | None, mem: int | None, wait: int, as_json: bool
+) -> None:
     """Reuse or start the viewer, and print how to reach it.
 
     Exits 1 if it does not answer within the wait. Its job then stays, and `get` finds it.
     """
     jobs = _jobs(logdir)
-    job = reuse_or_submit(jobs, lambda: _tensorboard(logdir), partition, minutes)
+    job = reuse_or_submit(jobs, lambda: _tensorboard(logdir), Request(partition, minutes, mem))
     viewer, ready = wait_until_ready(jobs, job, time, wait)
     _report(logdir, jobs, viewer, ready, as_json)
     if not ready:
