@@ -1,0 +1,50 @@
+"""`slurm-tpu doctor`."""
+
+import logging
+import sys
+from collections import Counter
+from dataclasses import asdict
+from pathlib import Path
+
+import click
+
+from slurm_tpu.cli.examination import CONFIG, examine
+from slurm_tpu.cli.options import config_option, json_option
+from slurm_tpu.cli.output import print_json, say
+from slurm_tpu.core.checks import Check
+from slurm_tpu.core.errors import Error, UsageError
+from slurm_tpu.core.text import printable
+
+_COLOURS = {"ok": "green", "warn": "yellow", "fail": "red"}
+_NAME_WIDTH = 19
+
+
+@click.command()
+@config_option
+@json_option
+def command(config_path: Path | None, as_json: bool) -> None:
+    """Check that slices could be created and deleted, and say how to fix what fails.
+
+    It changes nothing. Exits 1 if a check fails, or 2 if the config is bad; warnings do not count.
+    """
+    logging.getLogger("slurm_tpu").addHandler(logging.NullHandler())
+    checks = []
+    for check in examine(config_path):
+        checks.append(check)
+        if not as_json:
+            _show(check)
+    failed = {check.name for check in checks if check.status == "fail"}
+    if as_json:
+        print_json({"ok": not failed, "checks": list(map(asdict, checks))})
+    else:
+        tally = Counter(check.status for check in checks)
+        say(f"{tally['ok']} ok, {tally['warn']} warn, {tally['fail']} fail")
+    if failed:
+        sys.exit((UsageError if CONFIG in failed else Error).exit_status)
+
+
+def _show(check: Check) -> None:
+    status = click.style(f"{check.status:4}", fg=_COLOURS[check.status])
+    click.echo(f"{status}  {check.name:{_NAME_WIDTH}}  {printable(check.detail)}")
+    if check.fix:
+        say(f"{'':4}  {'':{_NAME_WIDTH}}  fix: {check.fix}")

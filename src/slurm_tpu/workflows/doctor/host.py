@@ -1,0 +1,97 @@
+"""Whether the hooks and `sync` can work on this host. The caller is SlurmUser, if it can be."""
+
+import os
+import subprocess
+from collections.abc import Iterator
+from pathlib import Path
+
+from slurm_tpu.config.location import active_path
+from slurm_tpu.config.schema import Config, SlurmConfig
+from slurm_tpu.core.checks import Check, Verdict, from_sentence
+from slurm_tpu.core.hooks import Hook
+from slurm_tpu.core.planner.pools import closure
+from slurm_tpu.core.text import span
+from slurm_tpu.slurm.programs import Programs, SlurmError
+from slurm_tpu.workflows.cluster import Cluster
+from slurm_tpu.workflows.sync import SYNC
+
+HOOK_TIMEOUT = 60
+SLOWEST_PASS = 120
+
+
+def check_hooks(program_dir: Path, slurm_conf: Path, slurm: SlurmConfig) -> Iterator[Check]:
+    """slurmctld gives a hook no PATH and no HOME, and none of the admin's variables."""
+    environ = {"SLURM_CONF": str(slurm_conf)}
+    for hook in Hook:
+        yield _starts(program_dir / hook.program, environ)
+        if (other := getattr(slurm, hook.other_key)) and not (os.access(other, os.X_OK) and other.is_file()):
+            fix = f"make it executable by SlurmUser, or correct slurm.{hook.other_key}"
+            yield Check("hooks", "fail", f"the site's own program {other} cannot be run", fix)
+    if not os.access(config := active_path(None, environ), os.R_OK):
+        fix = "run `slurm-tpu apply`, and let SlurmUser read the copy that it keeps"
+        yield Check("hooks", "fail", f"the hooks look for the config at {config}, and cannot read it", fix)
+    try:
+        Programs(slurm.bin_dir, environ).find("scontrol")
+    except SlurmError as error:
+        yield from_sentence("hooks", "fail", f"for a hook, {error}", "set slurm.bin_dir")
+
+
+def _starts(program: Path, environ: dict[str, str]) -> Check:
+    try:
+        done = subprocess.run(
+            (program, "--help"),
+            env=environ,
+            cwd="/",
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=HOOK_TIMEOUT,
+        )
+    except OSError as error:
+        why = error.strerror
+    except subprocess.TimeoutExpired:
+        why = f"it did not end in {span(HOOK_TIMEOUT)}"
+    else:
+        if done.returncode == 0:
+            return Check("hooks", "ok", f"{program} starts in slurmctld's bare environment")
+        why = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+    fix = "install slurm-tpu and its Python where SlurmUser can run them, then run `slurm-tpu apply`"
+    return Check("hooks", "fail", f"{program} does not start: {why or 'it failed without a word'}", fix)
+
+
+def check_directories(config: Config, user: str) -> Iterator[Check]:
+    yield _writable("state_dir", config.state_dir, ("ledger.db", "lock"), user, "fail")
+    yield _writable("log_dir", config.log_dir, ("slurm-tpu.log",), user, "fail")
+    if metrics := config.sync.metrics_file:
+        yield _writable("metrics", metrics.parent, (), user, "warn")
+
+
+def _writable(name: str, directory: Path, files: tuple[str, ...], user: str, otherwise: Verdict) -> Check:
+    """A directory that is missing will be made, if its parent allows."""
+    nearest = next(path for path in (directory, *directory.parents) if os.path.lexists(path))
+    if not (os.path.isdir(nearest) and os.access(nearest, os.W_OK | os.X_OK)):  # noqa: PTH112
+        fix = f"install -d -o {user} {directory}"
+        return Check(name, otherwise, f"{user} cannot write in {directory}", fix)
+    for path in (directory / file for file in files):
+        if os.path.lexists(path) and not os.access(path, os.R_OK | os.W_OK):
+            return Check(name, otherwise, f"{user} cannot write {path}", f"chown -R {user} {directory}")
+    return Check(name, "ok", f"{user} can write in {directory}")
+
+
+def check_sync(cluster: Cluster) -> Iterator[Check]:
+    if host := cluster.other_host_in_control():
+        yield Check("sync", "ok", f"standing by: {host} is the controller in charge")
+        return
+    synced_at, pools = cluster.ledger.time_of(SYNC), cluster.ledger.memory().pools
+    if problem := cluster.ledger.database.take_problem():
+        yield from_sentence("ledger", "warn", problem, "run `slurm-tpu sync`")
+    age = None if synced_at is None else cluster.clock.time() - synced_at
+    last = "sync has never run" if age is None else f"sync last ran {span(age)} ago"
+    if age is not None and age <= 2 * cluster.config.sync.interval + SLOWEST_PASS:
+        yield Check("sync", "ok", last)
+    else:
+        detail = f"{last}, so nothing notices preemptions, deadlines or orphans"
+        yield Check("sync", "warn", detail, "run `slurm-tpu sync --watch` as a service")
+    for name, record in pools.items():
+        if record.paused and name in cluster.config.pools:
+            fix = f"put that right, then run `slurm-tpu unpause {name}`"
+            yield Check("pools", "warn", f"pool {name} is {closure(record)}", fix)
