@@ -21,6 +21,17 @@ MIGRATIONS = (
     CREATE TABLE notes (name TEXT PRIMARY KEY, value TEXT NOT NULL);
     CREATE TABLE events (time REAL NOT NULL, pool TEXT, number INTEGER, kind TEXT, text TEXT);
     CREATE INDEX events_by_slice ON events (pool, number, time);
+    CREATE TABLE lives (
+        pool TEXT, number INTEGER, api TEXT, zone TEXT, began REAL, billed INTEGER, created REAL,
+        chips INTEGER, powered REAL, booted REAL, ended REAL,
+        PRIMARY KEY (pool, number, api, zone, began, billed)
+    );
+    CREATE INDEX lives_by_end ON lives (ended);
+    CREATE TABLE uses (
+        pool TEXT, number INTEGER, job INTEGER, began REAL, user TEXT, account TEXT, ran INTEGER, ended REAL,
+        PRIMARY KEY (pool, number, job, began)
+    );
+    CREATE INDEX uses_by_end ON uses (ended);
     """,
 )
 """The script at index N takes the schema from version N to N + 1. A released one is never edited."""

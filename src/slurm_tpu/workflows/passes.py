@@ -10,6 +10,7 @@ from slurm_tpu.core.snapshot import Snapshot
 from slurm_tpu.workflows.act import Acting
 from slurm_tpu.workflows.cluster import Cluster
 from slurm_tpu.workflows.observe import observe
+from slurm_tpu.workflows.usage import record_usage
 
 AFTER_AN_ERROR = 2
 """How long to leave Slurm alone after it has refused a command."""
@@ -59,6 +60,7 @@ def run_pass(
     planned = plan(snapshot, cluster.fleet, cluster.clock.time(), teardown)
     acting = Acting(cluster, snapshot, planned)
     acting.run()
+    record_usage(cluster, snapshot, planned)
 
     outcome = _outcome(planned, acting, snapshot, started_at, cluster.clock.time())
     if teardown is None:

@@ -1,0 +1,96 @@
+"""`slurm-tpu usage`."""
+
+import csv
+import re
+import sys
+import time
+from pathlib import Path
+
+import click
+
+from slurm_tpu.cli import wiring
+from slurm_tpu.cli.options import config_option, json_option
+from slurm_tpu.cli.output import fail_if_any, print_json, print_table, warn
+from slurm_tpu.core.errors import UsageError
+from slurm_tpu.core.text import count, printable
+from slurm_tpu.core.usage import GROUPS, Month, Row, total
+from slurm_tpu.workflows.usage import Report, report
+
+_HOURS = ("job", "boot", "idle", "total")
+
+
+@click.command()
+@config_option
+@click.option("--by", type=click.Choice(GROUPS), default="user", show_default=True, help="What a row is.")
+@click.option("--month", "month_text", metavar="YYYY-MM", help="In UTC. Default: this one.")
+@click.option("--csv", "as_csv", is_flag=True, help="Print CSV instead of a table.")
+@json_option
+def command(config_path: Path | None, by: str, month_text: str | None, as_csv: bool, as_json: bool) -> None:
+    """Show a month's chip-hours by user, account or pool.
+
+    Boot and idle time are shown apart from jobs, and cost where a pool has price_per_chip_hour.
+    """
+    if as_csv and as_json:
+        raise UsageError("give --csv or --json, not both")
+    month = Month(*time.gmtime()[:2]) if month_text is None else _month(month_text)
+    cluster = wiring.for_reading(config_path)()
+    found = report(cluster, month, by)
+    fail_if_any(list(filter(None, [cluster.ledger.database.take_problem()])))
+    if as_json:
+        print_json(
+            {
+                "month": str(month),
+                "by": by,
+                "rows": [_record(row, by) for row in found.rows],
+                "total": _record(total(found.rows), by),
+                "unpriced_pools": found.unpriced_pools,
+                "slices_still_alive": found.still_alive,
+            }
+        )
+        return
+    (_print_csv if as_csv else _print_table)(found, by)
+    if found.unpriced_pools and total(found.rows).cost is not None:
+        warn(f"the cost leaves out {', '.join(found.unpriced_pools)}, for lack of a price_per_chip_hour")
+
+
+def _month(text: str) -> Month:
+    match = re.fullmatch(r"(2[0-9]{3})-(0?[1-9]|1[0-2])", text)
+    if not match:
+        raise UsageError(f"--month: {text!r} is not a month; write one such as {Month(*time.gmtime()[:2])}")
+    return Month(int(match[1]), int(match[2]))
+
+
+def _record(row: Row, by: str) -> dict[str, object]:
+    hours = {f"{kind}_chip_hours": round(float(getattr(row, kind)), 6) for kind in _HOURS}
+    return {by: row.name, **hours, "cost": None if row.cost is None else round(row.cost, 6)}
+
+
+def _print_csv(found: Report, by: str) -> None:
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    writer.writerow(_record(Row(""), by))
+    for row in found.rows:
+        name, *numbers = _record(row, by).values()
+        writer.writerow([_inert(str(name)), *("" if it is None else f"{it:f}" for it in numbers)])
+
+
+def _inert(text: str) -> str:
+    """Users choose their account's name, and a spreadsheet would run one that looks like a formula.
+
+    Where the list separator is `;`, a cell may also begin after one of those.
+    """
+    return re.sub(r"""(^|;)(?=[\s"]*[=+@-])""", r"\1'", printable(text))
+
+
+def _print_table(found: Report, by: str) -> None:
+    rows = [*found.rows, total(found.rows)]
+    columns = (*_HOURS, "cost") if rows[-1].cost is not None else _HOURS
+    print_table(
+        (by, *(f"{it}_chip_h" if it in _HOURS else it for it in columns)),
+        ((row.name, *(_figure(getattr(row, it)) for it in columns)) for row in rows),
+    )
+    if found.still_alive:
+        warn(f"{count(found.still_alive, 'slice')} still alive, counted up to now")
+
+
+def _figure(value: float | None) -> str | None:
+    return None if value is None else f"{value:.2f}"
