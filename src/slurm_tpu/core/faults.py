@@ -30,7 +30,7 @@ class Fault:
     message: str
     retry_after: float | None = None
     chip_limit: int | None = None
-    """The limit that a chip quota's message names, in the unit of the accelerator type's number."""
+    """The limit that a TPU quota's message names. Some count cores, so it is never less than the chips."""
 
     def __str__(self) -> str:
         return f"{self.cause.value}: {self.message}"

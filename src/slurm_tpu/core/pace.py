@@ -5,6 +5,11 @@ from dataclasses import dataclass, field
 
 from slurm_tpu.core.cloud import Place
 
+EARLY_LOOKS = (1, 3, 5, 6, 10.3, 14.6, 18.9, 23.2, 27.5, 31.8)
+"""The ages of a request at which to look. Refusals come early, and should be felt within 5 s."""
+LATER_LOOKS = 14.3
+"""A real create takes minutes, and each look costs quota."""
+
 
 @dataclass(frozen=True)
 class Wait:
@@ -31,16 +36,13 @@ class LastPass:
     """Like `waits`, by the slice's name."""
 
 
-def look_interval(age: float) -> float:
-    """Refusals come early and are felt at once; a real create takes minutes, and each look costs quota."""
-    if age < 5.5:
-        return 2.0 if age < 1 else 1.0
-    return 4.0 if age < 29.5 else 14.5
-
-
 def next_look(waits: Iterable[Wait], looked_at: float) -> float | None:
-    ages = [looked_at - wait.since for wait in waits if wait.since is not None]
-    return looked_at + min(map(look_interval, ages)) if ages else None
+    """The youngest request sets the pace, and each look serves them all."""
+    since = max((wait.since for wait in waits if wait.since is not None), default=None)
+    if since is None:
+        return None
+    since = min(since, looked_at)
+    return next((since + age for age in EARLY_LOOKS if since + age > looked_at), looked_at + LATER_LOOKS)
 
 
 def next_pass(waits: Iterable[Wait]) -> float | None:

@@ -44,7 +44,7 @@ _BY_GRPC = {
     12: Cause.INVALID,
     16: Cause.DENIED,
 }
-_CHIP_LIMIT = re.compile(r"ForTPUAPI\W.*?Limit: (\d+)", re.DOTALL)
+_CHIP_LIMIT = re.compile(r"(?:ForTPUAPI|TPUS_PER_TPU_FAMILY)\W.*?Limit: (\d+)", re.DOTALL)
 _LONGEST_MESSAGE = 1000
 
 

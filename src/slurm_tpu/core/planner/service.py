@@ -30,6 +30,11 @@ def in_service(s: Slice, scene: Scene) -> Step:
         return replace(step, note="waiting for Slurm to power it down", due=scene.now + 2 * SLURMS_TURN)
     if reason:
         return step
+    if s.pool and s.pool.slices_per_job > 1 and any(host.drained_by_admin for host in s.hosts):
+        # Slurm prefers warm hosts, and would keep multislice jobs waiting for these rather than go elsewhere.
+        usable = tuple(host.name for host in s.hosts if host.takes_jobs)
+        drain = Drain(s.id, OURS + "another host of its slice is drained", usable)
+        return step.followed_by(drain) if usable else step
     drained = tuple(host.name for host in s.hosts if host.drained_by_us)
     return step.followed_by(Undrain(s.id, "it is in service", drained)) if drained else step
 

@@ -1,0 +1,53 @@
+"""How much the loop asks of the cloud and of Slurm. These are counts, so they hold on any machine."""
+
+import pytest
+
+from tests.support.world import A
+
+QUICK = {"create_seconds": 5, "delete_seconds": 3}
+
+
+def resume(world, slices):
+    for _ in range(slices):
+        world.slurm.submit("a")
+    world.tick()
+    return world.hook(*(f"a-{number}" for number in range(slices)))
+
+
+def test_resuming_256_slices_takes_few_round_trips_calls_and_commands(world_with):
+    world = world_with({"a": {"slices": 256, "accelerator": "v6e-8"}}, emulator=QUICK)
+    assert resume(world, 256) == []
+    counts = world.google.counts()
+    assert counts.round_trips <= 40
+    assert counts.api_calls <= 4 * 256
+    assert len(world.slurm.commands) <= 10
+
+
+def test_an_idle_pass_makes_no_call_for_each_slice(world_of):
+    world = world_of(QUICK, slices=20, static_slices=20)
+    world.until(lambda: all(node.up for node in world.slurm.nodes.values()))
+    world.google.clear_logs()
+    world.slurm.commands.clear()
+    world.sync()
+    assert world.google.counts().api_calls <= 4
+    assert [command[0] for command in world.slurm.commands] == ["sinfo", "squeue"]
+
+
+@pytest.mark.parametrize("seconds", [290, 300])
+def test_a_five_minute_create_takes_30_polls_and_is_seen_within_15_seconds(world_with, seconds):
+    world = world_with({"a": {}}, emulator={"create_seconds": seconds})
+    started = world.clock.now
+    resume(world, 1)
+    assert world.clock.now - started < seconds + 15
+    # The pass at the start and the pass at the end each list once more.
+    assert world.calls("nodes.list") - 2 + world.calls("operations.get") <= 30
+
+
+@pytest.mark.parametrize("fails_after", [0.2, 3, 7, 14.1, 22, 29.9, 31, 100])
+def test_a_stockout_is_felt_within_5_seconds_or_15_once_the_create_is_old(world_with, fails_after):
+    world = world_with({"a": {}}, emulator={"stockout_seconds": fails_after})
+    world.google.stockout(A)
+    started = world.clock.now
+    resume(world, 1)
+    requeued_at = world.slurm.nodes["a-0-0"].since
+    assert requeued_at - started - fails_after < (5 if fails_after <= 30 else 15)

@@ -1,0 +1,292 @@
+"""Whatever happens, in whatever order: nothing is wrongly deleted, and in the end nothing has leaked.
+
+STATE_MACHINE_RUNS and STATE_MACHINE_SEED make a longer search than the one that `make test` runs.
+"""
+
+import contextlib
+import itertools
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, seed, settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
+
+from slurm_tpu.workflows.cleanup import clean, survey
+from slurm_tpu.workflows.repair import unpause
+from tests.support.world import A, B, Crash, World
+
+RUNS = int(os.environ.get("STATE_MACHINE_RUNS", "60"))
+SEED = int(os.environ.get("STATE_MACHINE_SEED", "1"))
+
+KINDS = [
+    {"accelerator": "v6e-16"},
+    {"accelerator": "v6e-8", "capacity": "spot"},
+    {"accelerator": "v6e-16", "wait_for_capacity": "10m"},
+    {"accelerator": "v6e-16", "static_slices": 1},
+    {"accelerator": "v6e-16", "slices_per_job": 2},
+]
+STOPPING = {"accelerator": "v6e-8", "when_idle": "stop"}
+CALLS = ["*", "create|insert|createInstances", "delete", "list", "get", "batch"]
+
+zones = st.sampled_from([A, B])
+numbers = st.integers(0, 7)
+
+
+def pick(things, number):
+    things = list(things)
+    return things[number % len(things)] if things else None
+
+
+class Cluster(RuleBasedStateMachine):
+    api = "tpu"
+
+    def __init__(self):
+        super().__init__()
+        # The ledger is synced to disk several times a pass, which would be most of the test's time.
+        self.dir = Path(tempfile.mkdtemp(dir="/dev/shm" if os.access("/dev/shm", os.W_OK) else None))
+        self.world = None
+        self.drained = set()
+        self.forgotten, self.dropped_zones = set(), set()
+        self.broken = False
+
+    @initialize(
+        kind=st.sampled_from([*KINDS, STOPPING]),
+        warm=st.booleans(),
+        conflicts=st.booleans(),
+        page_size=st.sampled_from([500, 3]),
+    )
+    def begin(self, kind, warm, conflicts, page_size):
+        kind = KINDS[0] if kind is STOPPING and self.api != "tpu" else kind
+        self.pool = {"api": self.api, "slices": 2, "zones": [A, B], "boot_timeout": "5m", **kind}
+        emulator = {"delete_while_creating": not conflicts, "page_size": page_size}
+        self.world = world = World(self.dir, {"a": self.pool}, emulator=emulator)
+        self.foreign = {
+            "lab-a-7": {"owner": "colleague"},
+            "lab-a-8": world.mark("a-8", controller="0123456789abcdef"),
+            "lab-2-a-0": world.mark("a-0", cluster="lab-2"),
+        }
+        for name, labels in self.foreign.items():
+            world.google.plant(A, name, labels, api=self.api)
+        self.planted = world.google.resources()
+        job = world.slurm.submit("a", slices=self.pool.get("slices_per_job", 1))
+        if warm:
+            world.until(lambda: job.state == "RUNNING", every=30)
+
+    # Our processes.
+
+    @rule(sync=st.booleans(), after=st.sampled_from([0, 2, 10, 30]), lag=st.sampled_from([0, 0, 3]))
+    def a_pass(self, sync, after, lag):
+        """With `lag`, Slurm and the cloud move on between any two of its steps."""
+        self.world.tick(after)
+        self.world.between_steps = lambda: self.world.tick(lag) if lag else None
+        self.world.sync() if sync else self.world.hook_pass()
+        self.world.between_steps = lambda: None
+
+    @rule(after=st.sampled_from([0, 5, 30]), step=st.integers(0, 24))
+    def a_pass_that_is_killed(self, after, step):
+        steps = itertools.count()
+
+        def kill():
+            if next(steps) == step:
+                raise Crash
+
+        self.world.tick(after)
+        self.world.between_steps = kill
+        with contextlib.suppress(Crash):
+            self.world.hook_pass()
+        self.world.between_steps = lambda: None
+        self.world.restart()
+
+    @rule(every=st.sampled_from([2, 10, 25]))
+    def a_few_passes(self, every):
+        self.world.run(3 * every, every)
+
+    @rule(seconds=st.sampled_from([5, 60, 130, 400]))
+    def time_passes_with_nothing_of_ours_running(self, seconds):
+        self.world.tick(seconds)
+
+    @rule()
+    def the_ledger_is_deleted(self):
+        # These two are what the ledger alone remembers.
+        noted = self.world.cluster.ledger.memory().slices.values()
+        self.drained -= {host for record in noted for host, _ in record.drains}
+        self.forgotten |= {(it.zone, it.name) for it in self.world.google.slices()}
+        self.world.lose_ledger()
+
+    # Researchers and admins.
+
+    @rule(batch=st.booleans())
+    def a_job_is_submitted(self, batch):
+        self.world.slurm.submit("a", batch=batch)
+        self.world.tick()
+
+    @rule(which=numbers, state=st.sampled_from(["COMPLETED", "FAILED", "CANCELLED"]))
+    def a_job_ends(self, which, state):
+        if job := pick((job for job in self.world.slurm.jobs.values() if job.active), which):
+            self.world.slurm.end(job, state if job.state == "RUNNING" else "CANCELLED")
+
+    @rule(which=numbers, state=st.sampled_from(["power_up", "power_down_asap", "down"]))
+    def an_admin_changes_one_node(self, which, state):
+        node = pick(self.world.slurm.nodes.values(), which)
+        if node.name not in self.drained and not (state == "power_up" and "powering_up" in node.flags):
+            reason = "Not responding" if state == "down" else "POWER_DOWN_ASAP"
+            self.world.admin(node.name, state=state, reason=reason)
+
+    @rule(which=numbers)
+    def an_admin_drains_a_node(self, which):
+        node = pick(self.world.slurm.nodes.values(), which)
+        # Slurm itself wipes the drain of a node that it has been told to power down.
+        if "power_down" not in node.flags:
+            self.world.admin(node.name, state="drain", reason="bad fan")
+            self.drained.add(node.name)
+
+    @rule(
+        change=st.sampled_from(
+            [{"zones": [B]}, {"zones": [B, A]}, {}, {"labels": {"v": "2"}}, {"wait_for_capacity": "5m"}]
+        ),
+        shrink=st.booleans(),
+    )
+    def the_config_changes(self, change, shrink):
+        if "wait_for_capacity" in change and "when_idle" in self.pool:
+            return
+        self.pool |= change | {"slices": 1 if shrink and "slices_per_job" not in self.pool else 2}
+        self.world.configure({"a": self.pool})
+        self.dropped_zones |= {A, B} - {*self.pool["zones"]}
+
+    # Faults.
+
+    @rule(which=numbers, loss=st.sampled_from(["preempt", "vanish", "repair"]))
+    def a_slice_is_lost(self, which, loss):
+        world = self.world
+        if it := pick(
+            (it for it in world.google.slices() if it.running and it.name not in self.foreign), which
+        ):
+            with world.outside_force(), contextlib.suppress(ValueError):
+                getattr(world.google, loss)(it.zone, it.name, *([90] if loss == "repair" else []))
+
+    @rule(
+        call=st.sampled_from(CALLS),
+        fault=st.sampled_from(
+            [{"mode": mode} for mode in ("lost_reply", "late_error", "missing_part", "operation", "error")]
+            + [{"status": 429, "message": "Quota exceeded for CreateNode requests per minute"}]
+        ),
+        times=st.integers(1, 3),
+    )
+    def requests_fail(self, call, fault, times):
+        self.world.google.fail(call, times=times, **fault)
+
+    @rule(zone=zones, out=st.booleans())
+    def a_zone_runs_out_or_is_restocked(self, zone, out):
+        (self.world.google.stockout if out else self.world.google.restock)(zone)
+
+    @rule(zone=zones, unreachable=st.booleans())
+    def a_zone_is_unreachable_or_back(self, zone, unreachable):
+        self.world.google.set_unreachable(zone, unreachable)
+
+    @rule()
+    def slurmctld_misses_a_pass(self):
+        self.world.slurm.answers = False
+        self.world.sync()
+        self.world.slurm.answers = True
+
+    # The promises.
+
+    @invariant()
+    def nothing_foreign_or_busy_is_deleted_and_no_slice_exists_twice(self):
+        self.broken = True
+        world = self.world
+        world.check()
+        assert not [it for it in world.google.deletions() if it.name in self.foreign]
+        assert not world.doubles(ignoring=self.out_of_sight()), world
+        self.broken = False
+
+    def out_of_sight(self):
+        """With both the config and the ledger rid of a zone, only a search of all zones can find a slice."""
+        self.forgotten &= {(it.zone, it.name) for it in self.world.google.slices()}
+        return {(zone, name) for zone, name in self.forgotten if zone in self.dropped_zones}
+
+    def teardown(self):
+        try:
+            if self.world and not self.broken:
+                self.once_faults_stop_the_cloud_holds_what_slurm_wants()
+        finally:
+            shutil.rmtree(self.dir)
+
+    def once_faults_stop_the_cloud_holds_what_slurm_wants(self):
+        world = self.world
+        world.between_steps = lambda: None
+        world.google.clear_faults()
+        for name in self.drained:
+            assert self.drain_comes_back(name), f"{name} lost its drain\n{world}"
+        last = world.slurm.submit("a", slices=self.pool.get("slices_per_job", 1))
+
+        for _ in range(120):
+            for node in world.slurm.nodes.values():
+                if node.reason == "bad fan" and (
+                    "drain" in node.flags or (node.base == "down" and not node.up)
+                ):
+                    world.admin(node.name, state="undrain" if "drain" in node.flags else "resume")
+            world.run(45, every=45)
+            self.nothing_foreign_or_busy_is_deleted_and_no_slice_exists_twice()
+            for job in world.slurm.jobs.values():
+                if job.state == "RUNNING":
+                    world.slurm.end(job)
+            with world.running() as current:
+                if world.pool("a").paused:
+                    unpause(current, ["a"])
+                if self.out_of_sight() and last.state == "COMPLETED":
+                    found = survey(current(), lambda it: it.number < 2, orphans_only=True, force=True)
+                    clean(current, found, lambda _: None)
+            if self.at_rest():
+                return
+        raise AssertionError(f"it never came to rest:\n{world}")
+
+    def drain_comes_back(self, name):
+        """It is put back once Slurm has powered the node down, which waits for the node's job."""
+        node = self.world.slurm.nodes[name]
+        for _ in range(10):
+            if node.reason == "bad fan" and not node.free and "power_down" not in node.flags:
+                return True
+            for job in self.world.slurm.jobs.values():
+                if job.active and node in job.nodes:
+                    self.world.slurm.end(job, "CANCELLED")
+            self.world.run(1, every=1)
+        return False
+
+    def at_rest(self):
+        world = self.world
+        static = ["a-0"] if "static_slices" in self.pool else []
+        idle = [f"a-{number}" for number in range(self.pool["slices"]) if f"a-{number}" not in static]
+        stopped = [
+            f"lab-{name}"
+            for name in idle
+            if "when_idle" in self.pool and world.slices().get(name) == "STOPPED"
+        ]
+        kept = (*(f"lab-{name}" for name in static), *stopped)
+        return (
+            not any(job.active or job.state == "PENDING" for job in world.slurm.jobs.values())
+            and all(map(world.free, idle))
+            and all(
+                world.workers.alive(it.worker) and it.free
+                for name in static
+                for it in world.slurm.hosts_of(name)
+            )
+            and [it for it in world.google.resources() if not it.name.startswith(kept)] == self.planted
+        )
+
+
+@pytest.mark.timeout(0 if "STATE_MACHINE_RUNS" in os.environ else 600)
+def test_no_history_harms_a_job_or_leaks_a_slice(api):
+    machine = seed(SEED)(type(f"Cluster_{api}", (Cluster,), {"api": api}))
+    limits = settings(
+        max_examples=RUNS,
+        stateful_step_count=30,
+        deadline=None,
+        database=None,
+        suppress_health_check=list(HealthCheck),
+    )
+    run_state_machine_as_test(machine, settings=limits)
