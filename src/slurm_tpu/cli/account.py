@@ -2,7 +2,7 @@
 
 import os
 import pwd
-from collections.abc import Iterable
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -10,22 +10,44 @@ from slurm_tpu.core.errors import Error
 from slurm_tpu.core.site import Site
 
 
-def become_slurm_user(site: Site, directories: Iterable[Path]) -> None:
+def become_slurm_user(site: Site, directories: Sequence[Path]) -> None:
     """As root, first make those of the directories that are missing. Anyone else stays who they are."""
     if os.geteuid() != 0:
+        _insist_on_access(site, directories)
         return
-    name = site.slurm_user
-    try:
-        user = pwd.getpwuid(int(name)) if name.isdecimal() else pwd.getpwnam(name)
-    except KeyError:
-        raise Error(f"slurm.conf has SlurmUser={name}, but this host has no such user") from None
+    user = slurm_user(site, directories)
     if user.pw_uid == 0:
         return
-    for directory in directories:
-        with suppress(OSError):
-            directory.mkdir(mode=0o750, parents=True)
-            os.chown(directory, user.pw_uid, user.pw_gid)
+    make_directories(user, directories)
     os.initgroups(user.pw_name, user.pw_gid)
     os.setgid(user.pw_gid)
     os.setuid(user.pw_uid)
     os.environ |= {"HOME": user.pw_dir, "USER": user.pw_name, "LOGNAME": user.pw_name}
+
+
+def slurm_user(site: Site, directories: Sequence[Path] = ()) -> pwd.struct_passwd:
+    """Where slurm.conf could not be read, whoever owns the directories."""
+    name = site.slurm_user
+    if not site.settings:
+        name = next((str(it.stat().st_uid) for it in directories if os.access(it, os.F_OK)), name)
+    try:
+        return pwd.getpwuid(int(name)) if name.isdecimal() else pwd.getpwnam(name)
+    except KeyError:
+        raise Error(f"SlurmUser is {name}, but this host has no such user") from None
+
+
+def make_directories(user: pwd.struct_passwd, directories: Sequence[Path]) -> None:
+    """Those that are missing. Root's umask must not close the way to them."""
+    umask = os.umask(0o022)
+    for directory in directories:
+        with suppress(OSError):
+            directory.mkdir(mode=0o750, parents=True)
+            os.chown(directory, user.pw_uid, user.pw_gid)
+    os.umask(umask)
+
+
+def _insist_on_access(site: Site, directories: Sequence[Path]) -> None:
+    """SlurmUser goes on without its files. Anyone else would act beside the hooks, without their lock."""
+    closed = [it for it in directories if os.access(it, os.F_OK) and not os.access(it, os.W_OK | os.X_OK)]
+    if closed and os.geteuid() != slurm_user(site, directories).pw_uid:
+        raise Error(f"cannot write in {closed[0]}; run this as SlurmUser or root")

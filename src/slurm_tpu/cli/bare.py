@@ -4,6 +4,7 @@ import os
 import pwd
 import signal
 import sys
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -24,16 +25,21 @@ def make_habitable() -> None:
         os.environ.setdefault("HOME", pwd.getpwuid(os.geteuid()).pw_dir)
 
 
-def called_by_slurmctld() -> bool:
-    """Directly, or through a wrapper of the site's."""
-    if "SLURM_RESUME_FILE" in os.environ:
+def called_by_slurmctld(environ: Mapping[str, str]) -> bool:
+    """Directly, or through a wrapper of the site's. `environ` is as we were given it."""
+    ancestors = dict(_ancestors())
+    if "SLURM_RESUME_FILE" in environ or not {"slurmctld", "slurmscriptd"}.isdisjoint(ancestors.values()):
         return True
-    pid = os.getppid()
+    # A restart or a reconfigure takes a hook's parent away, and /proc may hide it. That leaves Slurm's
+    # environment in a session with no leader, which neither a person, cron nor a systemd unit has.
+    return "SLURM_CONF" in environ and "HOME" not in environ and os.getsid(0) not in ancestors
+
+
+def _ancestors() -> Iterator[tuple[int, str]]:
+    """The id and name of this process and of each above it, as far as /proc shows them."""
+    pid = os.getpid()
     with suppress(OSError):
-        while pid > 1:
+        while pid:
             name, _, rest = Path(f"/proc/{pid}/stat").read_text(errors="replace").rpartition(")")
-            if name.partition("(")[2] in ("slurmctld", "slurmscriptd"):
-                return True
+            yield pid, name.partition("(")[2]
             pid = int(rest.split()[1])
-    # A hook that slurmctld has outlived, or been restarted under, belongs to init.
-    return os.getppid() == 1 and not os.isatty(2)

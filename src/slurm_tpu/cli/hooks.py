@@ -61,7 +61,7 @@ def _main(hook: Hook) -> None:
     )
     @config_option
     def command(nodelist: str, debug: bool, trace: bool, config_path: Path | None) -> None:
-        by_hand = not called_by_slurmctld()
+        by_hand = not called_by_slurmctld(environ)
         logs.start(hook.program, debug=debug or trace, terminal=logging.INFO if by_hand else None)
         try:
             _run(hook, expand(nodelist), config_path, environ, by_hand=by_hand, trace=trace)
@@ -90,7 +90,9 @@ def _run(
     try:
         current = Live(option, writes=True, trace=trace)
     except Error as error:
-        _without_a_config(hook, nodes, option, environ, error)
+        # A person's mistyped --config must not fail the nodes that are starting with the right one.
+        if not by_hand:
+            _without_a_config(hook, nodes, option, environ, error)
         raise
     config = current().config
     become_slurm_user(current().site, (config.state_dir, config.log_dir))
@@ -103,7 +105,7 @@ def _run(
             if others and not handed_over:
                 raise Error(f"{fold(others)}: not in any pool of the config; check the names")
             return
-        log.info("called for %s", fold(list(ours)))
+        log.info("called %sfor %s", "by hand " if by_hand else "", fold(list(ours)))
         problems = run_hook(hook, current, dict.fromkeys(ours.values()), by_hand=by_hand)
         log.info("%s after %s", "ended" if problems else "done", span(time.monotonic() - started))
         if problems:

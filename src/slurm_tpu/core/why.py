@@ -10,6 +10,7 @@ from slurm_tpu.core.text import count
 
 _SLURMS_REASONS = {
     "BeginTime": "for its start time",
+    "Cleaning": "for Slurm's delay after a requeue to end",
     "Dependency": "for the jobs that it depends on",
     "JobHeldUser": "for you to release it (`scontrol release`)",
     "JobHeldAdmin": "for an admin to release it",
@@ -77,7 +78,7 @@ def _configuring(hosts: Sequence[Host]) -> str:
 
 
 def _pending(job: Job, pools: Mapping[str, Sequence[Host]]) -> str:
-    if job.reason in _SLURMS_REASONS and job.reason not in ("Priority", "BeginTime"):
+    if job.reason in _SLURMS_REASONS and job.reason not in ("Priority", "BeginTime", "Cleaning"):
         return f"is waiting {_SLURMS_REASONS[job.reason]}"
     closed = [f"pool {name} is {why}" for name, hosts in pools.items() if (why := _closure(hosts))]
     if closed:

@@ -36,7 +36,8 @@ class Lock:
     def _open(self) -> int:
         try:
             self._dir.mkdir(mode=0o750, parents=True, exist_ok=True)
-            return os.open(self._dir / "lock", os.O_RDONLY | os.O_CREAT, 0o600)
+            # NFS grants the lock only to a writer.
+            return os.open(self._dir / "lock", os.O_RDWR | os.O_CREAT, 0o600)
         except PermissionError as error:
             if os.path.lexists(self._dir / "lock"):
                 raise Error(f"cannot open {error.filename}; run this as SlurmUser or root") from None

@@ -1,0 +1,149 @@
+"""Hooks that are killed or run in a crowd, and a ledger that fails. The cloud ends as Slurm wants it."""
+
+import os
+import random
+import signal
+import subprocess
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+from slurm_tpu.emulator.cluster.processes import SLURM_TPU
+from tests.support.lab import ZONE
+from tests.support.stories import ONE_HOST, TWO_HOSTS, Pool
+
+SEED = int(os.environ.get("KILL_SEED", 1))
+
+# Each hook leaves its pid, so that the test kills only what its own slurmctld has started.
+WRAPPER = """#!/bin/sh
+: > {pids}/$$
+exec {program} "$@"
+"""
+
+
+def up(lab):
+    return {name for name, node in lab.nodes().items() if node.states == {"IDLE", "CLOUD"}}
+
+
+def record_hooks(lab):
+    pids, include = lab.dir / "hooks", lab.dir / "slurm-tpu.conf"
+    pids.mkdir()
+    lines = include.read_text().splitlines()
+    for position, (key, _, program) in enumerate(line.partition("=") for line in lines):
+        if key in ("ResumeProgram", "SuspendProgram"):
+            (lab.dir / key).write_text(WRAPPER.format(pids=pids, program=program))
+            (lab.dir / key).chmod(0o755)
+            lines[position] = f"{key}={lab.dir / key}"
+    include.write_text("\n".join([*lines, ""]))
+    lab.restart_slurmctld()
+    return pids
+
+
+def kill_hooks(lab, pids):
+    """Returns how many were still running."""
+    killed = 0
+    for entry in pids.iterdir():
+        entry.unlink()
+        with suppress(OSError):
+            if bytes(lab.dir) in Path(f"/proc/{entry.name}/environ").read_bytes():
+                os.kill(int(entry.name), signal.SIGKILL)
+                killed += 1
+    return killed
+
+
+def test_after_hooks_are_killed_at_random_moments_sync_makes_the_cloud_what_slurm_wants(lab):
+    pools = {api: {"accelerator": TWO_HOSTS, "api": api, "slices": 3} for api in ("tpu", "compute")}
+    lab = lab(pools, emulator={"latency": 0.03})
+    pids, chance, killed = record_hooks(lab), random.Random(SEED), 0
+
+    def interrupt(number, state):
+        """Kill the hook some requests into its work, and some way into the next."""
+        until = lab.cloud.counts().round_trips + chance.randint(1, 7)
+        lab.update(f"tpu-{number}-[0-1],compute-{number}-[0-1]", state=state)
+        log = lab.cluster.log_dir / "slurm-tpu.log"
+        ended = log.read_text().count(" done after ")
+        lab.wait_for(
+            lambda: lab.cloud.counts().round_trips >= until or log.read_text().count(" done after ") > ended,
+            interval=0.01,
+        )
+        time.sleep(chance.uniform(0, 0.05))
+        return kill_hooks(lab, pids)
+
+    lab.tpu("sync")
+    killed += sum(interrupt(number, "power_up") for number in range(3))
+    lab.start_sync()
+    lab.wait_for(lambda: len(up(lab)) == 12, timeout=100)
+    lab.stop_sync()
+    killed += sum(interrupt(number, "power_down") for number in (1, 2))
+    lab.start_sync()
+
+    wanted = {f"{api}-0-{host}" for api in pools for host in (0, 1)}
+    lab.wait_for(lambda: [it.name for it in lab.cloud.slices()] == ["lab-compute-0", "lab-tpu-0"])
+    assert up(lab) == wanted
+    assert {lab.node(name).address for name in wanted} == {
+        a for it in lab.cloud.slices() for a in it.addresses
+    }
+    lab.update(",".join(wanted), state="power_down")
+    lab.wait_for(lambda: not lab.cloud.resources())
+    assert killed >= 3
+
+
+def test_twenty_hooks_at_once_create_and_delete_each_slice_once(lab):
+    lab = lab({"a": {"accelerator": ONE_HOST, "slices": 8}})
+    pool = Pool(lab, "a", [ZONE])
+    lab.update("a-[0-3]", state="power_up")
+    pool.wait_for(lambda: len(up(lab)) == 4)
+
+    calls = [("slurm-tpu-suspend", f"a-{n % 4}") for n in range(10)]
+    calls += [("slurm-tpu-resume", f"a-{4 + n % 4}") for n in range(10)]
+    hooks = [subprocess.Popen(call, env=lab.environ, stderr=subprocess.PIPE, text=True) for call in calls]
+    outcomes = [(hook.communicate(timeout=150)[1], hook.returncode) for hook in hooks]
+
+    assert [said for said, status in outcomes if status] == []
+    assert [it.name for it in pool.slices()] == [pool.slice(n) for n in range(4, 8)]
+    assert (len(pool.creates()), len(pool.deletes())) == (8, 4)
+    pool.wait_for(lambda: up(lab) == {f"a-{n}" for n in range(4, 8)})
+
+
+@pytest.fixture(scope="module")
+def three_slices(module_lab):
+    lab = module_lab({"a": {"accelerator": ONE_HOST, "slices": 3}})
+    lab.update("a-[0-2]", state="power_up")
+    lab.wait_for(lambda: len(up(lab)) == 3)
+    return Pool(lab, "a", [ZONE])
+
+
+def test_a_corrupt_ledger_is_reported_and_only_the_unwanted_slice_is_deleted(three_slices):
+    pool, lab = three_slices, three_slices.lab
+    others = [it for it in pool.slices() if it.name != pool.slice(0)]
+    (lab.dir / "state" / "ledger.db").write_bytes(b"not a database " * 1000)
+    lab.update("a-0", state="power_down")
+    pool.wait_for(lambda: pool.slices() == others)
+    assert "the ledger was corrupt" in (lab.cluster.log_dir / "slurm-tpu.log").read_text()
+
+
+@pytest.mark.root
+def test_a_full_disk_is_reported_and_the_unwanted_slice_is_deleted(three_slices):
+    pool, lab = three_slices, three_slices.lab
+    lab.cloud.fail("nodes.delete", pool.slice(1), status=403, times=None)
+    lab.update("a-1", state="power_down")
+    log = lab.cluster.log_dir / "slurm-tpu.log"
+    pool.wait_for(lambda: "ERROR a-1: cannot delete it" in log.read_text())
+    lab.cloud.clear_faults()
+
+    fill = """
+    for dir in state log; do
+        mount -t tmpfs -o size=4k tmpfs ../$dir && head -c 4096 /dev/zero > ../$dir/ballast || exit 9
+    done
+    exec "$@"
+    """
+    done = lab.attempt(
+        "unshare", "--mount", "--propagation=private", "sh", "-c", fill, "sh", *SLURM_TPU, "sync"
+    )
+    assert done.returncode == 1
+    assert "cannot write the ledger" in done.stderr
+    assert "disk is full" in done.stderr
+    assert "Traceback" not in done.stderr
+    assert {pool.slice(1), pool.slice(2)} & {it.name for it in pool.slices()} == {pool.slice(2)}
