@@ -21,6 +21,7 @@ lint: $(VENV)/.for-development
 	$(BIN)/ruff format --check $(CODE)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	cd ansible && PATH="$(abspath $(BIN)):$$PATH" ansible-lint --offline --profile production
 
 test-debian13:
 	.ci/in-debian13 make test VENV=/opt/venv WORKERS=$(WORKERS) TESTS='$(or $(TESTS),tests/e2e)'

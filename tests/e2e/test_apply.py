@@ -68,6 +68,13 @@ def test_a_first_install_leaves_the_sites_job_running_and_can_be_undone_to_the_b
     assert "+Include slurm-tpu.conf\n" in planned["files"][-1]["diff"]
     assert site.slurm_files() == original
 
+    if site.must_restart:
+        site.edit(slurm={})
+        assert "restart_command: [systemctl, restart, slurmctld]" in refusal(site)
+        site.edit(slurm={"restart_command": "sh -c 'echo no such unit; exit 5'"})
+        assert "failed: no such unit\nslurm-tpu: rolled back" in refusal(site)
+        site.edit(slurm={"restart_command": [str(site.restart_command)]})
+
     assert site.tpu("apply", "--json")["changed"]
     assert set(site.nodes()) == {"cpu0", "big-0-0", "big-0-1", "big-0-2", "big-0-3"}
     installed = site.slurm_files()
@@ -79,6 +86,14 @@ def test_a_first_install_leaves_the_sites_job_running_and_can_be_undone_to_the_b
     site.tpu("apply")
     assert "MaxTime=04:00:00" in site.run("scontrol", "show", "partition", "big")
     assert site.restarts == site.must_restart
+
+    # A reconfigure would be the end of a slurmctld before 23.11, though our own nodes stay the same.
+    conf, more = site.cluster.slurm_conf, "NodeName=cpu1 NodeAddr=127.0.0.1 State=DOWN\n"
+    without = conf.read_text()
+    conf.write_text(without + more)
+    site.edit(pools={"big": {}})
+    assert site.tpu("plan", "--json")["slurmctld"] == planned["slurmctld"]
+    conf.write_text(without)
 
     site.tpu("apply", "--uninstall")
     assert site.slurm_files() == original
@@ -106,6 +121,13 @@ def test_a_pool_shrinks_under_a_running_job_only_once_that_job_is_done(site, bac
     assert "another `slurm-tpu apply`" in refusal(site)
     interrupted.terminate()
     assert interrupted.wait(60) == 1
+    assert not drained(site)
+
+    killed = background("apply", "--drain")
+    site.wait_for(lambda: site.node("a-3").reason == REASON)
+    killed.kill()
+    killed.wait()
+    refusal(site)
     assert not drained(site)
 
     applying = background("apply", "--drain")

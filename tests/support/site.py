@@ -27,7 +27,6 @@ class BareLab(Lab):
     def __init__(self, stack, **options):
         super().__init__(stack, **options)
         self.restarts = 0
-        self.before_restart = self.after_restart = lambda: None
         self.restart_command = self.dir / "restart-slurmctld"
         self.restart_command.write_text(
             _RESTART.format(python=sys.executable, path=str(self.dir / "manager.sock"))
@@ -83,8 +82,6 @@ class BareLab(Lab):
             with caller, suppress(BrokenPipeError):
                 self.restarts += 1
                 try:
-                    self.before_restart()
                     self.restart_slurmctld()
-                    self.after_restart()
                 except ClusterError as error:
                     caller.sendall(str(error).encode())

@@ -1,10 +1,13 @@
 """`slurm-tpu render`."""
 
+import grp
 import os
+import pwd
 from pathlib import Path
 
 import click
 
+from slurm_tpu.cli.logs import LOG_NAME
 from slurm_tpu.cli.options import config_option
 from slurm_tpu.cli.output import say, warn
 from slurm_tpu.cli.rendering import program_dir_option, supported
@@ -14,6 +17,7 @@ from slurm_tpu.core.errors import UsageError
 from slurm_tpu.core.site import INCLUDE_NAME, OLDEST_SLURM, Site, Version
 from slurm_tpu.render.blocks import without_blocks
 from slurm_tpu.render.files import render
+from slurm_tpu.render.service import logrotate, sync_unit
 from slurm_tpu.slurm.conf import read_site_with_files
 from slurm_tpu.slurm.files import decoded, encoded, replace_file
 from slurm_tpu.slurm.version import installed_version, parse_version
@@ -31,22 +35,39 @@ from slurm_tpu.slurm.version import installed_version, parse_version
     help="The site's settings, to keep. Default: $SLURM_CONF or /etc/slurm/slurm.conf, if it exists.",
 )
 @click.option("--slurm-version", metavar="YY.MM", help="Default: the installed Slurm's, or else 22.05.")
+@click.option(
+    "--print",
+    "printed",
+    type=click.Choice(["service", "logrotate"]),
+    help="Instead of Slurm's lines, print the systemd unit of `sync` or the log's logrotate file.",
+)
 @program_dir_option
 def command(
     config_path: Path | None,
     out: Path | None,
     slurm_conf: Path | None,
     slurm_version: str | None,
+    printed: str | None,
     program_dir: Path,
 ) -> None:
     """Print the lines that slurm.conf includes.
 
     With --out, write them as slurm-tpu.conf, with the topology and whatever else Slurm needs.
     """
+    if printed and out:
+        raise UsageError("--print writes no file; leave out --out")
     environ = {**os.environ, "SLURM_CONF": str(slurm_conf)} if slurm_conf else os.environ
     config = load(source_path(config_path, environ))
     slurm_conf = slurm_conf_path(environ)
     site = read_site_with_files(slurm_conf) if slurm_conf.exists() else Site()
+    if printed == "service":
+        click.echo(sync_unit(config, site.slurm_user, slurm_conf.absolute(), program_dir), nl=False)
+        return
+    if printed == "logrotate":
+        click.echo(
+            logrotate(config.log_dir / LOG_NAME, site.slurm_user, _group_of(site.slurm_user)), nl=False
+        )
+        return
     version = (
         _chosen(slurm_version) if slurm_version else installed_version(config.slurm.bin_dir) or OLDEST_SLURM
     )
@@ -61,6 +82,13 @@ def command(
     for name, text in files.items():
         replace_file(out / name, text)
         say(f"wrote {out / name}")
+
+
+def _group_of(user: str) -> str:
+    try:
+        return grp.getgrgid(pwd.getpwnam(user).pw_gid).gr_name
+    except KeyError:
+        return user
 
 
 def _chosen(text: str) -> Version:

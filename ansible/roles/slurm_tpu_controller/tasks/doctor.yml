@@ -1,0 +1,15 @@
+---
+# The service has only just started, and may not have finished its first pass.
+- name: Run doctor
+  ansible.builtin.command:
+    argv: ["{{ slurm_tpu_controller_program }}", doctor]
+  environment: "{{ slurm_tpu_controller_environment }}"
+  register: slurm_tpu_controller_doctor
+  changed_when: false
+  until: slurm_tpu_controller_doctor.rc == 0
+  retries: 2
+  delay: 5
+
+- name: Show what doctor found
+  ansible.builtin.debug:
+    var: slurm_tpu_controller_doctor.stdout_lines
