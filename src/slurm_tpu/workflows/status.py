@@ -43,7 +43,7 @@ def status(cluster: Cluster) -> Status:
     synced_at = cluster.ledger.time_of(SYNC)
     return Status(
         [
-            _row(cluster, s, seen.plan, snapshot.hosts is not None, now)
+            slice_status(cluster, s, seen.plan, snapshot.hosts is not None, now)
             for s in slices
             if s.pool or s.found or s.hosts
         ],
@@ -53,7 +53,7 @@ def status(cluster: Cluster) -> Status:
     )
 
 
-def _row(cluster: Cluster, s: Slice, plan: Plan, slurm_known: bool, now: float) -> SliceStatus:
+def slice_status(cluster: Cluster, s: Slice, plan: Plan, slurm_known: bool, now: float) -> SliceStatus:
     step, found = plan.steps.get(s.id), s.found
     drain = next((f"{host.name} is drained: {host.reason}" for host in s.hosts if host.drained_by_admin), "")
     return SliceStatus(

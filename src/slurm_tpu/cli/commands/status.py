@@ -1,5 +1,6 @@
 """`slurm-tpu status`."""
 
+import json
 import sys
 import time
 from contextlib import suppress
@@ -22,11 +23,17 @@ REFRESH = 5
 @json_option
 @click.option("--watch", is_flag=True, help=f"Show it again every {REFRESH} seconds, until Ctrl-C.")
 def command(config_path: Path | None, as_json: bool, watch: bool) -> None:
-    """Show each slice's Slurm state, cloud state, zone, job and age."""
+    """Show each slice's Slurm state, cloud state, zone, job and age.
+
+    With both --watch and --json, each line is one report.
+    """
     current = wiring.for_reading(config_path)
     if not watch:
         seen = status(current())
-        _show(seen, as_json)
+        if as_json:
+            print_json(asdict(seen))
+        else:
+            _show(seen)
         fail_if_any(seen.problems)
         return
     with suppress(KeyboardInterrupt):
@@ -34,16 +41,16 @@ def command(config_path: Path | None, as_json: bool, watch: bool) -> None:
             seen = status(current())
             if sys.stdout.isatty() and not as_json:
                 click.clear()
-            _show(seen, as_json)
+            if as_json:
+                click.echo(json.dumps(asdict(seen)))
+            else:
+                _show(seen)
             for problem in seen.problems:
                 warn(problem)
             time.sleep(REFRESH)
 
 
-def _show(seen: Status, as_json: bool) -> None:
-    if as_json:
-        print_json(asdict(seen))
-        return
+def _show(seen: Status) -> None:
     print_table(
         ("slice", "slurm", "cloud", "zone", "job", "age", "note"),
         (

@@ -1,0 +1,46 @@
+"""`slurm-tpu list`."""
+
+import re
+from dataclasses import asdict
+from pathlib import Path
+
+import click
+
+from slurm_tpu.cli import wiring
+from slurm_tpu.cli.options import config_option, json_option
+from slurm_tpu.cli.output import fail_if_any, print_json, print_table, warn
+from slurm_tpu.core.errors import UsageError
+from slurm_tpu.core.text import span
+from slurm_tpu.gcp.cloud import PATIENT
+from slurm_tpu.workflows.inventory import inventory
+
+
+@click.command()
+@config_option
+@click.option(
+    "--zone", "zones", metavar="ZONE", multiple=True, help="Instead of the pools' zones. May be repeated."
+)
+@click.option("--limit", type=click.IntRange(min=1), metavar="N", help="Show only the first N.")
+@json_option
+def command(config_path: Path | None, zones: tuple[str, ...], limit: int | None, as_json: bool) -> None:
+    """List every TPU and queued request in the pools' zones, ours or not."""
+    zones = tuple(zone.strip() for given in zones for zone in given.split(","))
+    for zone in zones:
+        if not re.fullmatch(r"[a-z]+(-[a-z]+)+[0-9]+-[a-z0-9]+", zone):
+            raise UsageError(f"--zone: {zone!r} is not a zone; write one such as europe-west4-a")
+    tpus, problems = inventory(wiring.for_reading(config_path, retry=PATIENT)(), zones)
+    shown = tpus[:limit]
+    if as_json:
+        print_json({"tpus": list(map(asdict, shown)), "total": len(tpus), "problems": problems})
+    else:
+        print_table(
+            ("name", "zone", "api", "accelerator", "state", "age", "slice", "owner"),
+            (
+                (it.name, it.zone, it.api, it.accelerator, it.state, age, it.slice, it.owner)
+                for it in shown
+                for age in [None if it.age_seconds is None else span(it.age_seconds)]
+            ),
+        )
+        if len(shown) < len(tpus):
+            warn(f"--limit leaves out {len(tpus) - len(shown)} of {len(tpus)}")
+    fail_if_any(problems)

@@ -1,0 +1,69 @@
+"""`slurm-tpu wait`."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import click
+from pydantic import TypeAdapter, ValidationError
+
+from slurm_tpu.cli import wiring
+from slurm_tpu.cli.options import config_option
+from slurm_tpu.cli.output import fail_if_any, print_json, say, warn
+from slurm_tpu.config.fields import Duration
+from slurm_tpu.core.cloud import Progress
+from slurm_tpu.core.errors import UsageError
+from slurm_tpu.core.text import count, span
+from slurm_tpu.gcp.cloud import PATIENT
+from slurm_tpu.workflows.operations import locate
+
+
+@click.command()
+@click.argument("operations", metavar="OPERATION...", nargs=-1, required=True)
+@config_option
+@click.option(
+    "--timeout", default="30m", metavar="TIME", show_default=True, help="When to give up, as in 90s or 2h."
+)
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+def command(operations: tuple[str, ...], config_path: Path | None, timeout: str, as_json: bool) -> None:
+    """Wait for operations of either API, by id, name or self-link.
+
+    Exits 1 if one fails, or has not ended in time. Giving up cancels nothing.
+    """
+    seconds = _seconds(timeout)
+    cluster = wiring.for_reading(config_path, retry=PATIENT)()
+    deadline, announced = cluster.clock.time() + seconds, 0
+
+    def announce(results: Mapping[str, Progress]) -> None:
+        nonlocal announced
+        if (pending := sum(bool(it.operations) for it in results.values())) not in (0, announced):
+            warn(f"waiting for {count(pending, 'operation')}")
+        announced = pending
+
+    results = cluster.cloud.wait([locate(cluster, text) for text in operations], deadline, announce)
+    rows = [
+        {"name": name, "state": _state(it), "error": str(it.fault) if it.fault else None}
+        for name, it in results.items()
+    ]
+    if as_json:
+        print_json({"operations": rows})
+    for name, progress in results.items():
+        if progress == Progress() and not as_json:
+            say(f"{name} is done")
+    fail_if_any(
+        [
+            f"{name} failed: {it.fault}" if it.fault else f"{name} was not seen to end in {span(seconds)}"
+            for name, it in results.items()
+            if it != Progress()
+        ]
+    )
+
+
+def _state(progress: Progress) -> str:
+    return "failed" if progress.fault else "running" if progress.operations else "done"
+
+
+def _seconds(text: str) -> int:
+    try:
+        return int(TypeAdapter(Duration).validate_python(int(text) if text.isdecimal() else text))
+    except ValidationError:
+        raise UsageError(f"--timeout: {text!r} is not a duration; write one such as 90s, 10m or 2h") from None
