@@ -12,7 +12,7 @@ from slurm_tpu.cli.options import config_option
 from slurm_tpu.cli.output import fail_if_any, say
 from slurm_tpu.core.actions import Annotate
 from slurm_tpu.core.errors import UsageError
-from slurm_tpu.workflows.cluster import Cluster
+from slurm_tpu.workflows.metrics import Textfile
 from slurm_tpu.workflows.passes import Pass, preview
 from slurm_tpu.workflows.sync import StandingBy, forgotten_places, sync_and_settle, watch
 
@@ -38,23 +38,20 @@ def command(config_path: Path | None, forever: bool, dry_run: bool, debug: bool)
         return
 
     current = wiring.for_acting(config_path, "sync", debug=debug, terminal=logging.INFO)
+    write_metrics = Textfile()
     if forever:
         # A pass may be cut short anywhere, so there is nothing to finish first.
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda *_: sys.exit(0))
         log.info("watching")
-        watch(current, _after_pass)
+        watch(current, write_metrics)
     try:
         done = sync_and_settle(current)
     except StandingBy as standing_by:
         say(str(standing_by))
         return
-    _after_pass(current(), done)
+    write_metrics(current(), done)
     fail_if_any(done.problems)
-
-
-def _after_pass(cluster: Cluster, done: Pass) -> None:
-    pass
 
 
 def _show(seen: Pass) -> None:

@@ -1,0 +1,82 @@
+# Example Prometheus rules for the file that `slurm-tpu sync` writes to sync.metrics_file.
+# With a backup controller, the one that stands by writes nothing: hence `max by (cluster)`.
+groups:
+  - name: slurm-tpu
+    rules:
+      - alert: SlurmTpuSyncStopped
+        expr: time() - max by (cluster) (slurm_tpu_last_sync_timestamp_seconds) > 300
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.cluster }}: sync has stopped, so nothing notices preemptions or orphans"
+          action: Check the sync service on the controller, then run `slurm-tpu doctor`.
+
+      - alert: SlurmTpuMetricsMissing
+        expr: absent(slurm_tpu_last_sync_timestamp_seconds)
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: No slurm-tpu metrics are collected
+          action: Check that sync.metrics_file is a .prom file in node_exporter's textfile directory.
+
+      - alert: SlurmTpuCannotReadSlurm
+        expr: slurm_tpu_slurm_readable == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.cluster }}: slurmctld does not answer, so no slice is deleted"
+          action: Start slurmctld.
+
+      - alert: SlurmTpuCannotListZone
+        expr: slurm_tpu_zone_readable == 0
+        for: 15m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.cluster }}: the {{ $labels.api }} API cannot list {{ $labels.zone }}"
+          action: Run `slurm-tpu doctor`.
+
+      - alert: SlurmTpuSliceNeedsAdmin
+        expr: slurm_tpu_troubled_slices > 0
+        for: 15m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.pool }}: {{ $value }} slices have a lasting problem, and may be billing"
+          action: Read the notes in `slurm-tpu status`.
+
+      - alert: SlurmTpuOrphans
+        expr: slurm_tpu_orphan_slices > 0
+        for: 30m # Longer than orphan_grace.
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.pool }}: {{ $value }} slices exist that Slurm does not want"
+          action: Run `slurm-tpu cleanup`.
+
+      - alert: SlurmTpuPoolPaused
+        expr: slurm_tpu_pool_paused == 1
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.pool }} is paused, and creates no slices"
+          action: "`slurm-tpu status` says why. Put that right, then run `slurm-tpu unpause`."
+
+      - alert: SlurmTpuNoCapacity
+        expr: avg_over_time(slurm_tpu_pool_cooling[2h]) > 0.5 and slurm_tpu_pending_jobs > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.pool }}: jobs are waiting, and Google keeps refusing"
+          action: Add a zone, set wait_for_capacity, or ask for quota.
+
+      - alert: SlurmTpuIdleChips
+        expr: slurm_tpu_chips{use="idle"} > 0
+        for: 2h # Longer than idle_time.
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.pool }}: {{ $value }} chips are billed without a job"
+          action: See `slurm-tpu status`, and the pool's idle_time.
+
+      - alert: SlurmTpuLedgerFailing
+        expr: slurm_tpu_ledger_ok == 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.cluster }}: the ledger cannot be written, so history and usage are being lost"
+          action: Check the disk and the owner of state_dir.
