@@ -94,7 +94,11 @@ def test_a_cluster_in_use_gets_tpus_and_loses_them_again_with_all_of_its_own_int
     config = yaml.safe_load(ansible.config.read_text())
     config["pools"]["big"]["partition"] = {"MaxTime": "4:00:00"}
     ansible.config.write_text(yaml.safe_dump(config))
-    assert ansible.succeed("install.yml", "--limit", "ctl").changed == {"ctl": 2}
+    ansible.add_to_wheel("slurm_tpu/newer.py")
+    old_service = (ansible.units / "pid").read_text()
+    ansible.succeed("install.yml", "--limit", "ctl")
+    assert list(ansible.root_of("ctl").glob("opt/lib/*/site-packages/slurm_tpu/newer.py"))
+    assert (ansible.units / "pid").read_text() != old_service
     assert "MaxTime=04:00:00" in site.run("scontrol", "show", "partition", "big")
 
     installed = files_of(site)

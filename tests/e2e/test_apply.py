@@ -5,7 +5,9 @@ from contextlib import ExitStack
 
 import pytest
 
+from slurm_tpu.core.site import INCLUDE_NAME
 from slurm_tpu.emulator.cluster.processes import SLURM_TPU
+from slurm_tpu.slurm.files import ConfDir, Edit
 from slurm_tpu.workflows.vacate import REASON
 from tests.support.lab import ZONE
 from tests.support.site import ONE_HOST, BareLab
@@ -200,22 +202,26 @@ def test_files_that_slurm_will_not_take_are_refused_or_rolled_back(site):
 def test_the_next_apply_finishes_or_undoes_one_that_was_killed(site, background):
     site.start({"a": ONE_HOST}, site_nodes=1).tpu("apply")
 
-    def kill_an_apply(slices):
-        site.edit(pools={"a": ONE_HOST | {"slices": slices}})
-        applying = background("apply")
-        next(line for line in applying.stdout if line.startswith("slurm-tpu: re"))
-        site.wait_for(lambda: f"a-{slices - 1}" in site.attempt("sinfo", "-hN").stdout, interval=0.05)
-        applying.kill()
-        applying.wait()
-
-    kill_an_apply(slices=2)
+    site.edit(pools={"a": ONE_HOST | {"slices": 2}})
+    killed = background("apply")
+    next(line for line in killed.stdout if line.startswith("slurm-tpu: re"))
+    site.wait_for(lambda: "a-1" in site.attempt("sinfo", "-hN").stdout, interval=0.05)
+    killed.kill()
+    killed.wait()
+    conf = ConfDir(site.cluster.slurm_conf)
+    include = conf.read(INCLUDE_NAME)
+    if not conf.unfinished:  # On a busy machine the kill may come too late.
+        conf.write([])
     assert "finishing it" in site.try_tpu("apply").stderr
     finished = site.slurm_files()
 
-    kill_an_apply(slices=3)
+    def undone():
+        done = site.try_tpu("apply")
+        return done.returncode == 0 and "undoing it" in done.stderr and site.slurm_files() == finished
+
+    conf.write([Edit(INCLUDE_NAME, include, include.replace("a-[0-1]", "a-[0-2]"))])
+    assert undone(), "files that Slurm never took"
+    conf.write([Edit(INCLUDE_NAME, include, include + "PartitionName=bad Nodes=nowhere\n")])
     site.cluster.stop()
-    site.edit(pools={"a": ONE_HOST | {"slices": 2}})
-    done = site.try_tpu("apply")
-    assert (done.returncode, "undoing it" in done.stderr) == (0, True)
-    assert site.slurm_files() == finished
+    assert undone(), "files on which Slurm does not start"
     assert set(site.nodes()) == {"cpu0", "a-0", "a-1"}

@@ -5,6 +5,7 @@ import re
 import shutil
 import sys
 import sysconfig
+import zipfile
 from importlib import metadata
 from pathlib import Path
 
@@ -70,6 +71,11 @@ class Deployment:
         done = self.play(playbook, *args)
         assert done.returncode == 0, done.stdout[-6000:] + done.stderr
         return done
+
+    def add_to_wheel(self, name):
+        """Makes it another build of the same version."""
+        with zipfile.ZipFile(next(self.dir.glob("*.whl")), "a") as wheel:
+            wheel.writestr(name, "")
 
     def stop_service(self):
         self.lab.attempt(self.units / "systemctl", "stop")

@@ -20,7 +20,9 @@ from slurm_tpu.workflows.proposal import (
     Proposal,
     Reload,
     Request,
+    node_names,
     nodes_differ,
+    our_include,
     propose,
     teardown_obstacles,
 )
@@ -112,7 +114,7 @@ class Applying:
             if not conf.unfinished:
                 raise
             cause = str(error) if isinstance(error, Error | OSError) else "interrupted"
-            outcome = self._roll_back(reload, cause)
+            outcome = self._roll_back(cause, reload=reload is not Reload.NONE)
             if isinstance(error, Error | OSError):
                 raise Error(f"{cause}\n{outcome}") from None
             self.report(outcome)
@@ -149,14 +151,14 @@ class Applying:
         if proposal.nodes and (problems := partitions_taking_our_nodes(request.config.fleet(), site, live)):
             raise Error("\n".join(problems))
 
-    def _roll_back(self, tried: Reload, cause: str) -> str:
+    def _roll_back(self, cause: str, *, reload: bool) -> str:
         """Returns how it ended. The journal stays until Slurm runs on the old files again."""
         request = self.request
         with self.undisturbed():
             request.conf.undo()
             try:
-                if tried is not Reload.NONE:
-                    self._reload(self._way_back())
+                if reload:
+                    self._reload(self._safe_reload())
             except SlurmError as error:
                 raise Error(
                     f"{cause}\nthe old files are back, but {error}\n"
@@ -165,7 +167,7 @@ class Applying:
             request.conf.commit()
         return "rolled back: the old files are in place, and slurmctld runs on them"
 
-    def _way_back(self) -> Reload:
+    def _safe_reload(self) -> Reload:
         request = self.request
         # A restart that failed before it stopped slurmctld would fail again, and is not needed.
         if request.slurmctld.answers() and (
@@ -177,28 +179,29 @@ class Applying:
         return Reload.RESTART
 
     def _recover(self) -> bool:
-        """After an apply that was killed. If Slurm took its nodes, jobs may run on them, so they stay."""
+        """After a killed apply. Nodes that Slurm may have taken stay, since jobs may run on them."""
         request = self.request
         if not request.conf.unfinished:
             return False
-        cause = "an earlier apply did not finish"
-        if request.slurmctld.answers() and not self._runs_other_nodes():
+        cause, slurmctld = "an earlier apply did not finish", request.slurmctld
+        ours = node_names(our_include(request.conf.slurm_conf).nodes)
+        if not slurmctld.answers() or slurmctld.hosts_with_tpus() == ours:
             self.report(f"{cause}; finishing it")
             try:
-                self._reload(Reload.RECONFIGURE)
+                self._reload(self._safe_reload())
             except SlurmError as error:
                 cause = str(error)
             else:
                 request.conf.commit()
                 return True
         self.report(f"{cause}; undoing it")
-        self.report(self._roll_back(Reload.RECONFIGURE, cause))
+        self.report(self._roll_back(cause, reload=True))
         return True
 
     def _runs_other_nodes(self) -> bool:
         slurm_conf = self.request.conf.slurm_conf
         site = read_site(slurm_conf)
-        ours = read_site(slurm_conf.with_name(INCLUDE_NAME)).nodes if site.includes_us else ()
+        ours = our_include(slurm_conf).nodes if site.includes_us else ()
         return nodes_differ(self.request.slurmctld, [*site.nodes, *ours])
 
     def _first_pass(self, proposal: Proposal) -> None:

@@ -99,10 +99,10 @@ def propose(request: Request) -> Proposal:
         except SlurmError as error:
             said = str(error).replace(str(staged.parent), str(conf.path))
             return replace(proposal, obstacles=[f"Slurm would refuse the new files: {said}"])
-        after = _our_include(staged)
+        after = our_include(staged)
     if not request.slurmctld.answers():
         return replace(proposal, obstacles=["slurmctld does not answer; start it, then run this again"])
-    proposal = _with_slurm(proposal, request, site, _our_include(conf.slurm_conf), after)
+    proposal = _with_slurm(proposal, request, site, our_include(conf.slurm_conf), after)
     return replace(proposal, obstacles=list(_obstacles(proposal, request, site)))
 
 
@@ -130,7 +130,7 @@ def _edits(request: Request, site: Site) -> list[Edit]:
     ]
 
 
-def _our_include(slurm_conf: Path) -> Site:
+def our_include(slurm_conf: Path) -> Site:
     path = slurm_conf.with_name(INCLUDE_NAME)
     return read_site(path) if path.exists() else Site()
 
@@ -178,7 +178,11 @@ def _with_slurm(proposal: Proposal, request: Request, site: Site, before: Site, 
 def nodes_differ(slurmctld: Slurmctld, lines: Collection[Line]) -> bool:
     """Whether slurmctld runs with other nodes than these. A node that the site has just added counts too."""
     present = [line for line in lines if line.get("state", "").upper() != "FUTURE"]
-    return not _hardware(present).keys() <= slurmctld.configured_nodes() <= _hardware(lines).keys()
+    return not node_names(present) <= slurmctld.configured_nodes() <= node_names(lines)
+
+
+def node_names(lines: Collection[Line]) -> set[str]:
+    return set(_hardware(lines))
 
 
 def _hardware(lines: Collection[Line]) -> dict[str, tuple[str | None, ...]]:
