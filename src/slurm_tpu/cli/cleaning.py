@@ -35,7 +35,7 @@ def carry_out(current: Current, found: Survey, *, ask: bool, dry_run: bool, as_j
     if rows and not as_json:
         print_table(list(rows[0]), [list(row.values()) for row in rows])
     for name in found.to_pause:
-        say(f"Pool {name} would fill up again, so it is paused too; `slurm-tpu unpause {name}` reopens it.")
+        say(f"Pool {name} would fill up again, so deleting also pauses it, until `slurm-tpu unpause {name}`.")
 
     problems = [*found.spared, *found.unreadable]
     if not found.doomed:

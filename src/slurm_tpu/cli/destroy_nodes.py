@@ -2,7 +2,7 @@
 
 import logging
 import tempfile
-from collections.abc import Callable
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,10 +12,11 @@ from slurm_tpu.cli import logs, wiring
 from slurm_tpu.cli.cleaning import carry_out
 from slurm_tpu.cli.main import run
 from slurm_tpu.cli.options import config_option
+from slurm_tpu.cli.output import warn
 from slurm_tpu.cli.teardown_scripts import config_if_any, debug_option, dry_run_option, project_option
 from slurm_tpu.config.schema import CloudConfig, Config
 from slurm_tpu.core.errors import UsageError
-from slurm_tpu.core.hostlist import expand
+from slurm_tpu.core.hostlist import expand, fold
 from slurm_tpu.core.names import SliceId
 from slurm_tpu.slurm.controller import Controller
 from slurm_tpu.slurm.programs import NoPrograms
@@ -51,15 +52,14 @@ def command(
     if not cluster or (target is not None and not expand(target)):
         raise UsageError("the cluster or --target is empty; is a variable unset?")
     config = config_if_any(project_id, config_path)
-    targeted, excluded = _matcher(target, cluster, config), _matcher(exclude, cluster, config)
+    targets, exclusions = expand(target or ""), expand(exclude or "")
 
     def destroy(current: Current) -> None:
-        def chosen(slice_id: SliceId) -> bool:
-            return (target is None or targeted(slice_id)) and not excluded(slice_id)
-
-        carry_out(
-            current, survey(current(), chosen, orphans_only=False, force=force), ask=False, dry_run=dry_run
-        )
+        found = survey(current(), lambda _: True, orphans_only=False, force=force)
+        # A name that could mean two slices spares both, but targets only the likelier.
+        targeted = {it[0] for it in _meanings(targets, cluster, found.known)} if targets else found.known
+        chosen = targeted.difference(*_meanings(exclusions, cluster, found.known))
+        carry_out(current, found.only(lambda it: it in chosen), ask=False, dry_run=dry_run)
 
     if config and (config.cluster, config.project) == (cluster, project_id or config.project):
         destroy(
@@ -81,12 +81,18 @@ def command(
         destroy(lambda: stranger)
 
 
-def _matcher(hostlist: str | None, cluster: str, config: Config | None) -> Callable[[SliceId], bool]:
-    names = {name for given in expand(hostlist or "") for name in (given, given.removeprefix(f"{cluster}-"))}
-    # `a-1-0` is a host of slice `a-1`, unless there is a pool `a-1`.
-    hosts = (SliceId.parse(name) for name in names)
-    names |= {host.pool for host in hosts if host and not (config and host.pool in config.pools)}
-    return lambda slice_id: str(slice_id) in names
+def _meanings(names: Sequence[str], cluster: str, slices: Collection[SliceId]) -> Iterator[list[SliceId]]:
+    """For each name, the slices that it is a name of: their own before that of one of their hosts."""
+    unknown = []
+    for name in names:
+        readings = list(filter(None, map(SliceId.parse, (name, name.removeprefix(f"{cluster}-")))))
+        readings += filter(None, [SliceId.parse(host.pool) for host in readings])
+        if found := [it for it in readings if it in slices]:
+            yield found
+        else:
+            unknown.append(name)
+    if unknown:
+        warn(f"{cluster} has no slice or node {fold(unknown)}")
 
 
 def main() -> None:

@@ -38,10 +38,21 @@ class Survey:
 
     items: tuple[Item, ...]
     unreadable: tuple[str, ...]
-    to_pause: tuple[str, ...]
-    """Pools whose slices would come straight back: they are static, or jobs are waiting for them."""
+    known: frozenset[SliceId]
+    """Every slice that exists or is configured, chosen or not."""
+    returning: frozenset[SliceId]
+    """Those that would come straight back: they are static, or jobs are waiting for them."""
     teardown: Teardown
     slurm_problem: str
+
+    def only(self, chosen: Callable[[SliceId], bool]) -> "Survey":
+        items = tuple(item for item in self.items if chosen(item.slice))
+        doomed = frozenset(item.slice for item in items if not item.spared)
+        return replace(self, items=items, teardown=replace(self.teardown, slices=doomed))
+
+    @property
+    def to_pause(self) -> list[str]:
+        return sorted({item.slice.pool for item in self.doomed if item.slice in self.returning})
 
     @property
     def doomed(self) -> list[Item]:
@@ -63,26 +74,25 @@ def survey(cluster: Cluster, chosen: Callable[[SliceId], bool], *, orphans_only:
         advice = "only Slurm can say what is an orphan; start slurmctld, or tear down with --pool or --all"
         raise Error(f"{seen.snapshot.slurm_problem}\n{advice}")
 
-    covered = [s for s in seen.plan.slices if s.id in seen.plan.steps and chosen(s.id)]
+    covered = [s for s in seen.plan.slices if s.id in seen.plan.steps]
     items = [item for s in covered for item in _items(cluster, s, teardown, slurm_known)]
     if not force and not orphans_only:
         items += [
             Item(slice_id, found, f"{ANOTHER_CONTROLLERS}; --force would delete it", spared=True)
             for found in swept.marked
-            if cluster.fleet.of_another_controller(found)
-            if (slice_id := cluster.fleet.marked(found)) and chosen(slice_id)
+            if cluster.fleet.of_another_controller(found) and (slice_id := cluster.fleet.marked(found))
         ]
-    doomed = frozenset(item.slice for item in items if not item.spared)
     unreadable = [
         f"cannot list {place.zone}: {fault}" for place, fault in seen.snapshot.listing.unreadable.items()
     ]
     return Survey(
         tuple(items),
         tuple(dict.fromkeys((*swept.unreadable, *unreadable))),
-        () if orphans_only else _would_come_back(cluster, seen, [s for s in covered if s.id in doomed]),
-        replace(teardown, slices=doomed),
+        frozenset((*(s.id for s in seen.plan.slices), *(item.slice for item in items))),
+        frozenset() if orphans_only else _would_come_back(cluster, seen),
+        teardown,
         seen.snapshot.slurm_problem,
-    )
+    ).only(chosen)
 
 
 def _items(cluster: Cluster, s: Slice, teardown: Teardown, slurm_known: bool) -> list[Item]:
@@ -99,10 +109,13 @@ def _items(cluster: Cluster, s: Slice, teardown: Teardown, slurm_known: bool) ->
     ]
 
 
-def _would_come_back(cluster: Cluster, seen: Pass, doomed: Collection[Slice]) -> tuple[str, ...]:
+def _would_come_back(cluster: Cluster, seen: Pass) -> frozenset[SliceId]:
     awaited = {name for job in seen.snapshot.jobs.values() if job.pending for name in job.partitions}
-    names = {s.id.pool for s in doomed if s.static or s.busy or s.id.pool in awaited}
-    return tuple(sorted(names & cluster.fleet.pools.keys()))
+    return frozenset(
+        s.id
+        for s in seen.plan.slices
+        if s.id.pool in cluster.fleet.pools and (s.static or s.busy or s.id.pool in awaited)
+    )
 
 
 def clean(current: Current, found: Survey, progress: Callable[[Mapping[str, Wait]], None]) -> list[str]:
@@ -113,6 +126,9 @@ def clean(current: Current, found: Survey, progress: Callable[[Mapping[str, Wait
     current().insist_on_control()
     with current().lock.held():
         _pause(current(), found.to_pause)
+        if found.to_pause and not found.slurm_problem:
+            # This drains the pools' other nodes, where a requeued job would otherwise land.
+            run_pass(current())
     while True:
         with current().lock.held():
             cluster = current()

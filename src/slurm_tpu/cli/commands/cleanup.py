@@ -42,8 +42,5 @@ def command(
     )
     for name in pools:
         # A pool that has left the config is still a pool while it has slices.
-        known_pool(
-            name,
-            {*cluster.fleet.pools, *cluster.ledger.memory().pools, *(it.slice.pool for it in found.items)},
-        )
+        known_pool(name, {*cluster.ledger.memory().pools, *(it.pool for it in found.known)})
     carry_out(current, found, ask=not yes, dry_run=dry_run, as_json=as_json)

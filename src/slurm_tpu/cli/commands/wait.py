@@ -13,8 +13,8 @@ from slurm_tpu.config.fields import Duration
 from slurm_tpu.core.cloud import Progress
 from slurm_tpu.core.errors import UsageError
 from slurm_tpu.core.text import count, span
-from slurm_tpu.gcp.cloud import PATIENT
-from slurm_tpu.workflows.operations import locate
+from slurm_tpu.gcp.cloud import PATIENT, Retry
+from slurm_tpu.workflows.operations import blind_spots, locate
 
 
 @click.command()
@@ -30,14 +30,17 @@ def command(operations: tuple[str, ...], config_path: Path | None, timeout: str,
     Exits 1 if one fails, or has not ended in time. Giving up cancels nothing.
     """
     seconds = _seconds(timeout)
-    cluster = wiring.for_reading(config_path, retry=PATIENT)()
+    cluster = wiring.for_reading(config_path, retry=Retry(within=min(PATIENT.within, seconds)))()
     deadline, announced = cluster.clock.time() + seconds, 0
 
     def announce(results: Mapping[str, Progress]) -> None:
         nonlocal announced
-        if (pending := sum(bool(it.operations) for it in results.values())) not in (0, announced):
-            warn(f"waiting for {count(pending, 'operation')}")
-        announced = pending
+        pending = [name for name, progress in results.items() if progress.operations]
+        if len(pending) not in (0, announced):
+            for problem in () if announced else blind_spots(cluster, pending):
+                warn(problem)
+            warn(f"waiting for {count(len(pending), 'operation')}")
+        announced = len(pending)
 
     results = cluster.cloud.wait([locate(cluster, text) for text in operations], deadline, announce)
     rows = [
