@@ -95,7 +95,7 @@ def test_at_slurms_own_timeout_the_resume_fail_program_deletes_the_slice_and_fre
     lab.update("a-0", state="power_up")
     pool.wait_for(pool.deletes)
     pool.wait_for_rest()
-    assert "slurm-tpu-resume-fail" in (lab.cluster.log_dir / "slurm-tpu.log").read_text()
+    assert "slurm-tpu-resume-fail" in pool.log()
 
 
 @pytest.mark.root

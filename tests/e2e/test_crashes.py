@@ -121,7 +121,7 @@ def test_a_corrupt_ledger_is_reported_and_only_the_unwanted_slice_is_deleted(thr
     (lab.dir / "state" / "ledger.db").write_bytes(b"not a database " * 1000)
     lab.update("a-0", state="power_down")
     pool.wait_for(lambda: pool.slices() == others)
-    assert "the ledger was corrupt" in (lab.cluster.log_dir / "slurm-tpu.log").read_text()
+    assert "the ledger was corrupt" in pool.log()
 
 
 @pytest.mark.root
@@ -129,8 +129,7 @@ def test_a_full_disk_is_reported_and_the_unwanted_slice_is_deleted(three_slices)
     pool, lab = three_slices, three_slices.lab
     lab.cloud.fail("nodes.delete", pool.slice(1), status=403, times=None)
     lab.update("a-1", state="power_down")
-    log = lab.cluster.log_dir / "slurm-tpu.log"
-    pool.wait_for(lambda: "ERROR a-1: cannot delete it" in log.read_text())
+    pool.wait_for(lambda: "ERROR a-1: cannot delete it" in pool.log())
     lab.cloud.clear_faults()
 
     fill = """

@@ -88,6 +88,7 @@ def test_by_hand_a_hook_asks_slurm_first_and_slurmctlds_own_call_does_not(cluste
 
 
 def test_the_launchers_do_the_same_and_load_nothing_that_a_hook_does_not_need(cluster, pool):
+    cluster.machines.hold("launched-0")
     for script, slices in (("resume.py", 1), ("suspend.py", 0), ("resume_fail.py", 0)):
         done = cluster.attempt(sys.executable, "-v", SCRIPTS / script, "launched-0", "-d", "-t")
         assert (done.returncode, len(pool("launched").slices())) == (0, slices)
@@ -128,6 +129,14 @@ def test_neither_the_sites_program_nor_ours_waits_for_the_other(cluster, pool):
     ours.wait_for_rest()
     assert calls(cluster, "suspend") == ["site0"]
     assert "POWERING_DOWN" in cluster.node("site0").states
+
+
+@pytest.mark.parametrize(
+    ("job", "status", "said"), [("999", 1, "no job 999"), ("999_1", 1, "no job"), ("1,2", 2, "not a job id")]
+)
+def test_why_says_when_there_is_no_such_job(cluster, job, status, said):
+    done = cluster.attempt("slurm-tpu", "why", job)
+    assert (done.returncode, said in done.stderr) == (status, True)
 
 
 def test_a_name_that_is_nobodys_is_refused(cluster, rewrite_config):

@@ -126,6 +126,8 @@ def test_srun_prints_the_stockout_and_fails(pool):
     done = pool.lab.attempt("srun", "-p", pool.name, "true")
     assert done.returncode != 0
     assert f"stockout in {pool.zone}" in done.stderr
+    job = pool.lab.run("squeue", "-h", "-tall", "-p", pool.name, "-o", "%A").strip()
+    pool.wait_for(lambda: f"could not be requeued, because {pool.name}-0 could not" in pool.why(job))
 
 
 @story(apis=BOTH_APIS, accelerator=TWO_HOSTS, zones=2)

@@ -39,6 +39,36 @@ def test_a_job_that_crashed_just_before_the_loss_showed_is_requeued(pool):
     assert "slurm-tpu: " in runs_again_and_completes(pool, job).admin_comment
 
 
+@story(accelerator=TWO_HOSTS, capacity="spot")
+def test_a_job_that_crashed_and_cannot_finish_completing_on_a_dead_host_is_requeued(pool):
+    job = pool.running_job()
+    pool.lab.machines.crash(f"{pool.name}-0-1")
+    pool.crash(job, until="COMPLETING")
+    pool.cloud.preempt(pool.zone, pool.slice())
+    assert "was preempted" in runs_again_and_completes(pool, job).admin_comment
+
+
+@story(capacity="spot")
+def test_a_job_that_was_cancelled_just_before_the_loss_stays_cancelled(pool):
+    job = pool.running_job()
+    pool.lab.run("scancel", job)
+    pool.cloud.preempt(pool.zone, pool.slice())
+    pool.wait_for_rest()
+    assert pool.wait_for_job(job, "CANCELLED").restarts == 0
+    assert pool.why(job) == f"Job {job} was cancelled."
+
+
+@story(capacity="spot")
+def test_a_slice_preempted_before_it_has_booted_is_replaced(pool):
+    pool.lab.machines.hold(f"{pool.name}-0")
+    job = pool.submit()
+    pool.wait_for(lambda: any(it.running for it in pool.slices()))
+    pool.cloud.preempt(pool.zone, pool.slice())
+    pool.wait_for(lambda: len(pool.creates()) == 2)
+    pool.lab.machines.release()
+    assert pool.wait_for_job(job, "COMPLETED").restarts <= 1
+
+
 @story(capacity="spot")
 def test_a_job_that_crashed_on_a_sound_slice_stays_failed(pool):
     failed = pool.running_job()
@@ -62,8 +92,8 @@ def test_a_job_that_forbids_requeues_ends_and_its_owner_can_read_why(pool):
 
 @story(accelerator=TWO_HOSTS, capacity="spot")
 def test_a_workers_preemption_notice_requeues_the_job_before_the_cloud_shows_anything(pool):
-    job = pool.running_job(first="trap 'exit 0' TERM")
-    pool.wait_for(lambda: f"{pool.name}-0: ready" in (pool.lab.cluster.log_dir / "sync.log").read_text())
+    job = pool.running_job()
+    pool.wait_for(lambda: f"{pool.name}-0: ready" in pool.log())
     pool.lab.update(f"{pool.name}-0-1", state="down", reason=PREEMPTION_NOTICE)
     assert "was preempted" in runs_again_and_completes(pool, job).admin_comment
 

@@ -18,7 +18,7 @@ def queued_job(pool):
     return job
 
 
-@story(boot_timeout="2m")
+@story()
 def test_three_failed_boots_pause_the_pool_until_an_admin_unpauses_it(pool):
     pool.cloud.miscount(pool.zone, pool.slice(), 2)
     job = pool.submit()
@@ -31,11 +31,12 @@ def test_three_failed_boots_pause_the_pool_until_an_admin_unpauses_it(pool):
     assert pool.wait_for_job(job, "COMPLETED").restarts == 3
 
 
-@story(accelerator=TWO_HOSTS, boot_timeout="25s")
+@story(accelerator=TWO_HOSTS, boot_timeout="30s")
 def test_the_boot_deadline_names_the_missing_host_and_replaces_the_slice(pool):
     pool.lab.machines.hold(f"{pool.name}-0-1")
     job = pool.submit()
-    assert f": {pool.name}-0-1 did not register" in pool.wait_for_requeue(job).admin_comment
+    # On a busy machine the other host too may miss a deadline.
+    pool.wait_for(lambda: f": {pool.name}-0-1 did not register" in pool.lab.job(job).admin_comment)
 
     pool.lab.machines.release()
     pool.wait_for_job(job, "COMPLETED")

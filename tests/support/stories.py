@@ -1,7 +1,8 @@
 """Tests that spend their time waiting for Slurm, run side by side on one cluster.
 
 Each `@story` is a test that gets a pool and a region of its own. The module's `stories` fixture starts all
-that are selected, and each test reports how its own went.
+that are selected, and each test reports how its own went. `machines.release` frees every host, so only one
+story of a module may call it.
 """
 
 import itertools
@@ -24,8 +25,9 @@ from tests.support.waiting import wait_for
 BOTH_APIS = ("tpu", "compute")
 ONE_HOST, TWO_HOSTS, FOUR_HOSTS, SIXTEEN_HOSTS = "v6e-4", "v5p-16", "v6e-16", "v6e-64"
 AT_ONCE = 10
-PATIENCE = 100
-"""Shorter than Slurm's requeue delay of 121 s, so a job that sits that out fails its test."""
+PATIENCE = 200
+REQUEUE_DELAY = 900
+"""Longer than any test waits, so a job that is not spared it fails its test."""
 
 # It imports first, because the checkout may be in a directory that only its owner can read.
 _WHY_AS_NOBODY = """
@@ -72,23 +74,27 @@ class Pool:
     def submit(self, *args, script="true"):
         return self.lab.sbatch("-p", self.name, *args, script=script)
 
-    def hold_job(self, *args, first="true"):
+    def hold_job(self, *args):
         """A job that prints `started`, and runs until `lab.finish` or `crash`."""
         wait = "until [ -e finish-$SLURM_JOB_ID ]; do rm crash-$SLURM_JOB_ID 2>&- && exit 1; sleep 0.5; done"
-        return self.submit(*args, script=f"{first}; echo started; {wait}")
+        return self.submit(*args, script=f"echo started; {wait}")
 
-    def running_job(self, *args, **options):
-        job = self.hold_job(*args, **options)
+    def running_job(self, *args):
+        job = self.hold_job(*args)
         self.wait_for_start(job)
         return job
 
-    def crash(self, job):
+    def crash(self, job, until="FAILED"):
         (self.lab.work / f"crash-{job}").touch()
-        self.wait_for_job(job, "FAILED")
+        self.wait_for_job(job, until)
 
     def complete(self, job):
         self.lab.finish(job)
         return self.wait_for_job(job, "COMPLETED")
+
+    def log(self):
+        """The whole lab's."""
+        return (self.lab.cluster.log_dir / "slurm-tpu.log").read_text()
 
     def why(self, job):
         """What an ordinary user with no config is told."""
@@ -99,7 +105,7 @@ class Pool:
 
     def wait_for(self, condition, what=None):
         __tracebackhide__ = True
-        return wait_for(condition, what, timeout=PATIENCE, interval=0.7)
+        return wait_for(condition, what, timeout=PATIENCE, interval=1)
 
     def wait_for_start(self, job, times=1):
         self.wait_for(lambda: self.lab.output(job).count("started") >= times, f"start {times} of job {job}")
@@ -178,6 +184,9 @@ def side_by_side(request, **options):
                 zones = [f"us-east{number}-{letter}" for letter in "abc"[: config.get("zones", 1)]]
                 configs[f"p{number}"] = {"accelerator": ONE_HOST, **config, "zones": zones}
                 pools[it].append(Pool(lab, f"p{number}", zones))
-        # Without the private cluster's short cred_expire, the requeue delay is Slurm's own.
-        lab.start(configs, slurm_conf={"AuthInfo": f"socket={lab.dir}/munge.sock"}, **options)
+        auth = f"socket={lab.dir}/munge.sock,cred_expire={REQUEUE_DELAY}"
+        lab.start(configs, slurm_conf={"AuthInfo": auth}, **options)
+        # Ten jobs that each ask for their nodes three times a second would starve the hooks of CPU.
+        prolog = lab.dir / "wait-for-nodes"
+        prolog.write_text(re.sub(r"sleep [0-9.]+", "sleep 2", prolog.read_text()))
         yield {it: (threads.submit(it.tell, *pools[it]), pools[it]) for it in selected}

@@ -40,11 +40,13 @@ def explain(job: Job, hosts: Mapping[str, Host], partitions: Mapping[str, Sequen
             {name: [hosts[it] for it in partitions.get(name, ()) if it in hosts] for name in job.partitions},
         )
     elif job.state == "CONFIGURING":
-        now = _configuring(own)
+        now = _configuring(own) if own else f"is waiting for {fold(job.hosts)} to come up"
     else:
         note = next(filter(None, map(_note, own)), "")
         now = f"is {job.state.lower()} on {fold(job.hosts)}" + (f", but {note}" if note else "")
-    before = f"; it was requeued {_times(job)} because {mishap}" if mishap and job.restarts else ""
+    # The mishap that closed the pool has been told already.
+    because = "for that reason" if mishap[:100] in now else f"because {mishap}"
+    before = f"; it was requeued {_times(job)} {because}" if mishap and job.restarts else ""
     return f"Job {job.id} {now}{before}."
 
 
@@ -57,7 +59,7 @@ def _ended(job: Job, mishap: str) -> str:
     if mishap and job.restarts and job.state != "NODE_FAIL":
         return f"{ending}; it had been requeued {_times(job)} because {mishap}"
     if mishap:
-        return f"ended, and could not be requeued, because {mishap}" if job.state != "COMPLETED" else ending
+        return f"ended, and could not be requeued, because {mishap}" if job.crashed else ending
     return f"{ending} by itself, with no fault seen in its nodes" if job.state == "FAILED" else ending
 
 
@@ -82,7 +84,9 @@ def _pending(job: Job, pools: Mapping[str, Sequence[Host]]) -> str:
         return f"is waiting {_SLURMS_REASONS[job.reason]}"
     closed = [f"pool {name} is {why}" for name, hosts in pools.items() if (why := _closure(hosts))]
     if closed:
-        return f"is waiting because {' and '.join(closed)}"
+        paused = any(it.startswith("paused") for it in map(_closure, pools.values()))
+        cure = " (an admin can run `slurm-tpu unpause`)" if paused else ""
+        return f"is waiting because {' and '.join(closed)}{cure}"
     if job.reason in _SLURMS_REASONS:
         return f"is waiting {_SLURMS_REASONS[job.reason]}"
     hosts = [host for members in pools.values() for host in members]

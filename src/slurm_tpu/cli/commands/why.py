@@ -9,7 +9,7 @@ from slurm_tpu.cli.output import say
 from slurm_tpu.core.errors import Error, UsageError
 from slurm_tpu.core.why import explain
 from slurm_tpu.slurm.controller import Controller
-from slurm_tpu.slurm.programs import Programs
+from slurm_tpu.slurm.programs import Programs, SlurmError
 
 MOST_TASKS = 20
 
@@ -28,9 +28,13 @@ def command(job: str) -> None:
     tasks = slurm.tasks(job)
     if not tasks:
         raise Error(
-            f"Slurm has no job {job}; it forgets a job a few minutes after its end (try `sacct -j {job}`)"
+            f"Slurm shows you no job {job}; it forgets one a few minutes after its end (try `sacct -j {job}`)"
         )
-    hosts, partitions = slurm.hosts(), slurm.partitions()
+    try:
+        hosts, partitions = slurm.hosts(), slurm.partitions()
+    except SlurmError:
+        # PrivateData may hide the nodes, and the job's own comment still says what befell it.
+        hosts, partitions = {}, {}
     for task in tasks[:MOST_TASKS]:
         say(explain(task, hosts, partitions))
     if len(tasks) > MOST_TASKS:
