@@ -93,6 +93,15 @@ def test_time_in_the_queue_is_free(world_of):
     assert seconds(world) == (0, about(BOOT), 0)
 
 
+def test_a_create_that_ends_in_a_stockout_is_free(world_of):
+    world = world_of(accelerator="v6e-4", emulator={"stockout_seconds": 30})
+    world.google.stockout(A)
+    job = world.slurm.submit("a")
+    world.until(lambda: job.restarts and not world.slices())
+    world.run(10)
+    assert seconds(world) == (0, 0, 0)
+
+
 def test_a_stopped_slice_is_free_until_it_starts_again(world_with):
     world = world_with({"a": {"accelerator": "v6e-4", "when_idle": "stop"}})
     world.slurm.end(world.running_job("a"))

@@ -10,6 +10,7 @@ from slurm_tpu.core.accelerators import GENERATIONS, ShapeError, shape_of
 from slurm_tpu.core.cloud import CloudSlice, Phase, Place
 from slurm_tpu.core.fleet import Fleet
 from slurm_tpu.core.jobs import Job
+from slurm_tpu.core.memory import Verb
 from slurm_tpu.core.names import SliceId
 from slurm_tpu.core.snapshot import ALIVE, Slice, Snapshot
 
@@ -65,11 +66,21 @@ def changed_lives(
             if fleet.owned(found):
                 old = unseen.pop((s.id, found.ref.place), None)
                 yield from (life for life in _lives(old, s, found, now) if life != old)
-    doubtful = {s.id for s in slices if s.doubt}
+    by_id = {s.id: s for s in slices}
     listed = snapshot.places - snapshot.listing.unreadable.keys()
     for life in unseen.values():
-        if life.place in listed and life.slice not in doubtful:
-            yield replace(life, ended=max(now, life.began))
+        former = by_id.get(life.slice)
+        if life.place in listed and not (former and former.doubt):
+            yield _ended(life, former, now)
+
+
+def _ended(life: Life, s: Slice | None, time: float) -> Life:
+    """A create that is refused in the end shows as CREATING until then, but never had a chip."""
+    call = s.record.call if s else None
+    refused = (call and call.verb is Verb.CREATE and call.accepted and call.fault) or (
+        s and s.phase in (Phase.QUEUED, Phase.FAILED)
+    )
+    return replace(life, ended=life.began if refused and life.powered == NOT_YET else max(time, life.began))
 
 
 def _lives(old: Life | None, s: Slice, found: CloudSlice, now: float) -> Iterator[Life]:
@@ -88,7 +99,7 @@ def _lives(old: Life | None, s: Slice, found: CloudSlice, now: float) -> Iterato
         began = min((at for at in starts if at and old and at > old.began), default=now)
     if old:
         began = max(began, old.began)
-        yield replace(old, ended=began)
+        yield _ended(old, s, began)
     new = Life(s.id, found.ref.place, began, billed, created, chips(s, found))
     # Nobody saw the boot of a slice that is first seen ready, and that Slurm is not waiting for.
     unseen_boot = found.phase is Phase.READY and not s.starting
