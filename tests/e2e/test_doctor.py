@@ -109,7 +109,7 @@ def test_a_config_that_slurm_has_not_taken_is_found_in_files_settings_partitions
         site.run("scontrol", "update", "partitionname=cpu", "nodes=cpu0")
     assert status == 1
     assert f"warn files: {site.dir}/slurm-tpu.conf differs" in found
-    assert "warn SuspendExcNodes: is not set; without old-0-[0-3]" in found
+    assert "warn SuspendExcNodes: is not set but needs old-0-[0-3]" in found
     assert "fail partitions: old has 8 nodes, not the config's 12" in found
     assert "fail partitions: partition cpu takes in old-0-0" in found
     assert "fail topology: no switch holds exactly old-2" in found
@@ -160,4 +160,4 @@ def test_without_slurmctld_the_files_are_checked(site):
     assert status == 1
     assert "fail slurmctld: does not answer" in found
     assert "has its own ResumeProgram -> to keep it working, set slurm.other_resume_program" in found
-    assert "fail SlurmctldParameters: is enable_configless; without cloud_reg_addrs" in found
+    assert "fail SlurmctldParameters: is enable_configless but needs cloud_reg_addrs" in found

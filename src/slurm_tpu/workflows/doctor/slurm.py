@@ -90,7 +90,7 @@ def check_settings(it: Installation, in_force: Line) -> Iterator[Check]:
         if lacks:
             status, harm = _WITHOUT.get(key, ("fail", "jobs may not start"))
             what = fold(sorted(lacks)) if key == "SuspendExcNodes" else ",".join(sorted(lacks))
-            yield Check(key, status, f"is {has or 'not set'}; without {what}, {harm}", TAKE)
+            yield Check(key, status, f"is {has or 'not set'} but needs {what}, or else {harm}", TAKE)
         elif has:
             yield Check(key, "ok", has)
     if excepted := sorted(it.config.pools.keys() & actual.values("SuspendExcParts")):
