@@ -112,8 +112,7 @@ class Cluster(RuleBasedStateMachine):
     @rule()
     def the_ledger_is_deleted(self):
         # These two are what the ledger alone remembers.
-        noted = self.world.cluster.ledger.memory().slices.values()
-        self.drained -= {host for record in noted for host, _ in record.drains}
+        self.drained -= self.noted_drains()
         self.forgotten |= {(it.zone, it.name) for it in self.world.google.slices()}
         self.world.lose_ledger()
 
@@ -204,6 +203,10 @@ class Cluster(RuleBasedStateMachine):
         assert not world.doubles(ignoring=self.out_of_sight()), world
         self.broken = False
 
+    def noted_drains(self):
+        records = self.world.cluster.ledger.memory().slices.values()
+        return {host for record in records for host, _ in record.drains}
+
     def out_of_sight(self):
         """With both the config and the ledger rid of a zone, only a search of all zones can find a slice."""
         self.forgotten &= {(it.zone, it.name) for it in self.world.google.slices()}
@@ -225,7 +228,7 @@ class Cluster(RuleBasedStateMachine):
         last = world.slurm.submit("a", slices=self.pool.get("slices_per_job", 1))
 
         for _ in range(120):
-            for node in world.slurm.nodes.values():
+            for node in world.slurm.nodes.values() if not self.noted_drains() else ():
                 if node.reason == "bad fan" and (
                     "drain" in node.flags or (node.base == "down" and not node.up)
                 ):

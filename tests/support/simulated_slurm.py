@@ -106,6 +106,7 @@ class SimulatedSlurm(Programs):
         self.clock, self.workers = clock, workers
         self.nodes, self.jobs, self.pools = {}, {}, {}
         self.commands, self.hook_calls = [], []
+        self.shown_running = set()
         self.answers = True
         self.in_control = "localhost"
         self.on_job_killed = lambda job: None
@@ -209,18 +210,19 @@ class SimulatedSlurm(Programs):
         node.flags = node.flags - {"powering_up", "powering_down", "power_down"} | {"powered_down"}
         node.address, node.worker, node.repeats = node.name, None, 0
 
-    def _down(self, node, reason):
+    def _down(self, node, reason, asked=False):
         for job in self.jobs.values():
             if job.active and node in job.nodes:
                 frozen = [it.name for it in job.nodes if it.address == it.name]
-                assert not frozen or not reason.startswith("slurm-tpu"), f"slurmctld would freeze on {frozen}"
+                assert not (frozen and reason.startswith("slurm-tpu")), f"slurmctld would freeze on {frozen}"
                 self.on_job_killed(job)
                 if job.batch and (job.may_requeue or job.state == "CONFIGURING"):
                     self._requeue(job)
                 else:
                     self.end(job, "NODE_FAIL")
         node.base = "down"
-        node.mark(reason, self.clock.time())
+        if asked or "drain" not in node.flags:
+            node.mark(reason, self.clock.time())
 
     def _requeue(self, job):
         self._free(job)
@@ -246,6 +248,8 @@ class SimulatedSlurm(Programs):
         if program == "scontrol":
             self._scontrol(args)
             return ""
+        if program == "sinfo":
+            self.shown_running = {job.id for job in self.jobs.values() if job.state == "RUNNING"}
         fields = [spec.split(":") for spec in args[-1].removeprefix("--Format=").split(",")]
         rows = map(self._node_row, self.nodes.values()) if program == "sinfo" else self._job_rows()
         return "".join("".join(f"{row[name]}{end}" for name, end in fields) + "\n" for row in rows)
@@ -311,9 +315,9 @@ class SimulatedSlurm(Programs):
     def _set_state(self, node, given):
         state, reason, now = given["state"], given.get("reason"), self.clock.time()
         if state == "down":
-            self._down(node, reason)
+            self._down(node, reason, asked=True)
         elif state == "power_down_force":
-            self._down(node, reason)
+            self._down(node, reason, asked=True)
             node.flags = node.flags - {"powering_up", "powered_down", "power_up"} | {"power_down"}
         elif state in ("drain", "power_down_asap"):
             node.flags |= {"drain"} if state == "drain" else {"drain", "power_down"}

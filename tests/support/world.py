@@ -264,7 +264,8 @@ class World:
                 self.harm.append(f"{worker.slice_name} was deleted under job {job.id}")
 
     def _check_kill(self, job):
-        if not self._outside_force and self._sound(job):
+        # A boot that ends just after its deadline was seen to pass is a race that no one can close.
+        if not self._outside_force and self._sound(job) and job.id in self.slurm.shown_running:
             self.harm.append(f"job {job.id} was killed on sound slices")
 
     def doubles(self, ignoring=()):

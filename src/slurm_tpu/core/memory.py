@@ -120,6 +120,8 @@ class Record:
     spoiled: str = ""
     """Why what exists in the cloud must be deleted rather than used or stopped."""
     failed: str = ""
+    quiet_at: float = 0
+    """When slurmctld stops repeating its order to kill the jobs of a slice that failed under them."""
     released: bool = False
     orphaned_at: float | None = None
     repairing_at: float | None = None

@@ -8,7 +8,7 @@ from slurm_tpu.core.cloud import CloudSlice, Phase
 from slurm_tpu.core.fleet import RESUME_MARGIN, Pool
 from slurm_tpu.core.hostlist import fold
 from slurm_tpu.core.memory import Attempt, Verb
-from slurm_tpu.core.planner import calls, capacity, casualties, withdrawal
+from slurm_tpu.core.planner import calls, capacity, casualties, service, withdrawal
 from slurm_tpu.core.planner.failure import fail, placeholders
 from slurm_tpu.core.planner.release import LOOK_AGAIN
 from slurm_tpu.core.planner.step import SLURMS_TURN, Lesson, Scene, Step
@@ -23,6 +23,8 @@ def wanted(slice_: Slice, scene: Scene) -> Step:
     if s.running:
         # Slurm ran a job on a part of the slice. Whatever ails the rest must wait for it.
         return Step(s.record, note="kept until its job ends")
+    if s.pool is None and s.phase in ALIVE:
+        return Step(s.record, (*placeholders(s), *service.retire(s, service.UNCONFIGURED)), "booting")
     if obstacle := _obstacle(s, scene):
         return fail(s, scene, obstacle)
     assert s.pool is not None

@@ -24,8 +24,12 @@ def of(s: Slice, scene: Scene, reason: str, *, lost: bool) -> tuple[Casualty, ..
         runs += [Run(job.id, job.restarts) for job in _just_ended(s, scene.now)]
         notices = [host.reason_at for host in s.hosts if host.reason == PREEMPTION_NOTICE and host.reason_at]
         noticed_at = min(notices) - NOTICE_WINDOW if notices else None
-    new = {run: Casualty(run, reason, scene.now + FOLLOW_FOR, lost, noticed_at) for run in runs}
-    return tuple((new | {casualty.run: casualty for casualty in s.record.casualties}).values())
+    known = {casualty.run: casualty for casualty in s.record.casualties}
+    for run in runs:
+        before = known.get(run)
+        revive, since = (before.revive, before.noticed_at) if before else (False, None)
+        known[run] = Casualty(run, reason, scene.now + FOLLOW_FOR, revive or lost, since or noticed_at)
+    return tuple(known.values())
 
 
 def current_runs(s: Slice) -> tuple[Run, ...]:

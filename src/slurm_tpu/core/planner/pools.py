@@ -8,7 +8,7 @@ from slurm_tpu.core.fleet import Pool
 from slurm_tpu.core.hosts import OURS, Host, for_slurm
 from slurm_tpu.core.memory import PoolRecord
 from slurm_tpu.core.planner.acquire import name_taken
-from slurm_tpu.core.planner.step import Lesson, Scene, Step
+from slurm_tpu.core.planner.step import SLURMS_TURN, Lesson, Scene, Step
 from slurm_tpu.core.snapshot import Slice
 from slurm_tpu.core.text import moment
 
@@ -71,6 +71,9 @@ def rest(s: Slice, step: Step, scene: Scene) -> Step:
         # Handing back and draining cannot be done in one command, and a job would slip in between.
         reason = for_slurm(OURS + closed)
         hosts = _names(h for h in s.hosts if not _out(h, s) and not (h.drained and h.reason == reason))
+        if hosts and s.pool is None:
+            # Only its record says that these hosts are ours, so it stays until they are seen to be drained.
+            step = replace(step, record=replace(step.record, released=True), due=scene.now + SLURMS_TURN)
         return step.followed_by(Drain(s.id, reason, hosts)) if hosts else step
 
     actions: list[Action] = []

@@ -57,6 +57,8 @@ def released(s: Slice, scene: Scene) -> Step:
 
     if s.busy:
         step = Step(record, note="waiting for its job to finish completing", due=scene.now + LOOK_AGAIN)
+    elif s.found is None and scene.now < record.quiet_at:
+        step = Step(record, note="waiting for Slurm to stop calling its old workers", due=record.quiet_at)
     elif s.found is None or is_kept_stopped(s):
         step = at_rest(replace(s, record=record), scene)
     elif _stops(s):

@@ -11,6 +11,7 @@ from slurm_tpu.core.snapshot import Slice
 from slurm_tpu.core.text import span
 
 DEFAULT_REPAIR_TIMEOUT = 1800
+UNCONFIGURED = "it is no longer in the config"
 
 
 def in_service(s: Slice, scene: Scene) -> Step:
@@ -41,7 +42,7 @@ def in_service(s: Slice, scene: Scene) -> Step:
 
 def _reason_to_retire(s: Slice) -> str:
     if s.pool is None:
-        return "it is no longer in the config"
+        return UNCONFIGURED
     if any(host.leaving for host in s.hosts) and not all(host.leaving for host in s.hosts):
         return "other hosts of the slice are being powered down"
     if s.outdated:

@@ -40,7 +40,8 @@ def reason(s: Slice, attempt: Attempt, scene: Scene) -> str:
 
 def end(s: Slice, scene: Scene, why: str) -> Step:
     """Drain first and look again, because a job may take the hosts at any moment until then."""
-    actions = service.retire(s, why) or (
-        PowerDown(s.id, why, tuple(host.name for host in s.hosts if host.active)),
-    )
-    return Step(s.record, (*failure.placeholders(s), *actions), note="being withdrawn", due=scene.now)
+    step = Step(s.record, tuple(failure.placeholders(s)), note="being withdrawn", due=scene.now)
+    if drain := service.retire(s, why):
+        return step.followed_by(*drain)
+    power_down = PowerDown(s.id, why, tuple(host.name for host in s.hosts if host.active))
+    return replace(step, record=replace(s.record, released=True)).followed_by(power_down)
