@@ -58,3 +58,9 @@ def test_it_queues_a_request_and_deletes_it_by_force(cloud, client, node):
     assert client.get_queued_resource(name=name).state.state == tpu_v2.QueuedResourceState.State.ACTIVE
     client.delete_queued_resource(request={"name": name, "force": True}).result(30)
     assert not cloud.resources()
+
+
+def test_a_field_mask_in_the_header_trims_a_listing(client, node):
+    client.create_node(parent=PARENT, node_id="a", node=node).result(timeout=30)
+    (listed,) = client.list_nodes(parent=PARENT, metadata=[("x-goog-fieldmask", "nodes.name,nodes.state")])
+    assert (listed.state.name, listed.runtime_version) == ("READY", "")

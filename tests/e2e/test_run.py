@@ -3,7 +3,6 @@
 import re
 import shlex
 import shutil
-import time
 from contextlib import closing
 from pathlib import Path
 
@@ -13,7 +12,6 @@ from slurm_tpu.emulator.cluster.network import Port
 from tests.support.lab import ZONE
 
 EXAMPLES = Path(__file__).parents[2] / "etc" / "jobs"
-MESSAGE_TIMEOUT = 10
 RUN = ("slurm-tpu", "run", "--")
 SHOW = (
     "echo $SLURM_PROCID $SLURMD_NODENAME "
@@ -130,13 +128,7 @@ def test_the_checkpoint_example_continues_from_its_last_step_after_a_preemption(
     job = site.sbatch("-p", "spot", "resume.sbatch", "--steps=40", "--step-seconds=0.1")
     site.wait_for(lambda: "step 3:" in site.output(job), interval=0.05)
 
-    site.machines.hold()
     site.cloud.preempt(ZONE, "lab-spot-0")
-    site.wait_for(lambda: site.job(job).restarts)
-    # For MessageTimeout, slurmctld keeps trying to tell the lost hosts to end the job. A real slice takes
-    # longer than that to boot. An emulated one has the same addresses, and would end the new run.
-    time.sleep(MESSAGE_TIMEOUT + 1)
-    site.machines.release()
 
     _, before, after = re.split(r"run \d of job .*", "\n".join(completed(site, job)))
     last = int(re.findall(r"step (\d+):", before)[-1])

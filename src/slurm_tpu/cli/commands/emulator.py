@@ -11,7 +11,7 @@ import click
 from slurm_tpu.core.errors import Error, UsageError
 from slurm_tpu.emulator.cloud import Cloud, Server, Settings
 from slurm_tpu.emulator.cloud.control import typed_settings
-from slurm_tpu.emulator.cluster.machines import SlurmdMachines
+from slurm_tpu.emulator.cluster.machines import ADDRESS_REST, SlurmdMachines
 
 
 @click.command("emulator")
@@ -55,7 +55,8 @@ def command(
     values.update(map(_assignment, assignments))
     machines = SlurmdMachines(slurm_conf) if slurm_conf else None
     try:
-        cloud = Cloud(Settings(**typed_settings(values)), machines=machines)
+        rest = {"address_rest_seconds": ADDRESS_REST} if machines else {}
+        cloud = Cloud(Settings(**{**rest, **typed_settings(values)}), machines=machines)
     except ValueError as error:
         raise UsageError(str(error)) from None
     for zone in stockouts:

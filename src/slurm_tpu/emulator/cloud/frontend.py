@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Mapping
-from urllib.parse import parse_qsl, unquote, urlsplit
+from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
 from uuid import UUID
 
 from slurm_tpu.emulator.cloud import batch, fields
@@ -41,11 +41,13 @@ class Frontend:
     def handle(self, verb: str, url: str, headers: Mapping[str, str], body: bytes) -> Response:
         self._project.counts.round_trips += 1
         path = urlsplit(url).path.strip("/")
+        headers = {name.lower(): value for name, value in headers.items()}
         if verb != "POST" or path not in BATCHES:
+            if mask := headers.get("x-goog-fieldmask"):
+                url += ("&" if "?" in url else "?") + urlencode({"fields": mask.replace(".", "/")})
             return self._single(verb, url, body, ("",))
-        content_type = next((value for name, value in headers.items() if name.lower() == "content-type"), "")
         try:
-            return self._batch(content_type, body, BATCHES[path])
+            return self._batch(headers.get("content-type", ""), body, BATCHES[path])
         except ApiError as error:
             return error.response()
 

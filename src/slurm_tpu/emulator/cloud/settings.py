@@ -30,6 +30,7 @@ class Settings:
 
     # Seconds.
     latency: float = 0.0
+    address_rest_seconds: float = 0.0
     create_seconds: float = 1.0
     boot_lead_seconds: float = 0.0
     delete_seconds: float = 0.5

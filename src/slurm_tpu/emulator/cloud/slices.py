@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from functools import partial
 from typing import ClassVar
 
 from slurm_tpu.emulator.cloud.machines import Worker
@@ -150,7 +151,8 @@ class Slice(Lifecycle, ABC):
     def release(self) -> None:
         """Give back the VMs, their addresses and their quota."""
         self.halt()
-        self.project.addresses.free(self.addresses)
+        free = partial(self.project.addresses.free, self.addresses)
+        self.project.timeline.after(self.project.settings.address_rest_seconds, free)
         self.addresses = []
         self.guest_attributes = {}
         self.project.chips[self.api, self.zone] -= self.held_chips

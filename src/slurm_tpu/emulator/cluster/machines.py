@@ -15,6 +15,8 @@ log = logging.getLogger(__name__)
 
 BOOT_SECONDS = 2.0
 """Slurm takes a node as resumed only if it booted after the request, and compares whole seconds."""
+ADDRESS_REST = 15
+"""slurmctld calls a lost host for 10 s to end its job. No real VM could take over its address so soon."""
 
 
 class Worker(Protocol):

@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from typing import Any
 
 from slurm_tpu.emulator.cloud import Cloud, Server, Settings
 from slurm_tpu.emulator.cluster.controller import Cluster
-from slurm_tpu.emulator.cluster.machines import SlurmdMachines
+from slurm_tpu.emulator.cluster.machines import ADDRESS_REST, SlurmdMachines
 from slurm_tpu.emulator.cluster.processes import SLURM_TPU, Daemon
 
 
@@ -17,7 +18,7 @@ class Sandbox:
         self.name = name
         self.cluster = stack.enter_context(Cluster())
         self.machines = stack.enter_context(SlurmdMachines(self.cluster.slurm_conf, name))
-        self.cloud = Cloud(settings, machines=self.machines)
+        self.cloud = Cloud(replace(settings, address_rest_seconds=ADDRESS_REST), machines=self.machines)
         self.url = stack.enter_context(Server(self.cloud)).url
         self._sync: Daemon | None = None
         stack.callback(self.cluster.kill)
