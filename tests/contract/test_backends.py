@@ -209,10 +209,12 @@ def test_a_slice_of_someone_else_is_listed_without_a_mark(bench, order):
 
 
 def test_a_workers_failed_boot_is_read(bench, ready):
-    assert bench.cloud.boot_failures([ready]) == {}
+    assert bench.cloud.boot_reports([ready], "failed") == {}
     worker = bench.google.workers(ZONE, ready.name)[-1]
     bench.google.set_guest_attribute(worker, "slurm-tpu/failed", "munge: no key")
-    assert bench.cloud.boot_failures([ready]) == {ready.ref: f"munge: no key (worker {worker.number})"}
+    assert bench.cloud.boot_reports([ready], "failed") == {
+        ready.ref: f"munge: no key (worker {worker.number})"
+    }
 
 
 def test_describe_gives_the_record_of_each_part(bench, ready):

@@ -93,6 +93,14 @@ def test_describe_shows_a_tpu_that_is_not_ours(world, admin, api):
     assert is_only_text(text)
 
 
+def test_a_workers_warning_is_shown_and_harms_no_job(world, admin):
+    job = world.running_job("a")
+    world.google.set_guest_attribute(job.nodes[2].worker, "slurm-tpu/warning", "the VMs are in another order")
+    world.run(20)
+    assert "warning: the VMs are in another order (worker 2)" in admin("describe", "a-0")
+    assert job.state == "RUNNING"
+
+
 def test_a_failed_boot_stage_is_shown_and_stays_text(world, admin, monkeypatch):
     monkeypatch.setattr(world.workers, "with_slurmd", list)
     world.slurm.submit("a")
@@ -127,7 +135,7 @@ def test_wait_takes_an_id_a_name_or_a_self_link(world, admin, api):
 def test_wait_says_so_when_the_api_refuses_to_be_asked(world, admin, api):
     world.google.configure(disabled_apis=(api,))
     status, _, err = admin.attempt("wait", "operation-1", "--timeout", "5")
-    assert (status, f"the {api} API may not let us see the end: access denied" in err) == (1, True)
+    assert (status, "cannot follow the operation: access denied" in err) == (1, True)
 
 
 def test_wait_fails_with_the_operations_error(world, admin, api):

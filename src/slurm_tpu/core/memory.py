@@ -18,6 +18,9 @@ LONGEST_BACKOFF = 60
 LANDING_TIME = 60
 """How long after it was sent a request that got no answer may still take effect."""
 
+OPERATION_PATIENCE = 3600
+"""After this, an operation that has not ended holds nothing up: the listing alone decides."""
+
 _NO_REPLY = Fault(Cause.UNKNOWN, "the request was interrupted")
 
 
@@ -53,10 +56,13 @@ class Call:
         jitter = 0.75 + self.sent_at * 1000 % 1 / 4
         return self.sent_at + max(backoff * jitter, self.fault.retry_after or 0)
 
+    def under_way(self, now: float) -> bool:
+        return bool(self.operations) and now < self.sent_at + OPERATION_PATIENCE
+
     def may_yet_create(self, now: float) -> bool:
         unanswered = not self.accepted and self.fault is not None and self.fault.cause is Cause.UNKNOWN
         landing = unanswered and now < self.sent_at + LANDING_TIME
-        return self.verb is Verb.CREATE and (bool(self.operations) or landing)
+        return self.verb is Verb.CREATE and (self.under_way(now) or landing)
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,11 @@ SLICE_LABEL = "slurm-tpu-slice"
 CONTROLLER_LABEL = "slurm-tpu-controller"
 SPEC_LABEL = "slurm-tpu-spec"
 
+FEATURE = "slurm-tpu"
+"""Every node of ours has this Slurm feature, so that it can be told without the config."""
+HOSTS_FEATURE = "slurm-tpu-hosts-"
+"""Followed by the number of hosts in the node's slice."""
+
 _NUMBER = re.compile(r"0|[1-9][0-9]{0,8}")
 
 

@@ -2,11 +2,14 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 from slurm_tpu.config.schema import PoolConfig
 from slurm_tpu.core.cloud import CloudSlice, Listing, Progress, Ref
 from slurm_tpu.core.faults import Fault
+
+Report = Literal["failed", "warning"]
+"""The guest attributes under `slurm-tpu/` that a worker writes. The first is `STAGE: message`."""
 
 
 @dataclass(frozen=True)
@@ -50,10 +53,10 @@ class Backend(Protocol):
     def start(self, slices: Sequence[CloudSlice]) -> Mapping[Ref, Progress]: ...
 
     def poll(self, operations: Sequence[str]) -> Mapping[str, Progress]:
-        """A poll that fails leaves its operation under way. One that has expired is done, with UNKNOWN."""
+        """A poll with no answer leaves its operation under way. One that can have none ends as UNKNOWN."""
 
-    def boot_failures(self, slices: Sequence[CloudSlice]) -> Mapping[Ref, str]:
-        """What the workers of each slice reported as their failed boot stage, where any did."""
+    def boot_reports(self, slices: Sequence[CloudSlice], kind: Report) -> Mapping[Ref, str]:
+        """What the workers of each slice said of their boot, where any did."""
 
     def zones(self) -> Sequence[str] | Fault:
         """Every zone that the project can hold slices in."""

@@ -13,7 +13,7 @@ from slurm_tpu.config.schema import CloudConfig, PoolConfig
 from slurm_tpu.core.clock import Clock
 from slurm_tpu.core.cloud import CloudSlice, Listing, Place, Progress, Ref
 from slurm_tpu.core.faults import Cause, Fault
-from slurm_tpu.gcp.backend import Backend, Order
+from slurm_tpu.gcp.backend import Backend, Order, Report
 from slurm_tpu.gcp.operations import operation_link
 from slurm_tpu.gcp.project import Project
 from slurm_tpu.gcp.retry import ONCE, PATIENT, Retry
@@ -80,8 +80,8 @@ class Cloud:
     def start(self, slices: Sequence[CloudSlice]) -> Mapping[Ref, Progress]:
         return _merged(backend.start(group) for backend, group in self._split(slices, _api))
 
-    def boot_failures(self, slices: Sequence[CloudSlice]) -> Mapping[Ref, str]:
-        return _merged(backend.boot_failures(group) for backend, group in self._split(slices, _api))
+    def boot_reports(self, slices: Sequence[CloudSlice], kind: Report) -> Mapping[Ref, str]:
+        return _merged(backend.boot_reports(group, kind) for backend, group in self._split(slices, _api))
 
     def describe(self, found: CloudSlice) -> Mapping[str, Any] | Fault:
         return self._backend(_api(found)).describe(found)

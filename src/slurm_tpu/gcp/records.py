@@ -8,7 +8,7 @@ from datetime import datetime
 
 from slurm_tpu.core.cloud import CloudSlice
 from slurm_tpu.core.names import CLUSTER_LABEL, CONTROLLER_LABEL, POOL_LABEL, SLICE_LABEL
-from slurm_tpu.gcp.backend import Order
+from slurm_tpu.gcp.backend import Order, Report
 from slurm_tpu.gcp.discovery import Json
 
 ATTRIBUTE_NAMESPACE = "slurm-tpu/"
@@ -52,14 +52,13 @@ def timestamp(text: str | None) -> float | None:
     return whole.timestamp() + float(match[2] or 0)
 
 
-def reported_failure(guest_attributes: Json) -> str | None:
-    """A worker whose boot fails leaves `STAGE: message` in its guest attribute `slurm-tpu/failed`."""
+def reported(guest_attributes: Json, kind: Report) -> str | None:
     items = guest_attributes.get("queryValue", {}).get("items", ())
-    return next((item.get("value") for item in items if item.get("key") == "failed"), None)
+    return next((item.get("value") for item in items if item.get("key") == kind), None)
 
 
-def boot_report(failures: Mapping[int, str]) -> str:
-    """The first failed worker's own words, and which workers failed."""
-    first = min(failures)
-    others = f" and {len(failures) - 1} more" if len(failures) > 1 else ""
-    return f"{failures[first]} (worker {first}{others})"
+def boot_report(said: Mapping[int, str]) -> str:
+    """The first worker's own words, and which workers reported."""
+    first = min(said)
+    others = f" and {len(said) - 1} more" if len(said) > 1 else ""
+    return f"{said[first]} (worker {first}{others})"

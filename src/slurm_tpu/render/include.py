@@ -5,9 +5,10 @@ from pathlib import Path
 
 from slurm_tpu.config.schema import Config, PoolConfig
 from slurm_tpu.core.errors import UsageError
+from slurm_tpu.core.names import FEATURE, HOSTS_FEATURE
 from slurm_tpu.core.site import INCLUDE_NAME, TOPOLOGY_YAML, Site, Version
 from slurm_tpu.render import job_submit, topology
-from slurm_tpu.render.nodes import FEATURE, HOSTS_FEATURE, nodes_of
+from slurm_tpu.render.nodes import nodes_of
 
 SUSPEND_TIMEOUT = 3600
 """After this Slurm reuses a node even if its slice still exists. We hand it back once the slice is gone."""
@@ -49,8 +50,11 @@ def cluster_settings(config: Config, site: Site, version: Version, program_dir: 
 
     extend("GresTypes", "tpu")
     configless = () if config.worker.slurm_conf else ("enable_configless",)
-    extend("SlurmctldParameters", "cloud_reg_addrs", *configless)
-    extend("LaunchParameters", "enable_nss_slurm")  # A worker has no other way to know the cluster's users.
+    reg_addrs = ("cloud_reg_addrs",) if version < (23, 11) else ()  # Since then it is always on.
+    extend("SlurmctldParameters", *reg_addrs, *configless)
+    # A worker has no other way to know the cluster's users, but the two together are fatal to Slurm.
+    if "disable_send_gids" not in site.get("LaunchParameters").lower():
+        extend("LaunchParameters", "enable_nss_slurm")
     settings |= _memlock_stays_behind(site)
     pools = config.pools.items()
     extend("SuspendExcNodes", *(nodes_of(name, p, p.static_slices) for name, p in pools if p.static_slices))

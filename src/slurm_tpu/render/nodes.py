@@ -3,11 +3,7 @@
 from collections.abc import Collection
 
 from slurm_tpu.config.schema import PoolConfig
-from slurm_tpu.core.names import SliceId
-
-FEATURE = "slurm-tpu"
-HOSTS_FEATURE = "slurm-tpu-hosts-"
-"""Followed by the hosts in a slice: all that a login node without our config can learn it from."""
+from slurm_tpu.core.names import FEATURE, HOSTS_FEATURE, SliceId
 
 
 def numbered(prefix: str, count: int) -> str:

@@ -7,6 +7,7 @@ from functools import cached_property
 from slurm_tpu.core.actions import Action
 from slurm_tpu.core.hosts import Host
 from slurm_tpu.core.jobs import Job
+from slurm_tpu.core.names import FEATURE
 from slurm_tpu.slurm import reading, writing
 from slurm_tpu.slurm.programs import Programs, SlurmError
 
@@ -44,7 +45,7 @@ class Controller:
 
     def hosts_with_tpus(self) -> set[str]:
         rows = reading.table(self.programs, "sinfo", ("NodeList", "Features"), "-N")
-        return {name for name, features in rows if "slurm-tpu" in features.split(",")}
+        return {name for name, features in rows if FEATURE in features.split(",")}
 
     def perform(self, actions: Sequence[Action]) -> dict[Action, str]:
         """Take the actions that concern Slurm, and return the errors of those that failed."""

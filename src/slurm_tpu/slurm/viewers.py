@@ -6,11 +6,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from slurm_tpu.core.names import FEATURE
 from slurm_tpu.core.viewers import Partition, Request, Viewer, minutes_in
 from slurm_tpu.slurm.programs import Programs, SlurmError
 from slurm_tpu.slurm.reading import table
 
-_TPU_FEATURE = "slurm-tpu"
 _JOB_SETTINGS = ("SBATCH_", "SCANCEL_", "SRUN_", "SLURM_")
 _KEPT = ("SBATCH_ACCOUNT", "SBATCH_WCKEY", "SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_JWT")
 
@@ -49,7 +49,7 @@ class ViewerJobs:
         for label, limit, features, memory, nodes in table(self._programs, "sinfo", fields, "--exact"):
             name = label.removesuffix("*")
             partition = found.get(name, Partition(name, label != name, minutes_in(limit)))
-            if _TPU_FEATURE in features.split(","):
+            if FEATURE in features.split(","):
                 found[name] = replace(partition, tpu_nodes=(*partition.tpu_nodes, nodes))
             elif nodes:
                 largest = max(partition.cpu_node_megabytes, int(memory))

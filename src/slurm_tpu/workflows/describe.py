@@ -45,6 +45,7 @@ class Description:
     """Whatever has the name: usually one TPU, or none."""
     workers: list[Worker] = field(default_factory=list)
     boot_failure: str | None = None
+    boot_warning: str | None = None
     history: list[Line] = field(default_factory=list)
     records: dict[str, Any] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)
@@ -74,7 +75,8 @@ def describe(cluster: Cluster, name: str) -> Description:
         slice_status(cluster, s, seen.plan, seen.snapshot.hosts is not None, now) if s else None,
         [tpu(fleet, it, now) for it in namesakes],
         _workers(s, found),
-        cluster.cloud.boot_failures([found]).get(found.ref) if found else None,
+        cluster.cloud.boot_reports([found], "failed").get(found.ref) if found else None,
+        cluster.cloud.boot_reports([found], "warning").get(found.ref) if found else None,
         [Line(event.time, event.kind, event.text) for event in events],
         records,
         seen.unseen + problems,

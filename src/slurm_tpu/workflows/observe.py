@@ -135,5 +135,5 @@ def _boot_failures(cluster: Cluster, slices: Sequence[Slice], thorough: bool) ->
         # Each costs a call, so they take turns.
         turn = int(cluster.clock.time()) * BOOT_REPORTS_PER_PASS % len(booting)
         booting = (booting[turn:] + booting[:turn])[:BOOT_REPORTS_PER_PASS]
-    reports = cluster.cloud.boot_failures([found for _, found in booting])
+    reports = cluster.cloud.boot_reports([found for _, found in booting], "failed")
     return {slice_id: reports[found.ref] for slice_id, found in booting if reports.get(found.ref)}

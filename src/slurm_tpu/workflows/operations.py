@@ -1,13 +1,12 @@
 """Finding an operation from what an admin has of it."""
 
 import re
-from collections.abc import Iterable
 
 from slurm_tpu.core.cloud import Progress
 from slurm_tpu.core.errors import Error, UsageError
-from slurm_tpu.core.faults import Cause, Fault
+from slurm_tpu.core.faults import Cause
 from slurm_tpu.gcp.links import Link, region_of
-from slurm_tpu.gcp.operations import operation_link
+from slurm_tpu.gcp.operations import BLIND, operation_link
 from slurm_tpu.workflows.cluster import Cluster
 
 
@@ -34,21 +33,15 @@ def locate(cluster: Cluster, text: str) -> str:
     found = sorted(
         filter(lambda name: _exists(polled[name]), polled), key=lambda it: bool(polled[it].operations)
     )
+    if not found and (
+        blind := [it.fault for it in polled.values() if it.fault and it.fault.message.startswith(BLIND)]
+    ):
+        raise Error(f"{text}: {blind[0].message}")
     if not found:
         raise Error(
             f"there is no operation {text} in the cluster's zones; if it is elsewhere, give its self-link"
         )
     return found[0]
-
-
-def blind_spots(cluster: Cluster, operations: Iterable[str]) -> list[str]:
-    """A poll does not say why it failed, and nobody should wait long on an API that refuses us."""
-    apis = sorted({link.api for name in operations if (link := operation_link(name))})
-    return [
-        f"the {api} API may not let us see the end: {zones}"
-        for api in apis
-        if isinstance(zones := cluster.cloud.places(api), Fault)
-    ]
 
 
 def _exists(progress: Progress) -> bool:

@@ -167,3 +167,7 @@ def test_40960_nodes_take_two_lines_and_a_switch_for_each_slice(rendered):
     small, large = rendered(pool={"slices": 2}), rendered("NodeName=c1", {"slices": 10240})
     assert large["slurm-tpu.conf"].count("\n") == small["slurm-tpu.conf"].count("\n")
     assert large["topology.conf"].count("SwitchName") == 10240 + 1
+
+
+def test_nss_slurm_is_left_out_where_slurm_would_refuse_it(include):
+    assert not include("LaunchParameters=disable_send_gids\n").get("LaunchParameters")

@@ -48,6 +48,7 @@ def _show_summary(it: Description) -> None:
         ("Jobs", status and ", ".join(status.jobs)),
         ("Note", status and status.note),
         ("Boot", it.boot_failure and f"failed at {it.boot_failure}"),
+        ("Boot", it.boot_warning and f"warning: {it.boot_warning}"),
     ):
         if text:
             say(f"{label + ':':7}{text}")

@@ -14,7 +14,7 @@ from slurm_tpu.core.cloud import Progress
 from slurm_tpu.core.errors import UsageError
 from slurm_tpu.core.text import count, span
 from slurm_tpu.gcp.cloud import PATIENT, Retry
-from slurm_tpu.workflows.operations import blind_spots, locate
+from slurm_tpu.workflows.operations import locate
 
 
 @click.command()
@@ -37,8 +37,6 @@ def command(operations: tuple[str, ...], config_path: Path | None, timeout: str,
         nonlocal announced
         pending = [name for name, progress in results.items() if progress.operations]
         if len(pending) not in (0, announced):
-            for problem in () if announced else blind_spots(cluster, pending):
-                warn(problem)
             warn(f"waiting for {count(len(pending), 'operation')}")
         announced = len(pending)
 

@@ -19,7 +19,7 @@ def send(record: Record, verb: Verb, action: Action, note: str, now: float) -> S
     call = record.call
     if call is None or call.verb is not verb:
         return Step(record, (action,), note, watch=True)
-    if call.operations:
+    if call.under_way(now):
         return Step(record, note=note, watch=True)
 
     not_before = call.retry_at if call.fault else call.sent_at + LISTING_LAG

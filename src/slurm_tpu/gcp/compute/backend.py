@@ -6,7 +6,7 @@ from typing import Any
 
 from slurm_tpu.core.cloud import CloudSlice, Listing, Place, Progress, Ref
 from slurm_tpu.core.faults import Cause, Fault
-from slurm_tpu.gcp.backend import Order
+from slurm_tpu.gcp.backend import Order, Report
 from slurm_tpu.gcp.client import PageRequest, Pages
 from slurm_tpu.gcp.compute import bodies
 from slurm_tpu.gcp.compute.api import ComputeApi
@@ -23,7 +23,7 @@ from slurm_tpu.gcp.records import (
     marked_first,
     new_request_id,
     owner,
-    reported_failure,
+    reported,
     request_id,
 )
 
@@ -102,14 +102,14 @@ class ComputeBackend:
 
         return poll(self._client, operations, partial(self._api.request, "get"), listing)
 
-    def boot_failures(self, slices: Sequence[CloudSlice]) -> Mapping[Ref, str]:
+    def boot_reports(self, slices: Sequence[CloudSlice], kind: Report) -> Mapping[Ref, str]:
         read = partial(self._api.request, "getGuestAttributes", queryPath=ATTRIBUTE_NAMESPACE)
         requests = {(s.ref, worker): read(vm) for s in slices for worker, vm in enumerate(_links(s, VMS))}
-        failures: dict[Ref, dict[int, str]] = {}
+        said: dict[Ref, dict[int, str]] = {}
         for (ref, worker), result in self._client.call(requests).items():
-            if isinstance(result, dict) and (failure := reported_failure(result)):
-                failures.setdefault(ref, {})[worker] = failure
-        return {ref: boot_report(failed) for ref, failed in failures.items()}
+            if isinstance(result, dict) and (text := reported(result, kind)):
+                said.setdefault(ref, {})[worker] = text
+        return {ref: boot_report(texts) for ref, texts in said.items()}
 
     def zones(self) -> Sequence[str] | Fault:
         listed = self._client.pages({0: self._api.listing("global", "zones", "name")})[0]

@@ -7,14 +7,14 @@ from typing import Any
 from slurm_tpu.core.cloud import CloudSlice, Listing, Place, Progress, Ref
 from slurm_tpu.core.faults import Fault
 from slurm_tpu.core.names import CLUSTER_LABEL
-from slurm_tpu.gcp.backend import Order
+from slurm_tpu.gcp.backend import Order, Report
 from slurm_tpu.gcp.client import PageRequest, Pages, Result
 from slurm_tpu.gcp.discovery import Json
 from slurm_tpu.gcp.errors import is_missing, unreachable
 from slurm_tpu.gcp.links import Link, last_segment
 from slurm_tpu.gcp.operations import deletion, poll, progress
 from slurm_tpu.gcp.project import Project
-from slurm_tpu.gcp.records import ATTRIBUTE_NAMESPACE, boot_report, marked_first, reported_failure, request_id
+from slurm_tpu.gcp.records import ATTRIBUTE_NAMESPACE, boot_report, marked_first, reported, request_id
 from slurm_tpu.gcp.tpu import bodies
 from slurm_tpu.gcp.tpu.slices import FIELDS, NODES, REQUESTS, read_slices
 
@@ -83,12 +83,12 @@ class TpuBackend:
 
         return poll(self._client, operations, get, listing)
 
-    def boot_failures(self, slices: Sequence[CloudSlice]) -> Mapping[Ref, str]:
+    def boot_reports(self, slices: Sequence[CloudSlice], kind: Report) -> Mapping[Ref, str]:
         read = partial(self._api(NODES).getGuestAttributes, body={"queryPath": ATTRIBUTE_NAMESPACE})
         results = self._client.call(
             {s.ref: read(name=self._name(s.ref, NODES)) for s in slices if NODES in s.parts}
         )
-        return {ref: boot_report(failed) for ref, result in results.items() if (failed := _failures(result))}
+        return {ref: boot_report(said) for ref, result in results.items() if (said := _said(result, kind))}
 
     def zones(self) -> Sequence[str] | Fault:
         request = partial(self._service["projects.locations"].list, name=f"projects/{self._project.id}")
@@ -176,6 +176,6 @@ def _one_slice(ref: Ref, node: Result, request: Result | None) -> CloudSlice | F
     return marked_first(read_slices(ref.place.zone, nodes, requests))
 
 
-def _failures(result: Result) -> dict[int, str]:
+def _said(result: Result, kind: Report) -> dict[int, str]:
     workers: Sequence[Json] = () if isinstance(result, Fault) else result.get("guestAttributes", ())
-    return {n: failure for n, worker in enumerate(workers) if (failure := reported_failure(worker))}
+    return {n: text for n, worker in enumerate(workers) if (text := reported(worker, kind))}
