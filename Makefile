@@ -3,10 +3,11 @@ PYTHON ?= /usr/bin/python3
 # The end-to-end tests mostly wait for Slurm, so more workers than cores pay.
 WORKERS ?= 6
 TESTS ?=
+CASES ?=
 BIN = $(VENV)/bin
 CODE = $(wildcard src scripts benchmarks tests)
 
-.PHONY: demo test lint test-debian13
+.PHONY: demo test lint bench test-debian13
 
 demo: $(VENV)/.for-use
 	@.ci/packages slurm
@@ -22,6 +23,10 @@ lint: $(VENV)/.for-development
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	cd ansible && PATH="$(abspath $(BIN)):$$PATH" ansible-lint --offline --profile production
+
+bench: $(VENV)/.for-development
+	@.ci/packages slurm bench
+	$(BIN)/python -m benchmarks $(CASES)
 
 test-debian13:
 	.ci/in-debian13 make test VENV=/opt/venv WORKERS=$(WORKERS) TESTS='$(or $(TESTS),tests/e2e)'
