@@ -84,6 +84,18 @@ def test_the_backup_controllers_host_stands_by(lab):
     pool.wait_for(lambda: lab.attempt(*SLURM_TPU, "sync", env=env) and not pool.slices())
 
 
+def test_a_hook_at_work_neither_holds_up_a_reconfigure_nor_is_ended_by_it(lab):
+    lab = lab(POOLS)
+    pool = Pool(lab, "a", [ZONE])
+    lab.cloud.fail("nodes.create", times=None)
+    lab.update("a-0", state="power_up")
+    pool.wait_for(pool.creates)
+
+    lab.run("scontrol", "reconfigure")
+    lab.cloud.clear_faults()
+    pool.wait_for(lambda: lab.node("a-0").states == {"IDLE", "CLOUD"})
+
+
 def test_at_slurms_own_timeout_the_resume_fail_program_deletes_the_slice_and_frees_the_nodes(lab):
     lab = lab(POOLS)
     pool = Pool(lab, "a", [ZONE])

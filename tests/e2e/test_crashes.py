@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 import signal
 import subprocess
 import time
@@ -16,39 +17,19 @@ from tests.support.stories import ONE_HOST, TWO_HOSTS, Pool
 
 SEED = int(os.environ.get("KILL_SEED", 1))
 
-# Each hook leaves its pid, so that the test kills only what its own slurmctld has started.
-WRAPPER = """#!/bin/sh
-: > {pids}/$$
-exec {program} "$@"
-"""
-
 
 def up(lab):
     return {name for name, node in lab.nodes().items() if node.states == {"IDLE", "CLOUD"}}
 
 
-def record_hooks(lab):
-    pids, include = lab.dir / "hooks", lab.dir / "slurm-tpu.conf"
-    pids.mkdir()
-    lines = include.read_text().splitlines()
-    for position, (key, _, program) in enumerate(line.partition("=") for line in lines):
-        if key in ("ResumeProgram", "SuspendProgram"):
-            (lab.dir / key).write_text(WRAPPER.format(pids=pids, program=program))
-            (lab.dir / key).chmod(0o755)
-            lines[position] = f"{key}={lab.dir / key}"
-    include.write_text("\n".join([*lines, ""]))
-    lab.restart_slurmctld()
-    return pids
-
-
-def kill_hooks(lab, pids):
-    """Returns how many were still running."""
-    killed = 0
-    for entry in pids.iterdir():
-        entry.unlink()
+def kill_hooks(lab):
+    """Those that the lab's log names and that still run in the lab. Returns how many."""
+    log, killed = (lab.cluster.log_dir / "slurm-tpu.log").read_text(), 0
+    for pid in re.findall(r"\[(\d+)\] INFO called for", log):
         with suppress(OSError):
-            if bytes(lab.dir) in Path(f"/proc/{entry.name}/environ").read_bytes():
-                os.kill(int(entry.name), signal.SIGKILL)
+            environ, command = (Path(f"/proc/{pid}/{part}").read_bytes() for part in ("environ", "cmdline"))
+            if bytes(lab.dir) in environ and re.search(b"slurm-tpu-(resume|suspend)", command):
+                os.kill(int(pid), signal.SIGKILL)
                 killed += 1
     return killed
 
@@ -56,7 +37,7 @@ def kill_hooks(lab, pids):
 def test_after_hooks_are_killed_at_random_moments_sync_makes_the_cloud_what_slurm_wants(lab):
     pools = {api: {"accelerator": TWO_HOSTS, "api": api, "slices": 3} for api in ("tpu", "compute")}
     lab = lab(pools, emulator={"latency": 0.03})
-    pids, chance, killed = record_hooks(lab), random.Random(SEED), 0
+    chance, killed = random.Random(SEED), 0
 
     def interrupt(number, state):
         """Kill the hook some requests into its work, and some way into the next."""
@@ -69,7 +50,7 @@ def test_after_hooks_are_killed_at_random_moments_sync_makes_the_cloud_what_slur
             interval=0.01,
         )
         time.sleep(chance.uniform(0, 0.05))
-        return kill_hooks(lab, pids)
+        return kill_hooks(lab)
 
     lab.tpu("sync")
     killed += sum(interrupt(number, "power_up") for number in range(3))

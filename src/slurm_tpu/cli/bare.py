@@ -35,6 +35,28 @@ def called_by_slurmctld(environ: Mapping[str, str]) -> bool:
     return "SLURM_CONF" in environ and "HOME" not in environ and os.getsid(0) not in ancestors
 
 
+def slurmctld_waits_for_us() -> bool:
+    """Where slurmscriptd runs the hooks, a reconfigure or a stop answers nobody until they have ended."""
+    return any(name == "slurmscriptd" for _, name in _ancestors())
+
+
+def fork_out_of_sight() -> bool:
+    """True in the child, which has left the process group and the pipes that Slurm watches."""
+    reader, writer = os.pipe()
+    in_child = os.fork() == 0
+    if in_child:
+        os.setsid()
+        null = os.open(os.devnull, os.O_RDWR)
+        for descriptor in (0, 1, 2):
+            os.dup2(null, descriptor)
+        os.close(null)
+    os.close(writer)
+    # Slurm kills the group when the parent exits, so that must not happen before the child is out of it.
+    os.read(reader, 1)
+    os.close(reader)
+    return in_child
+
+
 def _ancestors() -> Iterator[tuple[int, str]]:
     """The id and name of this process and of each above it, as far as /proc shows them."""
     pid = os.getpid()

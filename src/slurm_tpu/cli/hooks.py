@@ -11,7 +11,7 @@ import click
 
 from slurm_tpu.cli import logs
 from slurm_tpu.cli.account import become_slurm_user
-from slurm_tpu.cli.bare import called_by_slurmctld, make_habitable
+from slurm_tpu.cli.bare import called_by_slurmctld, fork_out_of_sight, make_habitable, slurmctld_waits_for_us
 from slurm_tpu.cli.main import run
 from slurm_tpu.cli.options import config_option
 from slurm_tpu.cli.other_program import other_program
@@ -100,6 +100,9 @@ def _run(
 
     ours = _slices_of(nodes, current())
     others = [node for node in nodes if node not in ours]
+    if ours and slurmctld_waits_for_us():
+        # Our work takes minutes. The site's program stays where Slurm would have run it.
+        ours, others = (ours, []) if fork_out_of_sight() else ({}, others)
     with other_program(hook, config.slurm, others, environ) as handed_over:
         if not ours:
             if others and not handed_over:
