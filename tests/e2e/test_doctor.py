@@ -151,7 +151,7 @@ def test_root_checks_the_directories_as_slurm_user(site):
 
 def test_without_slurmctld_the_files_are_checked(site):
     site.cluster.stop()
-    own = "ResumeProgram=/opt/site/wake\nInclude slurm-tpu.conf\nSlurmctldParameters=enable_configless\n"
+    own = "ResumeProgram=/opt/site/wake\nInclude slurm-tpu.conf\nGresTypes=gpu\n"
     try:
         with edited(site.cluster.slurm_conf, lambda text: text.replace("Include slurm-tpu.conf\n", own)):
             status, found = doctor(site)
@@ -160,4 +160,4 @@ def test_without_slurmctld_the_files_are_checked(site):
     assert status == 1
     assert "fail slurmctld: does not answer" in found
     assert "has its own ResumeProgram -> to keep it working, set slurm.other_resume_program" in found
-    assert "fail SlurmctldParameters: is enable_configless but needs cloud_reg_addrs" in found
+    assert "fail GresTypes: is gpu but needs tpu" in found
