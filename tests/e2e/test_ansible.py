@@ -102,6 +102,7 @@ def test_a_cluster_in_use_gets_tpus_and_loses_them_again_with_all_of_its_own_int
     assert "MaxTime=04:00:00" in site.run("scontrol", "show", "partition", "big")
 
     installed = files_of(site)
+    assert site.job(tpu_job).state == "RUNNING"
     refused = ansible.play("uninstall.yml")
     assert (refused.returncode, refused.changed) == (2, {"ctl": 0})
     assert "slurm-tpu cleanup --all" in " ".join(refused.stdout.split())

@@ -105,12 +105,18 @@ def test_a_first_install_leaves_the_sites_job_running_and_can_be_undone_to_the_b
     assert site.wait_for_job(job, "COMPLETED").restarts == 0
 
 
-def test_a_pool_shrinks_under_a_running_job_only_once_that_job_is_done(site, background):
-    site.start({"a": ONE_HOST | {"slices": 4}}, site_nodes=1).tpu("apply")
-    job = site.hold_job("-p", "a", "-w", "a-3")
+def test_a_pool_grows_under_a_running_job_but_shrinks_only_once_the_job_is_done(site, background):
+    site.start({"a": ONE_HOST | {"slices": 3}}, site_nodes=1).tpu("apply")
     site.update("a-2", state="power_up")
-    site.wait_for_job(job, "RUNNING")
     site.wait_for(lambda: site.node("a-2").states == {"IDLE", "CLOUD"})
+    early = site.hold_job("-p", "a", "-w", "a-2")
+    site.wait_for_job(early, "RUNNING")
+    site.edit(pools={"a": ONE_HOST | {"slices": 4}})
+    site.tpu("apply")
+    job = site.hold_job("-p", "a", "-w", "a-3")
+    site.wait_for_job(job, "RUNNING")
+    site.finish(early)
+    assert site.wait_for_job(early, "COMPLETED").restarts == 0
     site.edit(pools={"a": ONE_HOST | {"slices": 2}})
 
     assert f"job {job} of " in site.tpu("plan")
