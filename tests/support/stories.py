@@ -13,12 +13,10 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from unittest import mock
 
 import pytest
 
 from slurm_tpu.core.hostlist import fold
-from slurm_tpu.emulator.cloud.machines import Addresses
 from tests.support.lab import Lab
 from tests.support.waiting import wait_for
 
@@ -174,9 +172,6 @@ def side_by_side(request, **options):
     with ExitStack() as stack:
         # Entered first, so that an interrupted run ends the cluster and does not wait for the stories.
         threads = stack.enter_context(ThreadPoolExecutor(AT_ONCE))
-        # For 10 s slurmctld keeps calling a dead host to end its job. No real VM takes over the address
-        # that soon; an emulated one would, and its answer would end the job's next run.
-        stack.enter_context(mock.patch.object(Addresses, "free"))
         lab = Lab(stack)
         configs, pools, numbers = {}, {it: [] for it in selected}, itertools.count(10)
         for it in selected:

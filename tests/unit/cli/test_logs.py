@@ -70,7 +70,7 @@ def test_only_so_many_old_logs_are_kept(log, tmp_path, monkeypatch):
 
 def test_outside_text_cannot_forge_a_line(log, tmp_path):
     logs.to_file("hook", tmp_path)
-    log.info("%s", "one\nERROR two\x1b[2J\udc80")
+    log.info("%s", "one\nERROR two\x1b[2J\r")
     assert (tmp_path / logs.LOG_NAME).read_text().endswith(" INFO one ERROR two [2J \n")
 
 
