@@ -98,6 +98,25 @@ def test_a_workers_preemption_notice_requeues_the_job_before_the_cloud_shows_any
     assert "was preempted" in runs_again_and_completes(pool, job).admin_comment
 
 
+@story(accelerator=TWO_HOSTS, capacity="spot")
+def test_a_job_that_exits_cleanly_as_the_notice_comes_is_requeued(pool):
+    # As on a worker, the notice and the job's end come together. Here the job wins the race.
+    notice = f"scontrol update nodename={pool.name}-0-1 state=down reason='{PREEMPTION_NOTICE}'"
+    ended = "until squeue -h -tall -j $SLURM_JOB_ID -o %T | grep -q COMPLETED; do sleep 0.1; done"
+    job = pool.submit(script="echo started")
+    pool.lab.run("sh", "-c", f"SLURM_JOB_ID={job}; {ended}; {notice}")
+    assert "was preempted" in runs_again_and_completes(pool, job).admin_comment
+
+
+@story(accelerator=TWO_HOSTS, capacity="spot")
+def test_a_job_from_a_partition_of_the_sites_own_is_told_and_requeued_like_any_other(pool):
+    urgent, nodes = f"urgent-{pool.name}", ",".join(pool.nodes())
+    pool.lab.run("scontrol", "create", f"partitionname={urgent}", f"nodes={nodes}")
+    job = pool.running_job("-p", urgent, "-N2")
+    pool.cloud.preempt(pool.zone, pool.slice())
+    assert "was preempted" in runs_again_and_completes(pool, job).admin_comment
+
+
 @story(apis=BOTH_APIS)
 def test_the_job_of_a_slice_that_vanished_is_requeued(pool):
     job = pool.running_job()

@@ -81,6 +81,17 @@ def test_a_create_with_no_answer_is_repeated_in_the_same_zone(world_of, mode):
     assert (world.zones_of("a-0"), job.restarts) == ([A], 0)
 
 
+@pytest.mark.parametrize("accelerator", ["v6e-8", "v6e-16"])
+def test_a_create_whose_operation_ends_in_a_conflict_is_sent_again_as_a_new_request(world_of, accelerator):
+    world = world_of(accelerator=accelerator, wait_for_capacity="10m")
+    world.google.fail(
+        CREATES, mode="operation", status=429, message="Rate limit exceeded: too many per minute"
+    )
+    job = world.slurm.submit("a")
+    world.until(lambda: job.state == "RUNNING", within=200)
+    assert job.restarts == 0
+
+
 def test_a_zone_that_is_down_for_minutes_is_passed_over(world_of):
     world = world_of(zones=[A, B])
     world.sync()
@@ -164,6 +175,20 @@ def test_a_waiting_job_runs_when_capacity_comes(world_of, accelerator):
     assert (job.restarts, job.nodes[0].comment) == (0, "")
 
 
+def test_hours_of_provisioning_count_as_waiting_and_not_as_booting(world_with):
+    world = world_with({"a": {"wait_for_capacity": "6h"}}, emulator={"create_seconds": 7000})
+    job = world.slurm.submit("a")
+    world.until(lambda: job.state == "RUNNING", within=8000, every=200)
+    assert job.restarts == 0
+
+
+def test_a_create_that_never_ends_is_given_up_but_is_no_failed_boot(world_with):
+    world = world_with({"a": {}}, emulator={"create_seconds": 7000})
+    job = world.slurm.submit("a")
+    world.until(lambda: job.restarts, every=100)
+    assert ("was not created in" in job.comment, world.pool("a").boot_failures) == (True, 0)
+
+
 def test_a_hook_does_not_wait_in_the_queue(world_of):
     world = world_of(wait_for_capacity="2h")
     world.google.stockout(A)
@@ -182,6 +207,17 @@ def test_a_request_is_withdrawn_when_its_job_is_cancelled(world_of):
     world.slurm.end(job, "CANCELLED")
     world.until(lambda: world.free("a-0"), within=120)
     assert world.google.resources() == []
+
+
+def test_a_withdrawal_that_was_killed_between_its_two_commands_is_finished(world_of):
+    world = world_of(wait_for_capacity="2h")
+    world.google.stockout(A)
+    job = world.slurm.submit("a")
+    world.run(60)
+    world.slurm.end(job, "CANCELLED")
+    world.sync()
+    world.admin("a-0-[0-3]", state="down", reason="slurm-tpu: it is no longer wanted")
+    world.until(lambda: world.free("a-0"), within=120)
 
 
 def test_the_next_job_takes_over_a_place_in_the_queue(world_of):

@@ -51,3 +51,10 @@ def test_a_stockout_is_felt_within_5_seconds_or_15_once_the_create_is_old(world_
     resume(world, 1)
     requeued_at = world.slurm.nodes["a-0-0"].since
     assert requeued_at - started - fails_after < (5 if fails_after <= 30 else 15)
+
+
+def test_an_outage_of_slurmctld_does_not_set_off_a_search_of_every_zone_on_each_pass(world_with):
+    world = world_with({"a": {}})
+    world.slurm.answers = False
+    world.run(100)
+    assert world.calls("locations.list") == 1

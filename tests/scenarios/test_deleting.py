@@ -8,6 +8,7 @@ from dataclasses import replace
 import pytest
 
 from slurm_tpu.core.names import SliceId
+from slurm_tpu.state.database import Database
 from slurm_tpu.workflows.repair import reimage
 from slurm_tpu.workflows.sync import StandingBy
 from tests.support.world import SITE, A, B, C, Crash
@@ -144,6 +145,36 @@ def test_a_slurmctld_that_lost_its_state_loses_no_slice(world_of):
     assert "a slurmd answers on it" in world.sync().problems[0]
 
 
+def test_a_live_orphan_that_is_listed_without_addresses_is_not_taken_for_silent(world_with, monkeypatch):
+    world = world_with({"a": {}})
+    world.running_job("a")
+    world.slurm.lose_state()
+    world.run(400, every=100)
+    monkeypatch.setattr("slurm_tpu.gcp.tpu.slices._addresses", lambda *_: ())
+    world.run(20)
+    assert world.google.deletions() == []
+
+
+def test_a_double_that_cannot_be_deleted_is_reported_and_keeps_no_hook_waiting(world_with):
+    world = world_with({"a": {"zones": [A, B]}})
+    world.running_job("a")
+    world.google.plant(B, "lab-a-0", world.mark("a-0"))
+    world.google.fail("nodes.delete", status=403, times=None)
+    world.tick(1)
+    (problem,) = world.hook("a-0")
+    assert (f"cannot delete a-0 in {B}" in problem, world.calls("nodes.delete")) == (True, 1)
+
+
+def test_a_hook_stops_when_another_controller_takes_over(world_of):
+    world = world_of()
+    world.site = replace(SITE, controllers=("primary.example", "localhost"))
+    world.restart()
+    world.slurm.submit("a")
+    world.tick(1)
+    world.between_steps = lambda: world.google.resources() and setattr(world.slurm, "in_control", "primary")
+    assert world.hook("a-0") == ["primary has taken control, and its `slurm-tpu sync` takes over"]
+
+
 def test_a_cloned_controller_deletes_nothing(world_of):
     world = world_of(orphan_grace=0)
     world.running_job("a")
@@ -154,6 +185,41 @@ def test_a_cloned_controller_deletes_nothing(world_of):
     world.slurm.submit("a")
     world.run(1000, every=100)
     assert world.google.deletions() == []
+
+
+def test_renaming_the_controller_harms_no_running_job(world_of):
+    world = world_of()
+    job = world.running_job("a")
+    world.site = replace(SITE, controllers=("renamed",))
+    world.restart()
+    world.run(600, every=100)
+    assert (job.state, job.restarts) == ("RUNNING", 0)
+    assert "has lost this controller's mark" in world.sync().problems[0]
+
+
+def test_a_drain_that_is_set_while_the_slice_retires_outlives_it(world_of):
+    world = world_of()
+    job = world.running_job("a")
+    world.befall("schedule_maintenance", "a-0", starts_in=7200, lasts=600)
+    world.run(20)
+    world.admin("a-0-1", state="drain", reason="keep out")
+    world.run(20)
+    world.slurm.end(job)
+    world.run(120)
+    node = world.slurm.nodes["a-0-1"]
+    assert (world.google.resources(), "drain" in node.flags, node.reason) == ([], True, "keep out")
+
+
+def test_a_shape_that_slurm_does_not_have_yet_drains_the_nodes_and_fails_one_attempt(
+    world_of, api, monkeypatch
+):
+    world = world_of()
+    monkeypatch.setattr(world.slurm, "add_nodes", lambda config: None)
+    world.configure({"a": {"api": api, "accelerator": "v6e-32"}})
+    job = world.slurm.submit("a")
+    world.run(60, every=2)
+    assert (job.restarts, world.google.resources()) == (1, [])
+    assert "it has 8 hosts, but Slurm shows 4" in job.comment
 
 
 def test_a_backup_controller_stands_by(world_of):
@@ -270,6 +336,15 @@ class TestTheLedger:
         assert "was corrupt" in world.sync().problems[0]
         assert (world.hook("a-0"), world.google.resources()) == ([], [])
         assert len(list(world.state_dir.glob("ledger.db.corrupt-*"))) == 1
+
+    def test_on_a_disk_that_can_only_be_read_an_orphan_still_goes(self, world_of, api, monkeypatch):
+        world = world_of()
+        world.sync()
+        uri = f"file:{world.state_dir}/ledger.db?mode=ro"
+        monkeypatch.setattr(Database, "_connect", lambda _: sqlite3.connect(uri, uri=True))
+        world.google.plant(A, "lab-a-0", world.mark("a-0"), api=api)
+        world.until(lambda: not world.google.resources(), within=500, every=30)
+        assert "cannot write the ledger" in world.sync().problems[0]
 
     def test_one_from_a_later_release_is_left_as_it_is_and_the_slice_is_deleted(self, world_of):
         world = world_of()

@@ -3,6 +3,10 @@
 import pytest
 
 from slurm_tpu.core.hosts import PREEMPTION_NOTICE
+from slurm_tpu.gcp.client import Pages
+from slurm_tpu.gcp.compute.backend import ComputeBackend
+from slurm_tpu.gcp.compute.parts import GROUPS
+from slurm_tpu.gcp.tpu import slices as tpu_slices
 from tests.support.world import A
 
 
@@ -136,6 +140,30 @@ def test_a_job_that_crashes_as_a_repair_begins_is_requeued(world_of):
     assert job.nodes[0].slice == "a-1"
 
 
+def test_a_job_that_dies_late_in_a_repair_is_requeued_too(world_of, monkeypatch):
+    monkeypatch.setattr("tests.support.simulated_slurm.SLURMD_TIMEOUT", 9999)
+    world = world_of(slices=2)
+    job = world.running_job("a")
+    world.befall("repair", "a-0")
+    world.run(600, every=60)
+    world.slurm.end(job, "FAILED")
+    world.until(lambda: job.state == "RUNNING", within=120)
+    assert "repairing" in job.comment
+
+
+def test_a_group_missing_from_one_listing_keeps_its_job(world_with, monkeypatch):
+    world = world_with({"a": {"api": "compute"}})
+    job = world.running_job("a")
+    real = ComputeBackend._list
+
+    def without_groups(backend, wanted):
+        return {key: Pages() if key[1] == GROUPS else pages for key, pages in real(backend, wanted).items()}
+
+    monkeypatch.setattr(ComputeBackend, "_list", without_groups)
+    world.run(30)
+    assert (job.state, job.restarts) == ("RUNNING", 0)
+
+
 def test_announced_maintenance_lets_the_job_finish_and_then_retires_the_slice(world_of):
     world = world_of(idle_time="1h")
     job, waiting = world.running_job("a"), world.slurm.submit("a")
@@ -194,6 +222,13 @@ def test_a_slice_with_the_wrong_number_of_workers_fails_with_both_counts(world_w
     assert "with 2 workers, but it should have 4 hosts" in job.comment
 
 
+def test_workers_that_appear_one_by_one_are_waited_for(world_with, monkeypatch):
+    world = world_with({"a": {}})
+    real = tpu_slices._addresses
+    monkeypatch.setattr(tpu_slices, "_addresses", lambda node: real(node) or ("127.16.9.9",))
+    assert world.running_job("a").restarts == 0
+
+
 def test_slurms_own_resume_timeout_is_cleaned_up_by_its_hook(world_of):
     world = world_of()
     world.workers.broken.update(world.slurm.nodes)
@@ -205,6 +240,7 @@ def test_slurms_own_resume_timeout_is_cleaned_up_by_its_hook(world_of):
     job.pools = ()
     world.hook("a-0")
     assert "ResumeTimeout" in job.comment
+    assert all(node.address == node.name for node in world.slurm.nodes.values())
     assert (world.google.resources(), world.free("a-0")) == ([], True)
 
 

@@ -195,7 +195,7 @@ class SimulatedSlurm(Programs):
         elif "powering_up" in node.flags:
             if now >= node.since + resume_timeout:
                 self._down(node, "ResumeTimeout reached")
-                self._powered_down(node)
+                node.flags = node.flags - {"powering_up", "power_down"} | {"powered_down"}
                 self.hook_calls.append(("resume-fail", node.name))
         elif "powering_down" in node.flags:
             if now >= node.since + SUSPEND_TIMEOUT:
@@ -320,6 +320,9 @@ class SimulatedSlurm(Programs):
             self._down(node, reason, asked=True)
             node.flags = node.flags - {"powering_up", "powered_down", "power_up"} | {"power_down"}
         elif state in ("drain", "power_down_asap"):
+            if state == "drain" and "powering_up" in node.flags:
+                for job in [job for job in self.jobs.values() if job.active and node in job.nodes]:
+                    self._requeue(job) if job.batch else self.end(job, "NODE_FAIL")
             node.flags |= {"drain"} if state == "drain" else {"drain", "power_down"}
             node.mark(reason, now)
         elif state == "power_up":

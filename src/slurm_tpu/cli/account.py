@@ -2,8 +2,8 @@
 
 import os
 import pwd
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from slurm_tpu.core.errors import Error
@@ -15,17 +15,35 @@ def become_slurm_user(site: Site, directories: Sequence[Path]) -> None:
     if os.geteuid() != 0:
         _insist_on_access(site, directories)
         return
-    user = slurm_user(site, directories)
+    user = _slurm_user(site, directories)
     if user.pw_uid == 0:
         return
-    make_directories(user, directories)
+    _make_directories(user, directories)
     os.initgroups(user.pw_name, user.pw_gid)
     os.setgid(user.pw_gid)
     os.setuid(user.pw_uid)
     os.environ |= {"HOME": user.pw_dir, "USER": user.pw_name, "LOGNAME": user.pw_name}
 
 
-def slurm_user(site: Site, directories: Sequence[Path] = ()) -> pwd.struct_passwd:
+@contextmanager
+def as_slurm_user(site: Site, directories: Sequence[Path]) -> Iterator[None]:
+    """The same for a while, as `apply` needs root again. A program that we start is wholly SlurmUser's."""
+    with ExitStack() as back:
+        if os.geteuid() == 0 and (user := _slurm_user(site, directories)).pw_uid != 0:
+            _make_directories(user, directories)
+            back.callback(os.setgroups, os.getgroups())
+            back.callback(os.setresgid, *os.getresgid())
+            back.callback(os.setresuid, *os.getresuid())
+            os.initgroups(user.pw_name, user.pw_gid)
+            os.setresgid(user.pw_gid, user.pw_gid, 0)
+            os.setresuid(user.pw_uid, user.pw_uid, 0)
+            # Google's libraries look for credentials there, and must find the same ones as in a hook.
+            back.callback(os.environ.update, HOME=os.environ.get("HOME", "/"))
+            os.environ["HOME"] = user.pw_dir
+        yield
+
+
+def _slurm_user(site: Site, directories: Sequence[Path]) -> pwd.struct_passwd:
     """Where slurm.conf could not be read, whoever owns the directories."""
     name = site.slurm_user
     if not site.settings:
@@ -36,7 +54,7 @@ def slurm_user(site: Site, directories: Sequence[Path] = ()) -> pwd.struct_passw
         raise Error(f"SlurmUser is {name}, but this host has no such user") from None
 
 
-def make_directories(user: pwd.struct_passwd, directories: Sequence[Path]) -> None:
+def _make_directories(user: pwd.struct_passwd, directories: Sequence[Path]) -> None:
     """Those that are missing. Root's umask must not close the way to them."""
     umask = os.umask(0o022)
     for directory in directories:
@@ -49,5 +67,5 @@ def make_directories(user: pwd.struct_passwd, directories: Sequence[Path]) -> No
 def _insist_on_access(site: Site, directories: Sequence[Path]) -> None:
     """SlurmUser goes on without its files. Anyone else would act beside the hooks, without their lock."""
     closed = [it for it in directories if os.access(it, os.F_OK) and not os.access(it, os.W_OK | os.X_OK)]
-    if closed and os.geteuid() != slurm_user(site, directories).pw_uid:
+    if closed and os.geteuid() != _slurm_user(site, directories).pw_uid:
         raise Error(f"cannot write in {closed[0]}; run this as SlurmUser or root")

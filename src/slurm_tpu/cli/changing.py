@@ -11,8 +11,8 @@ from typing import Any
 import click
 
 from slurm_tpu.cli import logs
+from slurm_tpu.cli.account import as_slurm_user
 from slurm_tpu.cli.output import print_table, say, warn
-from slurm_tpu.cli.privileges import as_slurm_user
 from slurm_tpu.cli.rendering import supported
 from slurm_tpu.cli.wiring import build
 from slurm_tpu.config.load import load, load_with_content

@@ -7,7 +7,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from slurm_tpu.cli import wiring
-from slurm_tpu.cli.privileges import as_slurm_user
+from slurm_tpu.cli.account import as_slurm_user
 from slurm_tpu.cli.rendering import installed_program_dir, supported
 from slurm_tpu.config.load import load
 from slurm_tpu.config.location import active_path, slurm_conf_path, source_path

@@ -3,6 +3,7 @@
 import logging
 import os
 import time
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -42,7 +43,7 @@ def build(config: Config, *, writes: bool, retry: Retry = ONCE, trace: bool = Fa
 
 
 class Live:
-    """Called, it gives the cluster as its files describe it now. A file that turns bad is not taken up."""
+    """Called, it gives the cluster as its files describe it now. A config that turns bad is not taken up."""
 
     def __init__(
         self, option: Path | None, *, writes: bool, retry: Retry = ONCE, trace: bool = False
@@ -53,7 +54,12 @@ class Live:
         self._cluster = self._build()
 
     def __call__(self) -> Cluster:
-        if (stamp := self._stamps()) != self._stamp:
+        stamp = self._stamps()
+        if stamp == self._stamp and not self._cluster.site.settings:
+            # What could not be read may have been a file that slurm.conf includes, and that we do not watch.
+            site, slurm = site_and_slurm(self._cluster.config.slurm.bin_dir)
+            self._cluster = replace(self._cluster, site=site, slurm=slurm) if site.settings else self._cluster
+        elif stamp != self._stamp:
             self._stamp = stamp
             try:
                 self._cluster = self._build()

@@ -51,6 +51,7 @@ class Host:
     reason_at: float | None = None
     comment: str = ""
     port: int = 6818
+    partitions: tuple[str, ...] = ()
 
     @property
     def off(self) -> bool:
@@ -124,8 +125,11 @@ class Host:
     @property
     def drained_by_admin(self) -> bool:
         """The drain of `power_down_asap` does not count: it ends with the power-down."""
-        out = self.drained or (self.down and self.off)
-        return out and not self.leaving and not self.reason.startswith((OURS, *_SLURMS_OWN))
+        return (self.drained or (self.down and self.off)) and not self.leaving and self.has_admins_reason
+
+    @property
+    def has_admins_reason(self) -> bool:
+        return not self.reason.startswith((OURS, *_SLURMS_OWN))
 
     @property
     def released(self) -> bool:

@@ -81,8 +81,15 @@ class Slice:
         return any(host.active for host in self.hosts)
 
     @property
+    def sent_down(self) -> bool:
+        """Both commands of a power-down were given. Slurm never powers down a host that is powering up."""
+        active = [host for host in self.hosts if host.active]
+        return bool(active) and all(host.down and host.leaving and not host.powering_up for host in active)
+
+    @property
     def busy(self) -> bool:
-        return any(host.busy for host in self.hosts)
+        """Slurm shows the hosts of a suspended job as idle."""
+        return any(host.busy for host in self.hosts) or any(job.state == "SUSPENDED" for job in self.jobs)
 
     @property
     def running(self) -> bool:
@@ -144,7 +151,10 @@ def slices_of(snapshot: Snapshot, fleet: Fleet, *, other_controllers: bool = Fal
             found=copies[0] if copies else None,
             doubles=tuple(copies[1:]),
             stranger=next((found for found in namesakes if pool and found.ref.place in pool.places), None),
-            doubt=None if copies else _doubt(snapshot, slice_id, pool, own_hosts, record),
+            doubt=None
+            if copies
+            else _disowned(namesakes, own_hosts, fleet)
+            or _doubt(snapshot, slice_id, pool, own_hosts, record),
             silent=slice_id in snapshot.silent,
             boot_failure=snapshot.boot_failures.get(slice_id, ""),
             orphan_grace=former.orphan_grace if former else DEFAULT_ORPHAN_GRACE,
@@ -196,6 +206,14 @@ def _claim(found: CloudSlice, hosts: Sequence[Host], record: Record) -> tuple[bo
         found.phase not in ALIVE,
         found.created or 0,
     )
+
+
+def _disowned(namesakes: Iterable[CloudSlice], hosts: Sequence[Host], fleet: Fleet) -> Fault | None:
+    """Labels were edited, or the controller renamed: the slice has not vanished, and its job must run on."""
+    for found in namesakes if any(host.up for host in hosts) else ():
+        if found.phase in ALIVE and (fleet.marked(found) or _registered_from(hosts, found)):
+            return Fault(Cause.UNKNOWN, f"its hosts are up, but {found.name} has lost this controller's mark")
+    return None
 
 
 def _doubt(

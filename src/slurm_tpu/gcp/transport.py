@@ -105,7 +105,9 @@ class Transport:
         return session
 
     def _credentials_fault(self, error: Exception) -> Fault:
-        transient = isinstance(error, exceptions.TransportError) or getattr(error, "retryable", False)
+        # On a Google VM, a metadata server that does not answer comes wrapped as a lasting RefreshError.
+        unreached = any(isinstance(it, exceptions.TransportError) for it in (error, error.__cause__))
+        transient = unreached or getattr(error, "retryable", False)
         # Later arguments hold whole replies and the contents of files.
         reason = error.args[0] if isinstance(error, exceptions.GoogleAuthError) and error.args else error
         return Fault(

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Collection, Sequence
-from functools import cached_property
 
 from slurm_tpu.core.actions import Action
 from slurm_tpu.core.hosts import Host
@@ -57,7 +56,6 @@ class Controller:
                 errors |= dict.fromkeys(command.actions, str(error))
         return errors
 
-    @cached_property
     def version(self) -> str:
         """Such as `22.05.8`. The commands on a controller are of its own release."""
         return self.programs.run("sinfo", "--version").split()[-1]

@@ -9,7 +9,16 @@ from slurm_tpu.core.hosts import Host
 from slurm_tpu.core.jobs import Job
 from slurm_tpu.slurm.programs import Programs, SlurmError
 
-_HOST_FIELDS = ("NodeList", "StateComplete", "NodeAddr", "Port", "Timestamp", "Reason", "Comment")
+_HOST_FIELDS = (
+    "NodeList",
+    "StateComplete",
+    "NodeAddr",
+    "Port",
+    "Timestamp",
+    "Reason",
+    "Comment",
+    "PartitionName",
+)
 _JOB_FIELDS = (
     *("JobArrayID", "JobID", "State", "NodeList", "Partition", "BatchFlag", "Requeue", "RestartCnt"),
     *("EligibleTime", "StartTime", "EndTime", "UserName", "Account", "Reason", "admin_comment"),
@@ -17,10 +26,15 @@ _JOB_FIELDS = (
 
 
 def read_hosts(programs: Programs) -> dict[str, Host]:
-    return {
-        name: Host(name, _flags(state), address, _text(reason), _time(time), _text(comment), int(port))
-        for name, state, address, port, time, reason, comment in table(programs, "sinfo", _HOST_FIELDS, "-N")
-    }
+    """A node has a line for each of its partitions."""
+    hosts: dict[str, Host] = {}
+    for row in table(programs, "sinfo", _HOST_FIELDS, "-N"):
+        name, state, address, port, time, reason, comment, partition = row
+        partitions = (*hosts[name].partitions, partition) if name in hosts else (partition,)
+        hosts[name] = Host(
+            name, _flags(state), address, _text(reason), _time(time), _text(comment), int(port), partitions
+        )
+    return hosts
 
 
 def read_jobs(programs: Programs, *filters: str) -> dict[str, Job]:

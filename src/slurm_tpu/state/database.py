@@ -60,6 +60,9 @@ class Database:
     def transact(self, work: Callable[[sqlite3.Connection], T]) -> T:
         if self._spare is None or self._clock.time() >= self._spare_until:
             try:
+                if self._spare and self._writable:
+                    # A full disk can still be read, and what it holds is out of date by now.
+                    self._on_disk_or_afresh(_try_a_write)
                 result = self._on_disk_or_afresh(work)
             except (sqlite3.Error, OSError) as error:
                 self._fall_back(error)
@@ -126,6 +129,10 @@ class Database:
     def _report(self, problem: str) -> None:
         self.problem = problem
         log.error("%s", problem)
+
+
+def _try_a_write(connection: sqlite3.Connection) -> None:
+    connection.execute("REPLACE INTO notes VALUES ('room', hex(randomblob(32768)))")
 
 
 def _is_damage(error: Exception) -> bool:

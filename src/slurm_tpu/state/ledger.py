@@ -80,6 +80,13 @@ class Ledger:
             ]
         )
 
+    def forget_history(self, before: float) -> None:
+        """Usage is kept. Rows are in the order of time, so only those that go are read."""
+        first_kept = "SELECT rowid FROM events WHERE time >= ? ORDER BY rowid LIMIT 1"
+        self.database.transact(
+            lambda db: db.execute(f"DELETE FROM events WHERE rowid < ({first_kept})", (before,))
+        )
+
     def last_pass(self) -> LastPass:
         return self.database.transact(lambda db: _note(db, "last pass", LastPass)) or LastPass()
 

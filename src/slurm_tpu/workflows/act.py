@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 from slurm_tpu.core import actions as do
@@ -22,12 +23,13 @@ log = logging.getLogger(__name__)
 
 
 class Acting:
-    """Carries out one plan. Then `records` says how each request fared, and `errors` what was refused."""
+    """Carries out one plan. Then `records` says how each request fared."""
 
     def __init__(self, cluster: Cluster, snapshot: Snapshot, plan: Plan) -> None:
         self._cluster, self._snapshot, self._plan = cluster, snapshot, plan
         self.records = {slice_id: step.record for slice_id, step in plan.steps.items()}
-        self.errors: dict[SliceId, str] = {}
+        self.problems: dict[SliceId, str] = {}
+        self.refused_by_slurm: set[SliceId] = set()
         self.deferred: set[SliceId] = set()
 
     def run(self) -> None:
@@ -39,7 +41,7 @@ class Acting:
         self._delete_doubles([it for it in actions if isinstance(it, do.DeleteDouble)])
         self._ask(Verb.STOP, cloud.stop, [it for it in actions if isinstance(it, do.Stop)])
         # A slice whose hosts did not take the placeholder would look like one from an earlier request.
-        actions = [action for action in actions if action.slice not in self.errors]
+        actions = [action for action in actions if action.slice not in self.refused_by_slurm]
         self._ask(Verb.START, cloud.start, [it for it in actions if isinstance(it, do.Start)])
         self._create([it for it in actions if isinstance(it, do.Create)])
 
@@ -69,7 +71,8 @@ class Acting:
         errors = self._cluster.slurm.perform(actions)
         for action, error in errors.items():
             log.error("cannot %s (%s)", action, error)
-            self.errors[action.slice] = f"cannot {action.verb} {action.target}: {error}"
+            self.refused_by_slurm.add(action.slice)
+            self.problems[action.slice] = f"cannot {action.verb} {action.target}: {error}"
         done = [it for it in actions if isinstance(it, do.OnHosts | do.OnJob) and it not in errors]
         self._save({}, history.of_actions(done, self._cluster.clock.time()))
 
@@ -85,11 +88,13 @@ class Acting:
             self._answered(refs, request([action.found for action in actions]))
 
     def _delete_doubles(self, actions: Sequence[do.DeleteDouble]) -> None:
+        """No hook waits for these. One that is refused is asked for again by the next pass."""
         results = self._cluster.cloud.delete([action.found for action in actions])
-        self._save({}, history.of_actions(actions, self._cluster.clock.time()))
+        accepted = [action for action in actions if not results[action.found.ref].fault]
+        self._save({}, history.of_actions(accepted, self._cluster.clock.time()))
         for action in actions:
             if fault := results[action.found.ref].fault:
-                self.errors[action.slice] = f"cannot delete {action.target}: {fault}"
+                self.problems[action.slice] = f"cannot delete {action.target}: {fault}"
 
     def _create(self, actions: Sequence[do.Create]) -> None:
         cluster, throttle = self._cluster, self._snapshot.memory.throttle
@@ -106,13 +111,17 @@ class Acting:
             self._answered(refs, results, throttle)
         self.deferred = {action.slice for action in actions}
 
+    @cached_property
+    def _slurm_version(self) -> str:
+        return self._cluster.slurm.version()
+
     def _order(self, action: do.Create) -> Order:
         cluster, slice_id = self._cluster, action.slice
         return Order(
             Ref(action.place, slice_id.cloud_name(cluster.fleet.cluster)),
             cluster.config.pools[slice_id.pool],
             cluster.fleet.labels(slice_id),
-            startup_metadata(cluster.config, slice_id, cluster.site, cluster.slurm.version),
+            startup_metadata(cluster.config, slice_id, cluster.site, self._slurm_version),
             action.order,
             action.wait,
             action.begun,

@@ -7,7 +7,7 @@ from slurm_tpu.core.cloud import CloudSlice, Listing, Phase, Place, Progress, Re
 from slurm_tpu.core.faults import Fault
 from slurm_tpu.core.memory import Memory, Record
 from slurm_tpu.core.names import SliceId
-from slurm_tpu.core.snapshot import Slice, Snapshot, slices_of
+from slurm_tpu.core.snapshot import ALIVE, Slice, Snapshot, slices_of
 from slurm_tpu.slurm.probe import Endpoint
 from slurm_tpu.slurm.programs import SlurmError
 from slurm_tpu.workflows.cluster import Cluster
@@ -40,7 +40,7 @@ def observe(
     if snapshot.listing is not listing:
         slices = slices_of(snapshot, cluster.fleet)
     reports = _boot_failures(cluster, slices, thorough)
-    return replace(snapshot, silent=_silent(cluster, slices, eager), boot_failures=reports)
+    return replace(snapshot, silent=_silent(cluster, snapshot.listing, slices, eager), boot_failures=reports)
 
 
 def _follow_operations(cluster: Cluster, memory: Memory, listing: Listing) -> dict[SliceId, Record]:
@@ -66,7 +66,11 @@ def _with_slurm(cluster: Cluster, snapshot: Snapshot) -> Snapshot:
     marked = filter(None, map(cluster.fleet.marked, snapshot.listing.slices))
     pools = {*cluster.fleet.pools, *(slice_id.pool for slice_id in (*marked, *snapshot.memory.slices))}
     try:
-        return replace(snapshot, hosts=cluster.slurm.hosts(), jobs=cluster.slurm.jobs(pools))
+        hosts = cluster.slurm.hosts()
+        # A site may have partitions of its own over our nodes.
+        ours = (host for name, host in hosts.items() if name in cluster.fleet.slices_by_host)
+        partitions = pools | {partition for host in ours for partition in host.partitions}
+        return replace(snapshot, hosts=hosts, jobs=cluster.slurm.jobs(partitions))
     except SlurmError as error:
         return replace(snapshot, slurm_problem=f"cannot read Slurm: {error}")
 
@@ -77,7 +81,8 @@ def _confirmed(cluster: Cluster, snapshot: Snapshot, slices: Sequence[Slice]) ->
     asked = {
         s.id: [Ref(place, s.id.cloud_name(cluster.fleet.cluster)) for place in s.places]
         for s in slices
-        if s.places and (s.found is None or (s.id in snapshot.answered and s.phase is not Phase.READY))
+        if s.found is None or _seems_lost(s) or (s.id in snapshot.answered and s.phase is not Phase.READY)
+        if s.places
     }
     answers = cluster.cloud.get(
         [ref for refs in asked.values() for ref in refs if ref.place not in listing.unreadable]
@@ -85,18 +90,26 @@ def _confirmed(cluster: Cluster, snapshot: Snapshot, slices: Sequence[Slice]) ->
     if not answers:
         return snapshot
     known = {ref for ref, answer in answers.items() if not isinstance(answer, Fault)}
+    # No job is failed on a listing's word alone: without an answer, its slice is in doubt.
+    superseded = known | {s.found.ref for s in slices if s.found and _seems_lost(s)}
     fresh = (answer for answer in answers.values() if isinstance(answer, CloudSlice))
     return replace(
         snapshot,
-        listing=replace(listing, slices=(*(it for it in listing.slices if it.ref not in known), *fresh)),
+        listing=replace(listing, slices=(*(it for it in listing.slices if it.ref not in superseded), *fresh)),
         gone=frozenset(slice_id for slice_id, refs in asked.items() if known.issuperset(refs)),
     )
 
 
-def _silent(cluster: Cluster, slices: Sequence[Slice], eager: bool) -> frozenset[SliceId]:
+def _seems_lost(s: Slice) -> bool:
+    return s.up and s.phase not in ALIVE
+
+
+def _silent(cluster: Cluster, listing: Listing, slices: Sequence[Slice], eager: bool) -> frozenset[SliceId]:
     now = cluster.clock.time()
     endpoints = {
-        s.id: _endpoints(s, cluster.site.slurmd_port) for s in slices if _needs_probing(s, now, eager)
+        s.id: _endpoints(s, cluster.site.slurmd_port)
+        for s in slices
+        if _needs_probing(s, now, eager) and not _hides_its_workers(s, listing)
     }
     answering = (
         cluster.probe({endpoint for each in endpoints.values() for endpoint in each}) if endpoints else ()
@@ -113,6 +126,13 @@ def _needs_probing(s: Slice, now: float, eager: bool) -> bool:
         return False
     since = now if s.record.orphaned_at is None else s.record.orphaned_at
     return eager or (now >= since + s.orphan_grace and not s.record.released)
+
+
+def _hides_its_workers(s: Slice, listing: Listing) -> bool:
+    """Where there may be a slurmd and we have no address to ask it at, silence proves nothing."""
+    if s.found is None or s.found.addresses:
+        return False
+    return s.phase in (Phase.READY, Phase.REPAIRING) or s.found.ref.place in listing.unreadable
 
 
 def _endpoints(s: Slice, default_port: int) -> list[Endpoint]:

@@ -73,7 +73,7 @@ def _outcome(planned: Plan, acting: Acting, snapshot: Snapshot, started_at: floa
     for slice_id, step in planned.steps.items():
         record, due, since = acting.records[slice_id], step.due, None
         call, attempt = record.call, record.attempt
-        if slice_id in acting.errors:
+        if slice_id in acting.refused_by_slurm:
             due = now + AFTER_AN_ERROR
         elif slice_id in acting.deferred or (call is not step.record.call and call and not call.operations):
             # The request was put off, refused or done at once, and the planner has yet to hear of it.
@@ -85,6 +85,6 @@ def _outcome(planned: Plan, acting: Acting, snapshot: Snapshot, started_at: floa
             waits[str(slice_id)] = Wait(
                 step.note, due, since, record.place, call.operations if call else (), registered
             )
-        if problem := acting.errors.get(slice_id, step.problem):
+        if problem := acting.problems.get(slice_id, step.problem):
             problems[str(slice_id)] = problem
     return LastPass(started_at, now, snapshot.slurm_problem, waits, problems)

@@ -28,6 +28,8 @@ def settle(current: Current, slices: Collection[SliceId], patience: float) -> li
     names = {str(slice_id) for slice_id in slices}
     progress = _Progress()
     while True:
+        if host := current().other_host_in_control():
+            return [f"{host} has taken control, and its `slurm-tpu sync` takes over"]
         with current().lock.held():
             last = advance(current(), names, asked_at)
         now, waits = clock.time(), _among(last.waits, names)

@@ -17,6 +17,7 @@ log = logging.getLogger(__name__)
 SYNC = "sync"
 SWEEP = "sweep"
 SWEEP_EVERY = 3600
+HISTORY_KEPT = 400 * 86400
 SHORTEST_PAUSE = 0.5
 SETTLE_FOR = 15
 
@@ -30,7 +31,9 @@ def sync_once(current: Current) -> Pass:
     if host := cluster.other_host_in_control():
         raise StandingBy(f"standing by: {host} is the controller in charge")
     swept_at = cluster.ledger.time_of(SWEEP) or 0
-    sweeping = not 0 <= cluster.clock.time() - swept_at < SWEEP_EVERY
+    overdue = not 0 <= cluster.clock.time() - swept_at < SWEEP_EVERY
+    # Without Slurm nothing could be done about what a sweep finds, and it would be repeated on every pass.
+    sweeping = overdue and not cluster.ledger.last_pass().slurm_problem
     forgotten = forgotten_places(cluster) if sweeping else ()
     with cluster.lock.held():
         cluster = current()
@@ -38,6 +41,8 @@ def sync_once(current: Current) -> Pass:
         if not done.snapshot.slurm_problem:
             for name in (SYNC, SWEEP) if sweeping else (SYNC,):
                 cluster.ledger.set_time_of(name, done.outcome.started_at)
+        if sweeping:
+            cluster.ledger.forget_history(before=done.outcome.started_at - HISTORY_KEPT)
     return done
 
 
@@ -73,6 +78,11 @@ def watch(current: Current, after_pass: Callable[[Cluster, Pass], None]) -> NoRe
             _keep_pace(current, done, next_at)
         except Error as error:
             known = _report(known, [str(error)])
+        except Exception as error:
+            # A restart would meet the same odd reply, and nobody reads a service's standard error.
+            if repr(error) not in known:
+                log.exception("a bug in slurm-tpu; sync will go on trying")
+            known = [repr(error)]
         clock.sleep(min(max(next_at - clock.time(), SHORTEST_PAUSE), current().config.sync.interval))
 
 
@@ -81,6 +91,8 @@ def _keep_pace(current: Current, done: Pass, until: float) -> None:
     clock, last = current().clock, done.outcome
     while (wake_at := max(wake_time(last.waits.values(), last), clock.time() + SHORTEST_PAUSE)) < until:
         clock.sleep(max(wake_at - clock.time(), 0))
+        if current().other_host_in_control():
+            return
         with current().lock.held():
             last = advance(current(), None, done.outcome.started_at)
 

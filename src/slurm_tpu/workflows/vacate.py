@@ -66,6 +66,7 @@ def vacate(
 ) -> None:
     """Returns when the nodes are drained and their slices are gone. Afterwards, call `let_jobs_on`."""
     slices = frozenset(nodes.values())
+    teardown = Teardown(slices, orphans_only=False, reason="an admin is changing the config")
     started_at, idle_since, said, pause = None, None, "", 0.0
     while True:
         with opened() as cluster, cluster.lock.held():
@@ -75,7 +76,7 @@ def vacate(
             if jobs and now >= started_at + job_patience:
                 waited = f" after {span(job_patience)}" if job_patience else ""
                 raise Error(f"still in the way{waited}: {in_the_way(jobs)}; the config was not changed")
-            done = run_pass(cluster, thorough=True, teardown=Teardown(slices, orphans_only=False))
+            done = run_pass(cluster, thorough=True, teardown=teardown)
         left = [str(s.id) for s in done.plan.slices if s.id in slices and _may_exist(s, now)]
         if not (jobs or left or done.snapshot.slurm_problem):
             return

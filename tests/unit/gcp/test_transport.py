@@ -7,7 +7,8 @@ import google.auth
 import pytest
 import requests
 import responses
-from google.auth.exceptions import DefaultCredentialsError
+from google.auth.credentials import AnonymousCredentials
+from google.auth.exceptions import DefaultCredentialsError, RefreshError, TransportError
 
 from slurm_tpu.config.schema import CloudConfig
 from slurm_tpu.core.cloud import Place
@@ -108,6 +109,15 @@ def test_a_bad_key_file_is_denied_by_name_without_being_quoted(wire, tmp_path, c
 def test_a_failed_refresh_is_denied_unless_it_may_pass(wire, key, reply, cause):
     wire.post(TOKEN_URL, **reply)
     assert fault_of(cloud(key)).cause is cause
+
+
+def test_a_metadata_server_that_does_not_answer_is_no_lasting_refusal(wire, monkeypatch):
+    class OnAGoogleVm(AnonymousCredentials):
+        def refresh(self, request):
+            raise RefreshError("no token") from TransportError("the metadata server is unavailable")
+
+    monkeypatch.setattr(google.auth, "default", lambda **_: (OnAGoogleVm(), "my-project"))
+    assert fault_of(cloud("default")).cause is Cause.UNKNOWN
 
 
 def test_default_credentials_are_looked_for_only_when_needed(wire, monkeypatch):

@@ -99,3 +99,10 @@ def test_with_nowhere_to_write_it_remembers_in_memory_and_keeps_saying_so(tmp_pa
     ledger = filled(tmp_path / "file" / "state")
     assert ledger.memory() == MEMORY
     assert all("Going on from memory" in ledger.database.take_problem() for _ in range(2))
+
+
+def test_old_history_is_forgotten(tmp_path):
+    ledger, newer = filled(tmp_path), Event(99, SLICE, "gone", "gone")
+    ledger.save(events=[newer])
+    ledger.forget_history(before=50)
+    assert ledger.history([SLICE]) == [newer]

@@ -8,7 +8,7 @@ from slurm_tpu.core.cloud import CloudSlice, Phase
 from slurm_tpu.core.fleet import RESUME_MARGIN, Pool
 from slurm_tpu.core.hostlist import fold
 from slurm_tpu.core.memory import Attempt, Verb
-from slurm_tpu.core.planner import calls, capacity, casualties, service, withdrawal
+from slurm_tpu.core.planner import calls, capacity, casualties, pools, service, withdrawal
 from slurm_tpu.core.planner.failure import fail, placeholders
 from slurm_tpu.core.planner.release import LOOK_AGAIN
 from slurm_tpu.core.planner.step import SLURMS_TURN, Lesson, Scene, Step
@@ -25,8 +25,10 @@ def wanted(slice_: Slice, scene: Scene) -> Step:
         return Step(s.record, note="kept until its job ends")
     if s.pool is None and s.phase in ALIVE:
         return Step(s.record, (*placeholders(s), *service.retire(s, service.UNCONFIGURED)), "booting")
-    if obstacle := _obstacle(s, scene):
-        return fail(s, scene, obstacle)
+    if obstacle := pools.obstacle(s):
+        return fail(s, scene, f"{s.id} cannot be created: {obstacle}")
+    if scene.pool.paused and s.found is None and not s.record.place:
+        return fail(s, scene, f"pool {s.id.pool} is paused: {scene.pool.paused}")
     assert s.pool is not None
     if s.boot_failure and not s.record.spoiled:
         return fail(s, scene, f"{s.id} failed to boot: {s.boot_failure}", Lesson.BOOT_FAILED)
@@ -89,23 +91,6 @@ def _why_stale(s: Slice) -> str:
     return "it is from before this request, so its slurmd can no longer register"
 
 
-def _obstacle(s: Slice, scene: Scene) -> str:
-    if s.pool is None:
-        return f"{s.id} is not in the config"
-    if tuple(host.name for host in s.hosts) != s.id.host_names(s.pool.shape.hosts):
-        hosts = count(s.pool.shape.hosts, "host")
-        return f"{s.id} has {hosts}, but Slurm shows {len(s.hosts)}; an admin must run `slurm-tpu apply`"
-    if s.found is None and s.stranger:
-        return name_taken(s.stranger)
-    if s.found is None and scene.pool.paused and not s.record.place:
-        return f"pool {s.pool.name} is paused: {scene.pool.paused}"
-    return ""
-
-
-def name_taken(stranger: CloudSlice) -> str:
-    return f"the name {stranger.name} is taken in {stranger.zone} by a TPU that is not this cluster's"
-
-
 def _advance(s: Slice, pool: Pool, attempt: Attempt, scene: Scene) -> Step:
     if s.record.spoiled and s.found:
         step = calls.delete(s, s.record, s.record.spoiled, scene.now)
@@ -119,7 +104,7 @@ def _advance(s: Slice, pool: Pool, attempt: Attempt, scene: Scene) -> Step:
     if fault := capacity.refusal(s, pool, attempt, scene.now):
         return capacity.refused(s, pool, attempt, fault, scene)
     if s.found and s.phase in ALIVE:
-        return _boot(s, s.found, attempt, scene)
+        return _boot(s, s.found, pool, attempt, scene)
     if s.found and s.phase is Phase.QUEUED:
         return capacity.queued(s, s.found, pool, attempt)
     if s.found and s.phase in (Phase.STOPPING, Phase.DELETING):
@@ -132,7 +117,9 @@ def _advance(s: Slice, pool: Pool, attempt: Attempt, scene: Scene) -> Step:
     return capacity.create(s, pool, attempt, scene)
 
 
-def _boot(s: Slice, found: CloudSlice, attempt: Attempt, scene: Scene) -> Step:
+def _boot(s: Slice, found: CloudSlice, pool: Pool, attempt: Attempt, scene: Scene) -> Step:
+    if found.phase is not Phase.READY and len(found.addresses) < len(s.hosts):
+        found = replace(found, addresses=())  # Nothing says that the workers all appear at once.
     if found.addresses and len(found.addresses) != len(s.hosts):
         workers, hosts = count(len(found.addresses), "worker"), count(len(s.hosts), "host")
         return fail(
@@ -141,10 +128,11 @@ def _boot(s: Slice, found: CloudSlice, attempt: Attempt, scene: Scene) -> Step:
     if not all(map(_is_address, found.addresses)):
         return fail(s, scene, f"the cloud gave {s.id} a worker with no IP address", Lesson.BOOT_FAILED)
 
-    granted_at = scene.now if attempt.granted_at is None else attempt.granted_at
-    record = replace(
-        s.record, attempt=replace(attempt, granted_at=granted_at, registered=bool(found.addresses))
-    )
+    # A request can be hours in leaving Google's queue. That counts as waiting, and not as booting.
+    leaving_queue = not found.addresses and scene.now < attempt.wanted_at + pool.wait_for_capacity
+    granted_at = None if leaving_queue else attempt.granted_at or scene.now
+    attempt = replace(attempt, granted_at=granted_at, registered=bool(found.addresses))
+    record = replace(s.record, attempt=attempt)
     working = not found.addresses or bool(record.call and record.call.operations)
     note = f"{'being created' if working else 'booting'} in {found.zone}"
     step = Step(
@@ -179,10 +167,9 @@ def _deadline(pool: Pool, attempt: Attempt) -> float:
 def _too_late(s: Slice, pool: Pool, step: Step, scene: Scene) -> Step:
     attempt = step.record.attempt
     assert attempt is not None
-    if attempt.granted_at is None:
+    if not attempt.registered:
         waited = span(scene.now - attempt.wanted_at)
         return fail(s, scene, f"{s.id} was not created in {waited}; it was still {step.note or 'on its way'}")
     missing = fold([host.name for host in s.hosts if not host.up])
-    still = "" if s.phase is Phase.READY else f"; the slice was still {step.note}"
-    reason = f"{missing} did not register within the boot timeout of {span(pool.boot_timeout)}{still}"
+    reason = f"{missing} did not register within the boot timeout of {span(pool.boot_timeout)}"
     return fail(s, scene, reason, Lesson.BOOT_FAILED)

@@ -30,6 +30,15 @@ def create(s: Slice, pool: Pool, attempt: Attempt, scene: Scene) -> Step:
         return _give_up(s, pool, attempt, scene)
     if place != attempt.place:
         attempt = replace(attempt, place=place, placed_at=now)
+    call = s.record.call
+    if (
+        call
+        and call.fault
+        and now >= call.retry_at
+        and (call.accepted or call.fault.cause is not Cause.UNKNOWN)
+    ):
+        # The last one is known to have failed, and its request id would only fetch that failure again.
+        attempt = replace(attempt, orders=attempt.orders + 1)
     record = replace(s.record, attempt=attempt)
     if place not in pool.places:
         return _leave(replace(s, record=record), pool, attempt, scene)

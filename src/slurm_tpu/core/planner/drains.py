@@ -3,12 +3,13 @@
 from dataclasses import replace
 
 from slurm_tpu.core.actions import Drain, HandBack, PowerDown, Retire
+from slurm_tpu.core.hosts import Host
 from slurm_tpu.core.planner.step import SLURMS_TURN, Step
 from slurm_tpu.core.snapshot import Slice
 
 
 def keep(s: Slice, step: Step, now: float) -> Step:
-    noted = dict(s.record.drains) | {host.name: host.reason for host in s.hosts if host.drained_by_admin}
+    noted = dict(s.record.drains) | {host.name: host.reason for host in s.hosts if _is_admins(host, s)}
     if not noted:
         return step
     handed_back = {name for action in step.actions if isinstance(action, HandBack) for name in action.hosts}
@@ -28,3 +29,10 @@ def keep(s: Slice, step: Step, now: float) -> Step:
     step = replace(step, record=replace(step.record, drains=tuple(owed))).followed_by(*restored)
     # The note is dropped once the drain is seen again, so that the admin is free to lift it.
     return step.due_by(now + SLURMS_TURN) if restored else step
+
+
+def _is_admins(host: Host, s: Slice) -> bool:
+    """On a slice that we are retiring, a reason that is not ours is a drain and no `power_down_asap`."""
+    if host.leaving and host.drained and host.has_admins_reason:
+        return bool(s.record.spoiled or s.outdated or s.pool is None or (s.found and s.found.maintenance))
+    return host.drained_by_admin

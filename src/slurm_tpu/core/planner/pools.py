@@ -3,14 +3,13 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from slurm_tpu.core.actions import Action, Drain, HandBack, PowerUp, Undrain
+from slurm_tpu.core.actions import Action, Address, Drain, HandBack, PowerUp, Undrain
 from slurm_tpu.core.fleet import Pool
 from slurm_tpu.core.hosts import OURS, Host, for_slurm
 from slurm_tpu.core.memory import PoolRecord
-from slurm_tpu.core.planner.acquire import name_taken
 from slurm_tpu.core.planner.step import SLURMS_TURN, Lesson, Scene, Step
 from slurm_tpu.core.snapshot import Slice
-from slurm_tpu.core.text import moment
+from slurm_tpu.core.text import count, moment
 
 BOOT_FAILURES_TO_PAUSE = 3
 
@@ -59,13 +58,24 @@ def closure(record: PoolRecord) -> str:
     return f"cooling down until {moment(record.cooling_until)}: {record.cooling}" if record.cooling else ""
 
 
+def obstacle(s: Slice) -> str:
+    """Why this one slice cannot be made, if so. Trying would only requeue its job again and again."""
+    if s.pool is None:
+        return "it is not in the config"
+    if s.hosts and tuple(host.name for host in s.hosts) != s.id.host_names(s.pool.shape.hosts):
+        hosts = count(s.pool.shape.hosts, "host")
+        return f"it has {hosts}, but Slurm shows {len(s.hosts)}; an admin must run `slurm-tpu apply`"
+    if s.stranger and not s.found:
+        return f"the name {s.stranger.name} is taken in {s.stranger.zone} by a TPU that is not this cluster's"
+    return ""
+
+
 def rest(s: Slice, step: Step, scene: Scene) -> Step:
     """Offer the hosts to jobs, or keep jobs away so that they move on to another pool."""
-    if s.pool is None:
-        closed = "it is not in the config"
-    else:
-        closed = name_taken(s.stranger) if s.stranger and not s.found else closure(scene.pool)
-    step = replace(step, problem=closed) if s.stranger and not s.found else step
+    in_the_way = obstacle(s)
+    closed = in_the_way or closure(scene.pool)
+    if in_the_way and s.pool:
+        step = replace(step, problem=in_the_way)
 
     if closed:
         # Handing back and draining cannot be done in one command, and a job would slip in between.
@@ -79,6 +89,9 @@ def rest(s: Slice, step: Step, scene: Scene) -> Step:
     actions: list[Action] = []
     # For the same reason, a host with an admin's drain is not handed back while a job is pending.
     if back := _names(h for h in s.hosts if h.released and not (_out(h, s) and scene.jobs_pending)):
+        # At ResumeTimeout Slurm keeps the address, which the cloud may by now have given to another slice.
+        if stale := _names(h for h in s.hosts if h.off and h.addressed and h.name in back):
+            actions.append(Address(s.id, "it has none", stale, stale))
         actions.append(HandBack(s.id, "its slice is stopped" if s.found else "its slice is gone", back))
     if drained := _names(h for h in s.hosts if h.drained_by_us and not h.released and not _out(h, s)):
         actions.append(Undrain(s.id, "the pool is open", drained))

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from slurm_tpu.core.actions import Drain, Retire, Undrain
 from slurm_tpu.core.hosts import OURS
-from slurm_tpu.core.memory import Attempt, Casualty, Record
+from slurm_tpu.core.memory import Attempt
 from slurm_tpu.core.planner import casualties, failure
 from slurm_tpu.core.planner.step import SLURMS_TURN, Lesson, Scene, Step
 from slurm_tpu.core.snapshot import Slice
@@ -68,15 +68,10 @@ def wait_for_repair(s: Slice, scene: Scene) -> Step:
     assert s.found is not None
     timeout = s.pool.repair_timeout if s.pool else DEFAULT_REPAIR_TIMEOUT
     reason = f"Google is repairing {s.id} in {s.found.zone}"
-    record = s.record if s.record.repairing_at else _entering_repair(s, scene, reason)
-    assert record.repairing_at is not None
-    if scene.now >= record.repairing_at + timeout:
+    since = s.record.repairing_at or scene.now
+    if scene.now >= since + timeout:
         return failure.fail(s, scene, f"{reason}, and has not finished in {span(timeout)}", lost=True)
+    # A job that still runs may yet live through the repair; one that crashes died of it.
+    record = replace(s.record, repairing_at=since, casualties=casualties.of(s, scene, reason, lost=True))
     hosts = tuple(host.name for host in s.hosts if host.takes_jobs)
     return Step(record, (Drain(s.id, OURS + reason, hosts),) if hosts else (), note=reason, public=True)
-
-
-def _entering_repair(s: Slice, scene: Scene, reason: str) -> Record:
-    """A job that still runs may yet live through the repair; one that crashes died of it."""
-    harmed: tuple[Casualty, ...] = casualties.of(s, scene, reason, lost=True)
-    return replace(s.record, repairing_at=scene.now, casualties=harmed)

@@ -14,7 +14,7 @@ def decide(slice_: Slice, scene: Scene) -> Step:
 
 
 def _row(s: Slice, scene: Scene) -> Step:
-    if s.active and all(host.down and host.leaving for host in s.hosts if host.active):
+    if s.sent_down:
         return failure.await_power_down(s, scene)
     if s.doubt:
         return (

@@ -10,7 +10,6 @@ from slurm_tpu.core.planner import calls, failure, release, service, table, with
 from slurm_tpu.core.planner.step import SLURMS_TURN, Scene, Step
 from slurm_tpu.core.snapshot import Slice
 
-REASON = "an admin ran cleanup"
 TRIES = 4
 """An admin is waiting, and can run it again."""
 
@@ -22,6 +21,7 @@ class Teardown:
     orphans_only: bool = True
     force: bool = False
     started_at: float = 0
+    reason: str = "an admin ran cleanup"
 
     def covers(self, s: Slice, *, slurm_known: bool) -> bool:
         if self.slices is not None and s.id not in self.slices:
@@ -64,20 +64,28 @@ def decide(slice_: Slice, scene: Scene, teardown: Teardown, *, slurm_known: bool
     refusal = call.fault if call and call.verb is Verb.DELETE and s.phase is not Phase.DELETING else None
     if call and refusal and (call.tries >= TRIES or refusal.cause in calls.INCURABLE):
         return Step(s.record, problem=f"cannot delete it: {refusal}")
-    s = replace(s, record=replace(s.record, call=call, released=True, spoiled=s.record.spoiled or REASON))
-    step = release.released(s, scene) if slurm_known else calls.delete(s, s.record, REASON, scene.now)
+    s = replace(
+        s, record=replace(s.record, call=call, released=True, spoiled=s.record.spoiled or teardown.reason)
+    )
+    step = (
+        release.released(s, scene) if slurm_known else calls.delete(s, s.record, teardown.reason, scene.now)
+    )
     return step.followed_by(
-        *(DeleteDouble(s.id, REASON, it) for it in s.doubles if it.phase is not Phase.DELETING)
+        *(DeleteDouble(s.id, teardown.reason, it) for it in s.doubles if it.phase is not Phase.DELETING)
     )
 
 
 def _power_down(s: Slice, scene: Scene, teardown: Teardown) -> Step:
-    s = replace(s, record=replace(s.record, spoiled=REASON if s.up else s.record.spoiled))
-    if all(host.down and host.leaving for host in s.hosts if host.active):
+    s = replace(s, record=replace(s.record, spoiled=teardown.reason if s.up else s.record.spoiled))
+    if s.sent_down:
         return failure.await_power_down(s, scene)
     if s.busy:
-        return failure.fail(s, scene, f"{s.id} was deleted: {REASON}") if teardown.force else Step(s.record)
+        return (
+            failure.fail(s, scene, f"{s.id} was deleted: {teardown.reason}")
+            if teardown.force
+            else Step(s.record)
+        )
     if s.starting:
-        return withdrawal.end(s, scene, REASON)
+        return withdrawal.end(s, scene, teardown.reason)
     note = "waiting for Slurm to power it down"
-    return Step(s.record, service.retire(s, REASON), note, due=scene.now + 2 * SLURMS_TURN)
+    return Step(s.record, service.retire(s, teardown.reason), note, due=scene.now + 2 * SLURMS_TURN)

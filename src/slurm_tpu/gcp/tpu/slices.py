@@ -75,15 +75,13 @@ def _joined(node: CloudSlice, request: CloudSlice, owned: bool) -> CloudSlice:
 
 def _read_node(place: Place, node: Json) -> CloudSlice:
     state = node.get("state", "STATE_UNSPECIFIED")
-    networks = len(node.get("networkConfigs", ())) or 1
-    addresses = tuple(endpoint.get("ipAddress") for endpoint in node.get("networkEndpoints", [])[::networks])
     return CloudSlice(
         Ref(place, last_segment(node["name"])),
         _NODE_PHASES.get(state, Phase.REPAIRING),
         state,
         labels=node.get("labels", {}),
         created=timestamp(node.get("createTime")),
-        addresses=addresses if all(addresses) else (),
+        addresses=_addresses(node),
         accelerator=_accelerator(node),
         runtime=node.get("runtimeVersion", ""),
         maintenance=node.get("upcomingMaintenance", {}).get("windowStartTime", ""),
@@ -123,3 +121,9 @@ def _accelerator(node: Json) -> str:
         node.get("acceleratorType")
         or f"{config.get('type', '')} {config.get('topology', '')}".strip().lower()
     )
+
+
+def _addresses(node: Json) -> tuple[str, ...]:
+    networks = len(node.get("networkConfigs", ())) or 1
+    addresses = tuple(endpoint.get("ipAddress") for endpoint in node.get("networkEndpoints", [])[::networks])
+    return addresses if all(addresses) else ()
