@@ -13,7 +13,7 @@ import pytest
 
 from slurm_tpu.emulator.cloud import Cloud, Server, Settings
 from slurm_tpu.emulator.cluster.controller import Cluster
-from tests.support.hosts import GATEWAY, NETWORK, Host, Rack
+from tests.support.hosts import HAS_OWN_UPTIME, GATEWAY, NETWORK, Host, Rack
 from tests.support.vms import Vms
 from tests.support.waiting import wait_for
 
@@ -137,6 +137,7 @@ def test_jax_sums_an_array_across_four_hosts_that_booted_bare(site):
         assert vm.boot_status() == 0
         assert site.show("node", f"pod-0-{number}", "NodeAddr") == vm.worker.address
         assert vm.host.run("cat", "/var/log/site-script") == f"pod-0-{number}\n"
+        assert "-b" not in vm.host.run("ps", "-o", "args=", "-C", "slurmd").split() or not HAS_OWN_UPTIME
         assert "ada" not in vm.host.run("cat", "/etc/passwd").split(":")
 
 
@@ -155,7 +156,7 @@ def test_the_submitters_limit_on_locked_memory_does_not_follow_the_job(site):
 def test_what_a_job_leaves_is_cleared_for_the_next_but_not_between_its_own_steps(site):
     daemons = (
         "umask 077; mkdir -p /tmp/tpu_logs; exec 3>/tmp/libtpu_lockfile 1>&- 2>&-; "
-        "setsid -f sleep 1001; setsid -f env -i sleep 1002"
+        'setsid -w sh -c "sleep 1001 &"; setsid -w sh -c "env -i sleep 1002 &"'
     )
     census = "cat /proc/[0-9]*/cmdline 2>&- | tr '\\0' '\\n' | grep -x '100[0-9]' | sort | xargs"
     site.srun("pod", "true")

@@ -5,6 +5,7 @@ be another process. Children load this through guarded/sitecustomize.py. That mi
 PYTHONPATH, such as the hooks under slurmctld.
 """
 
+import functools
 import ipaddress
 import os
 import socket
@@ -67,6 +68,7 @@ def _checked(method):
     return checked
 
 
+@functools.cache
 def install():
     sys.addaudithook(_audit)
     # These look a name up before they raise their audit event.

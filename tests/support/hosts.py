@@ -8,6 +8,7 @@ import ctypes
 import select
 import subprocess
 import sys
+import time
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -50,6 +51,8 @@ sed -i 's/^hosts:.*/hosts: files/' /etc/nsswitch.conf
 cat >/usr/local/bin/systemctl
 chmod 755 /usr/local/bin/systemctl
 """
+
+HAS_OWN_UPTIME = Path("/proc/self/ns/time").exists()
 
 
 class Rack:
@@ -102,6 +105,8 @@ class Host:
         binds = [word for folder in sorted(code) for word in (folder, folder, "ro")]
         binds += [word for path, folder in self._shares.items() for word in (folder, path, "rw")]
         spaces = ["--mount", "--pid", "--uts", "--ipc", *(["--net"] if self.address else [])]
+        if HAS_OWN_UPTIME:
+            spaces += ["--time", f"--boottime=-{int(time.clock_gettime(time.CLOCK_BOOTTIME))}"]
         script = ["sh", "-ec", _POWER_ON, "sh", self._disk, self.name, *binds]
         self._unshare = _started([*self._rack.entrance, "unshare", *spaces, "--kill-child", *script])
         pid = self._unshare.pid
@@ -135,6 +140,7 @@ class Host:
             "--uts",
             "--ipc",
             "--net",
+            *(["--time"] if HAS_OWN_UPTIME else []),
             "--root",
             "--wd",
         ]

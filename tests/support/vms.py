@@ -79,9 +79,9 @@ class Vms:
             assert work.cancelled() or not work.result()
 
     def _boot(self, workers, asked):
-        made = [Vm(self._rack, self.cloud, worker, self._exports, workers) for worker in workers]
         # Slurm takes a node as resumed only if it booted after the request, and compares whole seconds.
-        time.sleep(max(0, asked + 1.5 - time.monotonic()))
+        time.sleep(max(0, asked + 3.5 - time.monotonic()))
+        made = [Vm(self._rack, self.cloud, worker, self._exports, workers) for worker in workers]
         for vm in made:
             self.running[vm.worker.address] = vm
             vm.boot(chips=0 if vm.worker.labels["slurm-tpu-pool"] in self._chipless else 4)

@@ -30,11 +30,15 @@ exec {program} boot
 """
 
 
-def startup_metadata(config: Config, slice_id: SliceId, site: Site, slurm_version: str) -> dict[str, str]:
+def startup_metadata(
+    config: Config, slice_id: SliceId, site: Site, slurm_version: str, now: float
+) -> dict[str, str]:
     """What a create request carries for the boot. Jobs can read it, so it names secrets and holds none."""
     return {
         "startup-script": startup_script(),
-        METADATA_KEY: _settings(config, slice_id, site, slurm_version).to_json(),
+        METADATA_KEY: _settings(config, slice_id, site, slurm_version)
+        ._replace(ordered_at=int(now) + 1)
+        .to_json(),
         "enable-guest-attributes": "TRUE",
     }
 

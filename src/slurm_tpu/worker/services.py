@@ -18,6 +18,7 @@ FETCHED_CONF = "/run/slurm/conf/slurm.conf"
 _FIRST_START = "/run/slurm-tpu/first-start"
 _STARTED = "/run/slurm-tpu/started"
 _REGISTRATION_TIME = 20
+_ROUNDING = 2
 
 # The condition keeps a slurmd that its package enabled from taking jobs before the mounts are there.
 _SLURMD = """\
@@ -114,13 +115,21 @@ def start(node: Node, settings: Settings, controller: str, metadata_host: str) -
     machine.run("systemctl", "daemon-reload")
     machine.run("systemctl", "enable", "slurm-tpu-boot.service")
     if not machine.read(_STARTED):
-        # Only a slurmd that reports a reboot counts as resumed. Reported again later, it would end the jobs.
-        machine.write(_FIRST_START, "FIRST_START=-b\n")
+        machine.write(_FIRST_START, f"FIRST_START={'-b' if _booted_too_early(settings) else ''}\n")
         machine.run("systemctl", "stop", "slurmd.service")
         machine.write(_STARTED, str(int(time.time())))
     machine.run("systemctl", "start", *units)
     _await_registration(node, settings, int(machine.read(_STARTED)))
     machine.path(_FIRST_START).unlink(missing_ok=True)
+
+
+def _booted_too_early(settings: Settings) -> bool:
+    """Slurm takes a node as resumed only if it booted after the request, which `slurmd -b` pretends.
+
+    That is a last resort: the pretended boot is so recent that rounding can make it look like a second one,
+    which ends the node's jobs.
+    """
+    return time.time() - time.clock_gettime(time.CLOCK_BOOTTIME) < settings.ordered_at + _ROUNDING
 
 
 def for_node(setting: str, name: str) -> str:

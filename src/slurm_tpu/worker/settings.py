@@ -50,6 +50,7 @@ class Settings(NamedTuple):
     multislice: bool = False
     clear_leftovers: bool = True
     patience: float = 120
+    ordered_at: int = 0
     """For how many seconds a failing stage is tried again."""
 
     @property

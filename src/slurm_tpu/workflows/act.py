@@ -121,7 +121,9 @@ class Acting:
             Ref(action.place, slice_id.cloud_name(cluster.fleet.cluster)),
             cluster.config.pools[slice_id.pool],
             cluster.fleet.labels(slice_id),
-            startup_metadata(cluster.config, slice_id, cluster.site, self._slurm_version),
+            startup_metadata(
+                cluster.config, slice_id, cluster.site, self._slurm_version, cluster.clock.time()
+            ),
             action.order,
             action.wait,
             action.begun,

@@ -27,7 +27,7 @@ def config_with(**worker):
 
 
 def settings_of(config, pool="pod", site=SITE):
-    return Settings.from_json(startup_metadata(config, SliceId(pool, 3), site, "22.05.8")[METADATA_KEY])
+    return Settings.from_json(startup_metadata(config, SliceId(pool, 3), site, "22.05.8", 0)[METADATA_KEY])
 
 
 def shipped_modules():
@@ -37,10 +37,12 @@ def shipped_modules():
 
 
 def test_every_slice_gets_the_same_script():
-    first = startup_metadata(config_with(), SliceId("pod", 0), SITE, "22.05.8")["startup-script"]
+    first = startup_metadata(config_with(), SliceId("pod", 0), SITE, "22.05.8", 0)["startup-script"]
     startup_script.cache_clear()
     assert (
-        startup_metadata(config_with(script="true"), SliceId("one", 0), Site(), "24.11.5")["startup-script"]
+        startup_metadata(config_with(script="true"), SliceId("one", 0), Site(), "24.11.5", 0)[
+            "startup-script"
+        ]
         == first
     )
 
@@ -77,7 +79,7 @@ def test_the_config_overrides_the_controllers_address():
 def test_a_key_is_named_and_never_read(tmp_path):
     (tmp_path / "key").write_text("top secret")
     metadata = startup_metadata(
-        config_with(key={"file": tmp_path / "key"}), SliceId("pod", 0), SITE, "22.05.8"
+        config_with(key={"file": tmp_path / "key"}), SliceId("pod", 0), SITE, "22.05.8", 0
     )
     assert str(tmp_path / "key") in metadata[METADATA_KEY]
     assert "top secret" not in str(metadata) + str(shipped_modules())

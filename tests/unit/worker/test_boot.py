@@ -43,8 +43,13 @@ def run_boot(machine, server, metadata, settings, clock):
     return run
 
 
-def test_slurmd_reports_a_reboot_only_on_its_first_start(machine, server, run_boot):
-    run_boot()
+def test_on_a_host_that_booted_after_the_order_slurmd_tells_its_true_uptime(machine, run_boot):
+    run_boot(ordered_at=1)
+    assert machine.read("/flags") == "FIRST_START=\n"
+
+
+def test_on_an_older_host_slurmd_reports_a_reboot_on_its_first_start_only(machine, server, run_boot):
+    run_boot(ordered_at=2**32)
     unit = machine.read("/etc/systemd/system/slurmd.service")
     assert "-N pod-3-2" in unit
     assert "LimitMEMLOCK=infinity" in unit

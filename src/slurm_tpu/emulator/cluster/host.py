@@ -17,6 +17,10 @@ from pathlib import Path
 from slurm_tpu.emulator.cluster.network import Forwarder, Port, host_address
 from slurm_tpu.emulator.cluster.processes import Daemon, program
 
+REGISTRATION_DELAY = 2.0
+"""Slurm takes a node for rebooted if it booted after it was last heard from, and it rounds to seconds. So a
+slurmd that is heard the moment it starts may lose its job when it next registers."""
+
 _NOT_COPIED = re.compile(
     r"(PartitionName|TopologyPlugin|SuspendExcNodes|Slurmctld(Host|Port)|CommunicationParameters|TaskProlog)=",
     re.IGNORECASE,
@@ -38,7 +42,8 @@ class Host:
         home.mkdir(parents=True)
         with ExitStack() as stack:
             port = stack.enter_context(closing(Port())).number
-            outward = Forwarder(("127.0.0.1", 0), (local, int(settings["SlurmctldPort"])), self.address)
+            controller = (local, int(settings["SlurmctldPort"]))
+            outward = Forwarder(("127.0.0.1", 0), controller, self.address, REGISTRATION_DELAY)
             stack.callback(outward.close)
             own = [
                 "SlurmctldHost=localhost(127.0.0.1)",

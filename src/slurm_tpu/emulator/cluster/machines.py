@@ -13,8 +13,8 @@ from slurm_tpu.emulator.cluster.host import Host
 
 log = logging.getLogger(__name__)
 
-BOOT_SECONDS = 2.0
-"""Slurm takes a node as resumed only if it booted after the request, and compares whole seconds."""
+BOOT_SECONDS = 1.0
+"""With the delay of its registration, this makes Slurm see a boot that is clearly later than the request."""
 ADDRESS_REST = 15
 """slurmctld calls a lost host for 10 s to end its job. No real VM could take over its address so soon."""
 

@@ -4,6 +4,7 @@ import contextlib
 import selectors
 import socket
 import threading
+import time
 
 Address = tuple[str, int]
 
@@ -39,10 +40,10 @@ def answers(address: Address) -> bool:
 
 
 class Forwarder:
-    """Passes connections on to `target`, which sees them come from `source`."""
+    """Passes connections on to `target`, which sees them come from `source`. The first waits for `delay`."""
 
-    def __init__(self, listen: Address, target: Address, source: str) -> None:
-        self._target, self._source = target, source
+    def __init__(self, listen: Address, target: Address, source: str, delay: float = 0) -> None:
+        self._target, self._source, self._delay = target, source, delay
         self._listener = socket.create_server(listen, backlog=128)
         self.port: int = self._listener.getsockname()[1]
         threading.Thread(target=self._accept, daemon=True).start()
@@ -54,7 +55,10 @@ class Forwarder:
     def _accept(self) -> None:
         with contextlib.suppress(OSError), self._listener:
             while True:
-                threading.Thread(target=self._relay, args=[self._listener.accept()[0]], daemon=True).start()
+                client = self._listener.accept()[0]
+                time.sleep(self._delay)
+                self._delay = 0
+                threading.Thread(target=self._relay, args=[client], daemon=True).start()
 
     def _relay(self, client: socket.socket) -> None:
         with (
