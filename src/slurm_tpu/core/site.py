@@ -30,6 +30,8 @@ class Site:
     includes_us: bool = False
     set_after_include: frozenset[str] = frozenset()
     """Keys of the settings that follow our include, and so override it."""
+    controller_addresses: Mapping[str, str] = field(default_factory=dict)
+    """By name, where slurm.conf gives one. It may be another host name."""
     files: Mapping[str, str] = field(default_factory=dict)
     """The text of the files beside slurm.conf that we add to, by name, with our additions."""
 

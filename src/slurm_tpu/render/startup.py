@@ -3,8 +3,8 @@
 import base64
 import gzip
 import io
+import ipaddress
 import pwd
-import re
 import tarfile
 from functools import cache
 from pathlib import Path
@@ -34,11 +34,10 @@ def startup_metadata(
     config: Config, slice_id: SliceId, site: Site, slurm_version: str, now: float
 ) -> dict[str, str]:
     """What a create request carries for the boot. Jobs can read it, so it names secrets and holds none."""
+    settings = _settings(config, slice_id, site, slurm_version)._replace(ordered_at=int(now) + 1)
     return {
         "startup-script": startup_script(),
-        METADATA_KEY: _settings(config, slice_id, site, slurm_version)
-        ._replace(ordered_at=int(now) + 1)
-        .to_json(),
+        METADATA_KEY: settings.to_json(),
         "enable-guest-attributes": "TRUE",
     }
 
@@ -62,14 +61,15 @@ def startup_script() -> str:
 def _settings(config: Config, slice_id: SliceId, site: Site, slurm_version: str) -> Settings:
     worker, pool = config.worker, config.pools[slice_id.pool]
     auth_info = dict(option.partition("=")[::2] for option in site.values("AuthInfo"))
+    controllers, addresses = _controllers(site)
     return Settings(
         slice=str(slice_id),
         hosts=pool.shape.hosts,
         chips=pool.shape.chips_per_host if worker.check_chips else 0,
         slurm_version=slurm_version,
-        controllers=site.controllers,
+        controllers=controllers,
         controller_port=int(site.get("SlurmctldPort", "6817").partition("-")[0]),
-        addresses=tuple((_controller_addresses(site) | worker.hosts).items()),
+        addresses=tuple((addresses | worker.hosts).items()),
         slurm_user=site.slurm_user,
         slurm_uid=_uid(site.slurm_user),
         spool_dir=site.get("SlurmdSpoolDir", "/var/spool/slurmd"),
@@ -90,12 +90,17 @@ def _settings(config: Config, slice_id: SliceId, site: Site, slurm_version: str)
     )
 
 
-def _controller_addresses(site: Site) -> dict[str, str]:
-    """The addresses that slurm.conf gives, as in `SlurmctldHost=name(address)`."""
-    addresses = dict(re.findall(r"([^,()]+)\(([^()]+)\)", site.get("SlurmctldHost")))
-    if site.controllers and site.get("ControlAddr"):
-        addresses.setdefault(site.controllers[0], site.get("ControlAddr"))
-    return addresses
+def _controllers(site: Site) -> tuple[tuple[str, ...], dict[str, str]]:
+    """The names to reach them by, and their lines of /etc/hosts. slurm.conf's address may be a name too."""
+    names, addresses = [], {}
+    for name in site.controllers:
+        address = site.controller_addresses.get(name, name)
+        try:
+            addresses[name] = str(ipaddress.ip_address(address))
+            names.append(name)
+        except ValueError:
+            names.append(address)
+    return tuple(names), addresses
 
 
 @cache

@@ -18,7 +18,7 @@ _NOT_SETTINGS = ("nodeset", "downnodes", "frontendname")
 def read_site(slurm_conf: Path) -> Site:
     """Everything in slurm.conf and the files that it includes, except for our own include."""
     settings: dict[str, str] = {}
-    controllers: list[str] = []
+    controllers: dict[str, str] = {}
     records: dict[str, list[Line]] = {"nodename": [], "partitionname": []}
     defaults: dict[str, dict[str, str]] = {kind: {} for kind in records}
     includes_us, late = False, set[str]()
@@ -33,15 +33,15 @@ def read_site(slurm_conf: Path) -> Site:
         elif kind not in _NOT_SETTINGS:
             settings.update(line)
             late.update(line if includes_us else ())
-            controllers += _host_names(line.get("slurmctldhost", ""))
+            controllers |= _hosts(line.get("slurmctldhost", ""))
     if not controllers:
-        controllers = _host_names(
-            f"{settings.get('controlmachine', '')},{settings.get('backupcontroller', '')}"
-        )
+        for name, address in (("controlmachine", "controladdr"), ("backupcontroller", "backupaddr")):
+            controllers |= dict.fromkeys(_hosts(settings.get(name, "")), settings.get(address, ""))
     if not settings.get("slurmdport", "0").isdecimal():
         raise Error(f"{slurm_conf}: SlurmdPort={settings['slurmdport']} is not a port number")
     return Site(
         controllers=tuple(controllers),
+        controller_addresses={name: address for name, address in controllers.items() if address},
         settings=settings,
         nodes=tuple(records["nodename"]),
         partitions=tuple(records["partitionname"]),
@@ -57,9 +57,9 @@ def read_site_with_files(slurm_conf: Path) -> Site:
     return replace(read_site(slurm_conf), files={path.name: _read(path) for path in paths if path.exists()})
 
 
-def _host_names(value: str) -> list[str]:
-    """The names in `name(address),name`."""
-    return [host.partition("(")[0] for host in value.split(",") if host]
+def _hosts(value: str) -> dict[str, str]:
+    """Each name in `name(address),name`, with its address or nothing."""
+    return dict(host.removesuffix(")").partition("(")[::2] for host in value.split(",") if host)
 
 
 def _read(path: Path) -> str:

@@ -50,8 +50,9 @@ class Settings(NamedTuple):
     multislice: bool = False
     clear_leftovers: bool = True
     patience: float = 120
-    ordered_at: int = 0
     """For how many seconds a failing stage is tried again."""
+    ordered_at: int = 0
+    """When the controller asked for the slice, by its own clock."""
 
     @property
     def node_names(self) -> tuple[str, ...]:

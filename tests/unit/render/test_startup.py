@@ -17,7 +17,7 @@ POOLS = {
     "pod": {"accelerator": "v6e-16", "zones": ["us-east5-a"], "slices": 4},
     "one": {"accelerator": "v6e-8", "zones": ["us-east5-a"]},
 }
-SITE = Site(("ctl",), {"slurmctldhost": "ctl(10.0.0.2)", "slurmctldport": "7002-7005"})
+SITE = Site(("ctl",), {"slurmctldport": "7002-7005"}, controller_addresses={"ctl": "10.0.0.2"})
 
 
 def config_with(**worker):
@@ -74,6 +74,13 @@ def test_the_sites_settings_reach_the_worker():
 
 def test_the_config_overrides_the_controllers_address():
     assert settings_of(config_with(hosts={"ctl": "10.9.9.9"})).addresses == (("ctl", "10.9.9.9"),)
+
+
+def test_every_controller_is_reached_as_slurm_would_reach_it():
+    given = {"a": "10.0.0.1", "b": "10.0.0.2", "c": "c.example.org"}
+    settings = settings_of(config_with(), site=Site(("a", "b", "c", "d"), controller_addresses=given))
+    assert settings.controllers == ("a", "b", "c.example.org", "d")
+    assert dict(settings.addresses) == {"a": "10.0.0.1", "b": "10.0.0.2"}
 
 
 def test_a_key_is_named_and_never_read(tmp_path):

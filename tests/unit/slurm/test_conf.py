@@ -70,3 +70,15 @@ def test_includes_are_followed_except_for_ours(read):
 def test_an_unreadable_file_is_an_error(read, text, message):
     with pytest.raises(Error, match=message):
         read(text)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "SlurmctldHost=a(10.0.0.1)\nSlurmctldHost=b(b-ib)\nSlurmctldHost=c",
+        "SlurmctldHost=a(10.0.0.1),b(b-ib),c",
+        "ControlMachine=a\nControlAddr=10.0.0.1\nBackupController=b\nBackupAddr=b-ib",
+    ],
+)
+def test_every_controller_keeps_its_address(read, text):
+    assert read(text).controller_addresses == {"a": "10.0.0.1", "b": "b-ib"}
