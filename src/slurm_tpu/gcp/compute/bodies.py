@@ -1,6 +1,7 @@
 """What we ask Compute Engine for."""
 
 import math
+import re
 
 from slurm_tpu.config.schema import PoolConfig
 from slurm_tpu.gcp.backend import Order
@@ -85,7 +86,7 @@ def _properties(order: Order, project: str) -> Json:
             if account
             else {"email": "default", "scopes": [CLOUD_PLATFORM]}
         ],
-        **_capacity(pool),
+        **_capacity(pool, project),
     }
 
 
@@ -118,7 +119,7 @@ def _interface(order: Order, project: str) -> Json:
     return interface
 
 
-def _capacity(pool: PoolConfig) -> Json:
+def _capacity(pool: PoolConfig, project: str) -> Json:
     scheduling: Json = {"onHostMaintenance": "TERMINATE"}
     if pool.capacity == "on-demand":
         return {"scheduling": scheduling | {"provisioningModel": "STANDARD"}}
@@ -138,6 +139,12 @@ def _capacity(pool: PoolConfig) -> Json:
         "reservationAffinity": {
             "consumeReservationType": "SPECIFIC_RESERVATION",
             "key": "compute.googleapis.com/reservation-name",
-            "values": [pool.reservation],
+            "values": [_reservation(pool.reservation or "", project)],
         },
     }
+
+
+def _reservation(given: str, project: str) -> str:
+    """An affinity takes no link: only a name, or `projects/P/reservations/NAME` for another project's."""
+    owner, name = re.search(r"(?:^|/)projects/([^/]+)/", given), given.rpartition("reservations/")[2]
+    return f"projects/{owner[1]}/reservations/{name}" if owner and owner[1] != project else name

@@ -16,10 +16,9 @@ def is_queued(order: Order) -> bool:
 def version(order: Order) -> str:
     """v2, unless the order needs a field that only v2alpha1 has."""
     pool = order.pool
-    names_reservation = pool.reservation and not is_queued(order)
-    return (
-        "v2alpha1" if pool.capacity == "flex-start" or pool.boot_disk.size_gb or names_reservation else "v2"
-    )
+    # v2 cannot name a node's reservation, and its `guaranteed` alone asks for on-demand capacity.
+    reserves = pool.capacity == "reserved" and (pool.reservation or is_queued(order))
+    return "v2alpha1" if pool.capacity == "flex-start" or pool.boot_disk.size_gb or reserves else "v2"
 
 
 def node(order: Order, project: str) -> Json:
@@ -44,7 +43,7 @@ def queued_resource(order: Order, project: str) -> Json:
     if pool.capacity == "spot":
         body["spot"] = {}
     elif pool.capacity == "reserved":
-        body["guaranteed"] = {"reserved": True} if version(order) == "v2alpha1" else {}
+        body["guaranteed"] = {"reserved": True}
         body |= _reservation(order, project)
     elif pool.capacity == "flex-start":
         body["provisioningModel"] = "FLEX_START"
