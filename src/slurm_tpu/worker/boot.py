@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import TypeVar
 
 from slurm_tpu.worker import chips, identity, key, launch, mounts, names, packages, services, users
@@ -67,7 +68,8 @@ def _join(machine: Machine, metadata: Metadata, stages: Stages) -> list[str]:
     stages.run("names", names.publish, machine, "slice", dict(settings.addresses) | me.addresses)
     for mount in settings.mounts:
         stages.run("mounts", mounts.mount, machine, mount)
-    prefix = stages.run("slurm", packages.provide_slurm, machine, metadata, settings)
+    provide_slurm = partial(stages.run, "slurm", packages.provide_slurm, machine, metadata, settings)
+    prefix = settings.slurm_prefix or provide_slurm()
     stages.run("key", key.install_key, machine, metadata, settings)
     stages.run("users", users.add_slurm_user, machine, settings)
     spool_dir = services.for_node(settings.spool_dir, me.name)
@@ -75,6 +77,8 @@ def _join(machine: Machine, metadata: Metadata, stages: Stages) -> list[str]:
     stages.run("chips", chips.check_chips, machine, settings.chips)
     if settings.script:
         stages.run("script", _run_script, machine, settings.script, me.name)
+    if settings.slurm_prefix:  # Only now, since the script may have installed libraries that it needs.
+        provide_slurm()
     no_launcher = stages.run("launcher", launch.install, machine, prefix)
     controller = stages.run("controller", services.choose_controller, settings)
     slurm_conf = settings.slurm_conf or services.FETCHED_CONF
@@ -93,5 +97,8 @@ def _read_settings(metadata: Metadata) -> Settings:
 
 def _run_script(machine: Machine, script: str, node: str) -> None:
     machine.write(_SCRIPT, script if script.startswith("#!") else f"#!/bin/bash -e\n{script}", 0o700)
-    for line in machine.run(_SCRIPT, timeout=1800, env={"SLURM_TPU_NODE": node}).splitlines():
+    # systemd gives root's services no HOME, which git and many installers insist on.
+    for line in machine.run(
+        _SCRIPT, timeout=1800, env={"SLURM_TPU_NODE": node, "HOME": "/root"}
+    ).splitlines():
         logging.info("script: %s", line)

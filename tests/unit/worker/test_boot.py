@@ -85,6 +85,22 @@ def test_a_wrong_version_is_reported_at_once(server, clock, run_boot):
     )
 
 
+def test_the_script_can_install_what_the_slurm_on_a_mount_needs(machine, run_boot):
+    machine.slurm("24.11.5", "/apps")
+    machine.program("/apps/sbin/slurmd", "test -e libhwloc.so && echo slurm 24.11.5")
+    with pytest.raises(Failure, match=r"^slurm: /apps/sbin/slurmd exited"):
+        run_boot(slurm_prefix="/apps", patience=1)
+    assert not machine.calls("systemctl")
+    run_boot(slurm_prefix="/apps", script=f"touch {machine.root}/libhwloc.so")
+    assert "ExecStart=/apps/sbin/slurmd" in machine.read("/etc/systemd/system/slurmd.service")
+
+
+def test_the_script_has_a_home_though_systemd_gives_none(machine, monkeypatch, run_boot):
+    monkeypatch.delenv("HOME", raising=False)
+    run_boot(script=f'echo "$HOME $SLURM_TPU_NODE" >{machine.root}/seen')
+    assert machine.read("/seen") == "/root pod-3-2\n"
+
+
 def test_an_unforeseen_error_is_reported_too(machine, server, metadata, clock):
     server.values[f"attributes/{METADATA_KEY}"] = "{"
     with pytest.raises(Failure):

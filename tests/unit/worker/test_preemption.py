@@ -32,6 +32,13 @@ def test_a_busy_controller_is_told_again(machine, server, watch_until):
     assert machine.calls() == [DOWN, DOWN]
 
 
-def test_an_ordinary_shutdown_is_no_preemption(machine, watch_until):
+@pytest.mark.parametrize(
+    ("state", "jobs", "calls"),
+    [("stopping", "20|7001|0|0|", [DOWN]), ("stopping", "", []), ("running", "20|7001|0|0|", [])],
+    ids=["shutdown under a job", "shutdown of an idle host", "restart of the watcher"],
+)
+def test_without_a_notice_only_a_shutdown_under_a_job_counts(machine, watch_until, state, jobs, calls):
+    machine.program("systemctl", f"echo {state}")
+    machine.program("squeue", f"echo '{jobs}'")
     watch_until(lambda: signal.pthread_kill(threading.main_thread().ident, signal.SIGTERM))
-    assert machine.calls() == []
+    assert machine.calls("scontrol") == calls
