@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeVar
 
@@ -17,6 +17,7 @@ from slurm_tpu.worker.settings import HOME, METADATA_KEY, Settings
 T = TypeVar("T")
 
 _LONGEST_PAUSE = 15
+_REPORT_PATIENCE = 75
 _SCRIPT = f"{HOME}/site-script"
 _JOINED = "/run/slurm-tpu/joined"
 _NO_NSS = "this Slurm has no libnss_slurm, so jobs have the right uid and groups but no names for them"
@@ -52,13 +53,21 @@ def boot(machine: Machine, metadata: Metadata, stages: Stages) -> None:
     try:
         warnings = _join(machine, metadata, stages)
     except Failure as error:
-        metadata.report("failed", " ".join(str(error).split())[:1000])
+        _report(metadata, stages, "failed", " ".join(str(error).split())[:1000])
         raise
     for warning in warnings:
         logging.warning("%s", warning)
-    metadata.report("warning", "; ".join(warnings))
-    metadata.report("failed", "")
+    _report(metadata, stages, "warning", "; ".join(warnings))
+    _report(metadata, stages, "failed", "")
     machine.write(_JOINED, "")
+
+
+def _report(metadata: Metadata, stages: Stages, kind: str, text: str) -> None:
+    """The metadata server can be briefly unavailable, and it limits writes by the minute."""
+    try:
+        replace(stages, patience=_REPORT_PATIENCE).run("report", metadata.report, kind, text)
+    except Failure as error:
+        logging.warning("the controller will not hear of this: %s", error)
 
 
 def _join(machine: Machine, metadata: Metadata, stages: Stages) -> list[str]:

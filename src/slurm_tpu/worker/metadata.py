@@ -1,13 +1,12 @@
 """The metadata server, and what a worker fetches with the service account that it hands out."""
 
 import json
-import logging
 import urllib.error
 import urllib.request
 from dataclasses import dataclass
 from http.client import HTTPResponse
 
-from slurm_tpu.worker.errors import Failure
+from slurm_tpu.worker.errors import Failure, Hopeless
 
 HOST_VARIABLE = "GCE_METADATA_HOST"
 _WAIT = 60
@@ -34,12 +33,7 @@ class Metadata:
 
     def report(self, key: str, text: str) -> None:
         """Sets a guest attribute for the controller to read, or with no text removes it."""
-        try:
-            self._call(
-                "PUT" if text else "DELETE", f"guest-attributes/slurm-tpu/{key}", text.encode() or None
-            )
-        except Failure as error:
-            logging.warning("cannot report to the controller: %s", error)
+        self._call("PUT" if text else "DELETE", f"guest-attributes/slurm-tpu/{key}", text.encode() or None)
 
     def open_api(self, api: str, path: str) -> HTTPResponse:
         account = self.get("service-accounts/default/token")
@@ -56,8 +50,11 @@ class Metadata:
             with _DIRECT.open(request, timeout=timeout) as reply:
                 return reply.read().decode().strip(), reply.headers.get("ETag", "")
         except OSError as error:
-            if isinstance(error, urllib.error.HTTPError) and error.code == 404:
+            status = error.code if isinstance(error, urllib.error.HTTPError) else None
+            if status == 404:
                 return "", ""
+            if status == 403 and method != "GET":
+                raise Hopeless("guest attributes are turned off for this VM or its organization") from None
             raise Failure(f"metadata {path}: {error}") from None
 
 

@@ -108,10 +108,22 @@ def test_an_unforeseen_error_is_reported_too(machine, server, metadata, clock):
     assert server.guest_attributes["slurm-tpu/failed"].startswith("settings: JSONDecodeError")
 
 
-def test_a_boot_succeeds_where_guest_attributes_are_forbidden(machine, server, run_boot):
+def test_a_failure_is_reported_though_the_metadata_server_is_busy_at_first(server, clock, run_boot):
+    class Busy(server.RequestHandlerClass):
+        def do_PUT(self):
+            return self.send_error(503) if clock.time < 60 else super().do_PUT()
+
+    server.RequestHandlerClass = Busy
+    with pytest.raises(Failure):
+        run_boot(slurm_version="22.05.8")
+    assert server.guest_attributes["slurm-tpu/failed"].startswith("slurm: ")
+
+
+def test_a_boot_succeeds_where_guest_attributes_are_forbidden(machine, server, clock, run_boot):
     del server.values["attributes/enable-guest-attributes"]
     run_boot()
     assert machine.calls("systemctl start slurmd")
+    assert clock.time == 0
 
 
 @pytest.mark.parametrize(
