@@ -81,3 +81,5 @@ class Progress:
 
     operations: tuple[str, ...] = ()
     fault: Fault | None = None
+    brief: bool = False
+    """The operations start and stop no VM: they end in moments, and the next step is waiting."""

@@ -42,10 +42,13 @@ class Call:
     fault: Fault | None = _NO_REPLY
     accepted: bool = False
     """If so, `fault` is the operation's and not the request's."""
+    brief: bool = False
 
     def answered(self, progress: Progress) -> Call:
         accepted = self.accepted or progress.fault is None
-        return replace(self, operations=progress.operations, fault=progress.fault, accepted=accepted)
+        return Call(
+            self.verb, self.sent_at, self.tries, progress.operations, progress.fault, accepted, progress.brief
+        )
 
     @property
     def retry_at(self) -> float:

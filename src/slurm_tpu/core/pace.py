@@ -45,5 +45,10 @@ def next_look(waits: Iterable[Wait], looked_at: float) -> float | None:
     return next((since + age for age in EARLY_LOOKS if since + age > looked_at), looked_at + LATER_LOOKS)
 
 
+def brief_pause(age: float) -> float:
+    """For an operation that should end in moments. The longer it has not, the less it is worth asking."""
+    return min(max(age / 2, 0.25), LATER_LOOKS)
+
+
 def next_pass(waits: Iterable[Wait]) -> float | None:
     return min((wait.due for wait in waits if wait.due is not None), default=None)

@@ -29,36 +29,44 @@ def observe(
     remembered = memory.places if thorough else ()
     occupied = {record.place for record in memory.slices.values() if record.place}
     places = frozenset((*cluster.fleet.places, *occupied, *remembered, *also))
+    # Brief operations are polled first, so that the listing shows what they made.
+    early = _ended(
+        cluster, {slice_id: it for slice_id, it in memory.slices.items() if it.call and it.call.brief}
+    )
     listing = cluster.cloud.list(sorted(places))
-    ended = _follow_operations(cluster, memory, listing)
-    memory = replace(memory, slices={**memory.slices, **ended})
+    late = _ended(cluster, _not_at_work(cluster, memory, listing))
+    memory = replace(memory, slices={**memory.slices, **early, **late})
 
-    snapshot = Snapshot(listing, None, memory=memory, places=places, answered=frozenset(ended))
+    snapshot = Snapshot(listing, None, memory=memory, places=places, answered=frozenset((*early, *late)))
     snapshot = _with_slurm(cluster, snapshot)
     slices = slices_of(snapshot, cluster.fleet)
-    snapshot = _confirmed(cluster, snapshot, slices)
+    snapshot = _confirmed(cluster, snapshot, slices, late)
     if snapshot.listing is not listing:
         slices = slices_of(snapshot, cluster.fleet)
     reports = _boot_failures(cluster, slices, thorough)
     return replace(snapshot, silent=_silent(cluster, snapshot.listing, slices, eager), boot_failures=reports)
 
 
-def _follow_operations(cluster: Cluster, memory: Memory, listing: Listing) -> dict[SliceId, Record]:
-    """The records of the slices whose operations have now all ended."""
+def _not_at_work(cluster: Cluster, memory: Memory, listing: Listing) -> dict[SliceId, Record]:
     at_work = {found.ref for found in listing.slices if found.phase in AT_WORK}
-    calls = {
-        slice_id: record.call
+    return {
+        slice_id: record
         for slice_id, record in memory.slices.items()
-        if record.call and record.call.operations
+        if record.call and not record.call.brief
         if not (record.place and Ref(record.place, slice_id.cloud_name(cluster.fleet.cluster)) in at_work)
     }
+
+
+def _ended(cluster: Cluster, records: Mapping[SliceId, Record]) -> dict[SliceId, Record]:
+    """Those of the records whose operations have now all ended, saying how."""
+    calls = {slice_id: it.call for slice_id, it in records.items() if it.call and it.call.operations}
     polled = cluster.cloud.poll([name for call in calls.values() for name in call.operations])
     ended = {}
     for slice_id, call in calls.items():
         results = [polled[name] for name in call.operations]
         if not any(result.operations for result in results):
             fault = next((result.fault for result in results if result.fault), None)
-            ended[slice_id] = replace(memory.slices[slice_id], call=call.answered(Progress(fault=fault)))
+            ended[slice_id] = replace(records[slice_id], call=call.answered(Progress(fault=fault)))
     return ended
 
 
@@ -75,13 +83,15 @@ def _with_slurm(cluster: Cluster, snapshot: Snapshot) -> Snapshot:
         return replace(snapshot, slurm_problem=f"cannot read Slurm: {error}")
 
 
-def _confirmed(cluster: Cluster, snapshot: Snapshot, slices: Sequence[Slice]) -> Snapshot:
+def _confirmed(
+    cluster: Cluster, snapshot: Snapshot, slices: Sequence[Slice], polled: Collection[SliceId]
+) -> Snapshot:
     """A paged listing is no snapshot, and is older than the polls: ask by name for what it lacks."""
     listing = snapshot.listing
     asked = {
         s.id: [Ref(place, s.id.cloud_name(cluster.fleet.cluster)) for place in s.places]
         for s in slices
-        if s.found is None or _seems_lost(s) or (s.id in snapshot.answered and s.phase is not Phase.READY)
+        if s.found is None or _seems_lost(s) or (s.id in polled and s.phase is not Phase.READY)
         if s.places
     }
     answers = cluster.cloud.get(

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from slurm_tpu.core.cloud import Place
-from slurm_tpu.core.pace import LastPass, Wait
+from slurm_tpu.core.pace import LastPass, Wait, brief_pause
 from slurm_tpu.core.planner import Plan, Teardown, plan
 from slurm_tpu.core.snapshot import Snapshot
 from slurm_tpu.workflows.act import Acting
@@ -78,6 +78,8 @@ def _outcome(planned: Plan, acting: Acting, snapshot: Snapshot, started_at: floa
         elif slice_id in acting.deferred or (call is not step.record.call and call and not call.operations):
             # The request was put off, refused or done at once, and the planner has yet to hear of it.
             due = now
+        elif step.watch and call and call.brief:
+            due = now + brief_pause(now - call.sent_at)
         elif step.watch:
             since = call.sent_at if call else attempt.placed_at if attempt else 0
         if due is not None or since is not None:

@@ -10,7 +10,7 @@ from slurm_tpu.core.planner.step import Step
 from slurm_tpu.core.snapshot import Slice
 
 INCURABLE = (Cause.DENIED, Cause.INVALID)
-LISTING_LAG = 1
+LISTING_LAG = 0.25
 """A request that is done is repeated no sooner than this, lest a listing that lags cause a flood."""
 
 

@@ -1,6 +1,7 @@
 """The calls to Compute Engine."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -76,7 +77,10 @@ class ComputeBackend:
             for number, request in enumerate(self._next_step(order))
         }
         results = self._client.call(requests)
-        return refused | _by_slice({key: progress(result) for key, result in results.items()})
+        preparing = {
+            o.ref for o in orders if o.pool.shape.hosts > 1 and not (o.begun and _links(o.begun, GROUPS))
+        }
+        return refused | _by_slice({key: progress(result) for key, result in results.items()}, preparing)
 
     def delete(self, slices: Sequence[CloudSlice]) -> Mapping[Ref, Progress]:
         # Each step frees the next: a group takes its VMs along, and holds on to its template and policy.
@@ -87,7 +91,7 @@ class ComputeBackend:
                 _links(found, GROUPS) or _links(found, VMS) or _links(found, *KINDS)
             )
         }
-        return _by_slice(self._api.delete(links))
+        return _by_slice(self._api.delete(links), {it.ref for it in slices if not _links(it, GROUPS, VMS)})
 
     def stop(self, slices: Sequence[CloudSlice]) -> Mapping[Ref, Progress]:
         return self._switch(slices, "stop")
@@ -162,8 +166,8 @@ def _links(found: CloudSlice, *kinds: str) -> list[Link]:
     return [link for link in map(parse_link, found.parts) if link and link.collection in kinds]
 
 
-def _by_slice(steps: Mapping[tuple[Ref, int], Progress]) -> dict[Ref, Progress]:
+def _by_slice(steps: Mapping[tuple[Ref, int], Progress], brief: Collection[Ref]) -> dict[Ref, Progress]:
     grouped: dict[Ref, list[Progress]] = {}
     for (ref, _), step in steps.items():
         grouped.setdefault(ref, []).append(step)
-    return {ref: together(group) for ref, group in grouped.items()}
+    return {ref: replace(together(group), brief=ref in brief) for ref, group in grouped.items()}
