@@ -28,6 +28,11 @@ LONGEST_RUN_TIME = 7 * 86400
 _Found = Iterator[tuple[str, str]]
 """Keys of a pool, each with what is wrong with it."""
 
+_NO_CREDENTIALS = Mistake(
+    ("cloud", "endpoint"),
+    "credentials never go over plain http; use https, or set cloud.credentials: anonymous",
+)
+
 
 def conflicts(config: Config) -> Iterator[Mistake]:
     for rule in _CONFIG_RULES:
@@ -43,6 +48,8 @@ def conflicts(config: Config) -> Iterator[Mistake]:
 
 
 def doubts(config: Config) -> Iterator[Mistake]:
+    if config.cloud.in_the_clear and config.cloud.credentials == "default":
+        yield _NO_CREDENTIALS
     for name, pool in config.pools.items():
         yield from _of_pool(name, _runtime_suits_generation(pool))
         yield from _of_pool(name, _hosts_have_what_is_declared(pool))
@@ -53,9 +60,8 @@ def _of_pool(name: str, found: _Found) -> Iterator[Mistake]:
 
 
 def _no_credentials_in_the_clear(config: Config) -> Iterator[Mistake]:
-    if (config.cloud.endpoint or "").startswith("http://") and config.cloud.credentials != "anonymous":
-        message = "credentials never go over plain http; use https, or set cloud.credentials: anonymous"
-        yield Mistake(("cloud", "endpoint"), message)
+    if config.cloud.in_the_clear and config.cloud.credentials not in ("anonymous", "default"):
+        yield _NO_CREDENTIALS
 
 
 def _slurm_can_hold_the_nodes(config: Config) -> Iterator[Mistake]:

@@ -51,12 +51,18 @@ class CloudConfig(Section):
         "default", _NOW, "`default` (Application Default Credentials), a key file's path, or `anonymous`."
     )
     endpoint: values.Endpoint | None = setting(
-        None, _FIXED, "One root for every API: an emulator or a private endpoint. http:// needs `anonymous`."
+        None,
+        _FIXED,
+        "One root for every API: an emulator or a private endpoint. http:// gets no credentials.",
     )
     request_timeout: PositiveDuration = setting(20, _NOW, "How long to wait for one reply.")
     creates_per_minute: int | None = setting(
         None, _NOW, "A limit on create requests, to stay within the project's quota.", ge=1
     )
+
+    @property
+    def in_the_clear(self) -> bool:
+        return (self.endpoint or "").startswith("http://")
 
 
 class SyncConfig(Section):

@@ -75,7 +75,10 @@ def test_a_pool_that_could_not_work_is_refused(pool, message):
         ({"cluster": "My_Lab"}, "as in my-lab"),
         ({"project": "My Project"}, "write the project's id"),
         ({"state_dir": "~/state"}, "state_dir: '~/state' is not an absolute path"),
-        ({"cloud": {"endpoint": "http://127.0.0.1:8080"}}, "credentials never go over plain http"),
+        (
+            {"cloud": {"endpoint": "http://127.0.0.1:8080", "credentials": "/key"}},
+            "credentials never go over plain http",
+        ),
         ({"cloud": {"endpoint": "https://user:secret@host"}}, "with no password"),
         ({"cloud": {"credentials": "key.json"}}, "the absolute path of a key file"),
         ({"pools": {"default": POOL}}, "Slurm reserves this partition name"),
@@ -108,6 +111,11 @@ def test_a_cluster_that_could_not_work_is_refused(top, message):
 )
 def test_a_config_at_the_edge_of_a_rule_is_accepted(pools):
     assert list(config_with(pools=pools).fleet().pools) == list(pools)
+
+
+def test_default_credentials_with_a_plain_endpoint_are_only_warned_of():
+    config = config_with(cloud={"credentials": "default", "endpoint": "http://127.0.0.1:8080"})
+    assert config.warnings()[0].startswith("cloud.endpoint: credentials never go over plain http")
 
 
 def test_the_model_itself_holds_to_the_rules():

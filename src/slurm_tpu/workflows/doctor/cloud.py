@@ -19,7 +19,7 @@ def check_cloud(cluster: Cluster) -> Iterator[Check]:
         fix = "set cloud.credentials to a key file that SlurmUser can read, or give this VM a service account"
         yield Check("credentials", "fail", f"{fault.message}. Nothing else in the cloud was checked", fix)
         return
-    yield Check("credentials", "ok", config.cloud.credentials)
+    yield Check("credentials", "ok", "anonymous" if config.cloud.in_the_clear else config.cloud.credentials)
     yield _permissions(config, cloud)
 
     places = sorted(cluster.fleet.places)
