@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 
-from slurm_tpu.core.cloud import CloudSlice
+from slurm_tpu.core.cloud import CloudSlice, Place
 from slurm_tpu.core.errors import Error
 from slurm_tpu.core.memory import PoolRecord
 from slurm_tpu.core.names import SliceId
@@ -12,6 +12,7 @@ from slurm_tpu.core.planner import Teardown, pools
 from slurm_tpu.core.planner import teardown as rows
 from slurm_tpu.core.snapshot import Slice
 from slurm_tpu.core.text import span
+from slurm_tpu.gcp.retry import Retry, is_transient
 from slurm_tpu.slurm.controller import Controller
 from slurm_tpu.slurm.programs import NoPrograms
 from slurm_tpu.workflows.cluster import Cluster, Current
@@ -20,6 +21,9 @@ from slurm_tpu.workflows.settle import wake_time
 from slurm_tpu.workflows.sweep import sweep
 
 PATIENCE = 1800
+LOOKING = Retry(within=10)
+"""For the listings before and after, which hold no lock. Several follow each other, so each is brief."""
+BLIND_PASSES = 4
 TORN_DOWN = "torn down by cleanup"
 ANOTHER_CONTROLLERS = "another controller with this cluster's name made it"
 
@@ -66,6 +70,7 @@ class Survey:
 
 
 def survey(cluster: Cluster, chosen: Callable[[SliceId], bool], *, orphans_only: bool, force: bool) -> Survey:
+    cluster = cluster.retrying(LOOKING)
     swept = sweep(cluster, every_api=True)
     teardown = Teardown(None, orphans_only, force, cluster.clock.time())
     seen = preview(cluster, also=swept.places, teardown=teardown)
@@ -129,24 +134,43 @@ def clean(current: Current, found: Survey, progress: Callable[[Mapping[str, Wait
         if found.to_pause and not found.slurm_problem:
             # This drains the pools' other nodes, where a requeued job would otherwise land.
             run_pass(current())
+    blind = 0
     while True:
         with current().lock.held():
             cluster = current()
             if found.slurm_problem:
                 cluster = replace(cluster, slurm=Controller(NoPrograms(found.slurm_problem)))
-            last = run_pass(cluster, also=places, teardown=found.teardown).outcome
+            done = run_pass(cluster, also=places, teardown=found.teardown)
+        last, unlisted = done.outcome, done.snapshot.listing.unreadable
         progress(last.waits)
-        if not last.waits or clock.time() >= deadline:
+        # A pass that could not list a zone has nothing to wait for there, and yet is not finished.
+        passing = [fault for place, fault in unlisted.items() if place in places and is_transient(fault)]
+        blind = blind + 1 if passing else 0
+        if clock.time() >= deadline or not (last.waits or 0 < blind < BLIND_PASSES):
             break
-        clock.sleep(max(min(wake_time(last.waits.values(), last), deadline) - clock.time(), 0))
+        due = (
+            wake_time(last.waits.values(), last)
+            if last.waits
+            else clock.time() + LOOKING.pause(blind, passing)
+        )
+        clock.sleep(max(min(due, deadline) - clock.time(), 0))
+    return _remaining(cluster, found, places, done)
 
-    why = {name: f"still {wait.note} after {span(PATIENCE)}" for name, wait in last.waits.items()} | {
-        **last.problems
+
+def _remaining(cluster: Cluster, found: Survey, places: Collection[Place], done: Pass) -> list[str]:
+    last, unlisted = done.outcome, done.snapshot.listing.unreadable
+    why = {name: f"still {wait.note} after {span(PATIENCE)}" for name, wait in last.waits.items()}
+    why |= last.problems
+    why |= {
+        str(item.slice): f"its zone could not be listed: {fault}"
+        for item in found.doomed
+        if (fault := unlisted.get(item.found.ref.place))
     }
-    listing = cluster.cloud.list(sorted(places))
+    listing = cluster.retrying(LOOKING).cloud.list(sorted(places))
+    otherwise = done.snapshot.slurm_problem or "Slurm wants it again"
     doomed = {(item.found.ref, item.found.created) for item in found.doomed}
     remaining = [
-        f"{it.name} remains in {it.zone}: {why.get(str(slice_id), 'Slurm wants it again')}"
+        f"{it.name} remains in {it.zone}: {why.get(str(slice_id)) or otherwise}"
         for it in listing.slices
         if (slice_id := cluster.fleet.marked(it)) and slice_id in (found.teardown.slices or ())
         if not found.teardown.orphans_only or (it.ref, it.created) in doomed or str(slice_id) in why

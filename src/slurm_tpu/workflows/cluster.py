@@ -2,7 +2,7 @@
 
 import socket
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from slurm_tpu.config.schema import Config
@@ -11,7 +11,7 @@ from slurm_tpu.core.errors import Error
 from slurm_tpu.core.fleet import Fleet
 from slurm_tpu.core.names import controller_mark
 from slurm_tpu.core.site import Site
-from slurm_tpu.gcp.cloud import Cloud
+from slurm_tpu.gcp.cloud import Cloud, Retry
 from slurm_tpu.slurm.controller import Controller
 from slurm_tpu.slurm.probe import Endpoint
 from slurm_tpu.state.ledger import Ledger
@@ -35,6 +35,9 @@ class Cluster:
         return self.config.fleet(
             controller_mark(self.site.cluster_name, self.site.controllers[0]) if known else None
         )
+
+    def retrying(self, retry: Retry) -> "Cluster":
+        return replace(self, cloud=Cloud(replace(self.cloud.project, retry=retry)))
 
     def other_host_in_control(self) -> str | None:
         """With a backup controller each host has its own lock and ledger, so only one of them may act."""
