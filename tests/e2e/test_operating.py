@@ -56,6 +56,8 @@ def test_looking_at_running_jobs_and_then_deleting_their_slices(lab, tmp_path):
     operations = re.findall(r"projects/[^ ,]+/operations/[\w-]+", json.dumps(described["history"]))
     assert site.tpu("wait", *operations).count("is done") == len(set(operations)) > 2
 
+    plant(site, "lost", "tpu")
+    assert [it["name"] for it in site.tpu("cleanup", "--yes", "--json")["items"]] == ["lab-lost-0"]
     plant(site, "gone", "compute")
     spared = site.attempt(*SLURM_TPU, "cleanup", "--all", "--yes")
     assert (spared.returncode, names(site)) == (1, {"lab-old-0", "lab-new-0"})

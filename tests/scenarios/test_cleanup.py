@@ -7,10 +7,12 @@ import pytest
 
 from slurm_tpu.cli import destroy_nodes, wiring
 from slurm_tpu.core.site import Site
+from slurm_tpu.workflows.cleanup import clean, survey
 from tests.support.admin import Admin
 from tests.support.world import A, B, C
 
 DELETE = "nodes.delete|instances.delete"
+LIST = "nodes.list|instances.list"
 
 
 @pytest.fixture
@@ -161,6 +163,30 @@ def test_an_unreadable_zone_fails_the_run_and_stops_no_other_delete(world, admin
     assert (status, f"cannot list {C}" in err, list(world.slices())) == (1, True, ["a-2"])
 
 
+@pytest.mark.parametrize("call", ["locations.list|zones.list", LIST])
+def test_a_listing_that_fails_for_a_moment_does_not_fail_the_survey(world, admin, plant, call):
+    plant("a-1", C)
+    world.google.fail(call, times=2)
+    assert "Deleted 1 slice" in admin("cleanup", "--yes")
+
+
+@pytest.mark.parametrize("times", [1, 3, None])
+def test_a_zone_that_stops_answering_after_the_prompt_is_tried_again(world, admin, plant, monkeypatch, times):
+    plant("a-1", C)
+    monkeypatch.setattr("slurm_tpu.cli.cleaning._confirm", lambda _: world.google.fail(LIST, times=times))
+    status, _, err = admin.attempt("cleanup")
+    assert (status, bool(world.slices()), "cannot list" in err) == (
+        (0, False, False) if times else (1, True, True)
+    )
+
+
+def test_the_listing_that_proves_them_gone_is_tried_again(world, plant):
+    plant("a-1")
+    with world.running() as current:
+        found = survey(current(), lambda _: True, orphans_only=True, force=False)
+        assert clean(current, found, lambda waits: waits or world.google.fail(LIST)) == []
+
+
 def test_an_api_that_the_cluster_never_used_may_be_off(world, admin, plant, api):
     plant("a-1")
     world.google.configure(disabled_apis=({"tpu": "compute", "compute": "tpu"}[api],))
@@ -233,6 +259,15 @@ def test_destroy_nodes_needs_only_a_project(world, destroy, plant):
     assert set(world.slices()) == {"a-0", "a-10", "x-0", "2-a-0"}
     assert destroy("lab", *project)[0] == 0
     assert set(world.slices()) == {"2-a-0"}
+
+
+def test_every_exclusion_counts_however_it_is_written(world, destroy, plant):
+    for name in ("a-0", "a-1", "a-2", "x-0", "x-1"):
+        plant(name)
+    exclusions = ("--exclude", "a-0", "--exclude", "A-1", "--exclude", "x")
+    assert destroy("LAB", "--project_id", "my-project")[0] == 2
+    assert destroy("lab", "--project_id", "my-project", *exclusions)[0] == 0
+    assert set(world.slices()) == {"a-0", "a-1", "x-0", "x-1"}
 
 
 def test_a_target_is_one_slice_even_where_names_could_be_read_two_ways(world, destroy, plant):

@@ -12,6 +12,7 @@ import click
 
 from slurm_tpu.cli import logs
 from slurm_tpu.cli.account import as_slurm_user
+from slurm_tpu.cli.choosing import insist_on_this_cluster
 from slurm_tpu.cli.output import print_table, say, warn
 from slurm_tpu.cli.rendering import supported
 from slurm_tpu.cli.wiring import build
@@ -35,6 +36,8 @@ diff_option = click.option("--diff", is_flag=True, help="Also show how each file
 
 
 def read_request(option: Path | None, program_dir: Path, *, uninstall: bool, writes: bool) -> Request:
+    if uninstall:
+        insist_on_this_cluster(option)
     config, content = load_with_content((active_path if uninstall else source_path)(option, os.environ))
     conf = ConfDir(slurm_conf_path(os.environ).absolute())
     if not conf.slurm_conf.exists():

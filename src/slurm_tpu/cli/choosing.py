@@ -1,11 +1,34 @@
-"""Pools and slices, as people name them on the command line."""
+"""The cluster, its pools and its slices, as people name them on the command line."""
 
 import difflib
+import os
 from collections.abc import Collection
+from pathlib import Path
 
+from slurm_tpu.config.load import load
+from slurm_tpu.config.location import applied_path, source_path
 from slurm_tpu.core.errors import UsageError
 from slurm_tpu.core.fleet import Fleet
 from slurm_tpu.core.names import SliceId
+
+
+def insist_on_this_cluster(option: Path | None) -> None:
+    """The applied copy wins over a named config, so naming a test cluster's would tear down the live one."""
+    named, applied = source_path(option, os.environ), applied_path(os.environ)
+    if not applied.exists() or named.resolve() == applied.with_name("slurm-tpu.yaml").resolve():
+        return
+    if not named.exists():
+        raise UsageError(f"there is no {named}; correct that, or use --config {applied}")
+    live = load(applied)
+    try:
+        meant = load(named)
+    except UsageError:
+        return  # A half-edited file must not stand in the way.
+    if (meant.cluster, meant.project) != (live.cluster, live.project):
+        raise UsageError(
+            f"{named} is for {meant.cluster} in {meant.project}, but this controller runs {live.cluster} in "
+            f"{live.project}; set SLURM_CONF to the first one's slurm.conf, or use --config {applied}"
+        )
 
 
 def known_pool(name: str, pools: Collection[str]) -> str:

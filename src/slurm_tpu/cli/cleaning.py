@@ -32,14 +32,14 @@ def carry_out(current: Current, found: Survey, *, ask: bool, dry_run: bool, as_j
         }
         for item in found.items
     ]
-    if rows and not as_json:
-        print_table(list(rows[0]), [list(row.values()) for row in rows])
+    if rows and (not as_json or (ask and not dry_run)):
+        print_table(list(rows[0]), [list(row.values()) for row in rows], err=as_json)
     for name in found.to_pause:
         say(f"Pool {name} would fill up again, so deleting also pauses it, until `slurm-tpu unpause {name}`.")
 
     problems = [*found.spared, *found.unreadable]
     if not found.doomed:
-        say("Nothing to delete.")
+        say("Nothing to delete in what could be listed." if found.unreadable else "Nothing to delete.")
     elif not dry_run:
         if ask:
             _confirm(len(found.doomed))

@@ -13,7 +13,13 @@ from slurm_tpu.cli.cleaning import carry_out
 from slurm_tpu.cli.main import run
 from slurm_tpu.cli.options import config_option
 from slurm_tpu.cli.output import warn
-from slurm_tpu.cli.teardown_scripts import config_if_any, debug_option, dry_run_option, project_option
+from slurm_tpu.cli.teardown_scripts import (
+    cluster_argument,
+    config_if_any,
+    debug_option,
+    dry_run_option,
+    project_option,
+)
 from slurm_tpu.config.schema import CloudConfig, Config
 from slurm_tpu.core.errors import UsageError
 from slurm_tpu.core.hostlist import expand, fold
@@ -27,9 +33,13 @@ NAME = "destroy_nodes.py"
 
 
 @click.command(context_settings={"help_option_names": ["-h", "--help"]})
-@click.argument("cluster")
-@click.option("--target", metavar="A,B", help="Only these slices, by slice, node or cloud name.")
-@click.option("--exclude", metavar="A,B", help="Not these. One node of a slice spares all of it.")
+@cluster_argument
+@click.option(
+    "--target", metavar="A,B", multiple=True, help="Only these slices, by slice, node or cloud name."
+)
+@click.option(
+    "--exclude", metavar="A,B", multiple=True, help="Not these slices or pools. A node spares its slice."
+)
 @click.option("--force", is_flag=True, help="Also slices that run jobs, or that another controller made.")
 @project_option
 @dry_run_option
@@ -37,8 +47,8 @@ NAME = "destroy_nodes.py"
 @config_option
 def command(
     cluster: str,
-    target: str | None,
-    exclude: str | None,
+    target: tuple[str, ...],
+    exclude: tuple[str, ...],
     force: bool,
     project_id: str | None,
     dry_run: bool,
@@ -49,16 +59,16 @@ def command(
 
     Exits 1 if any remains or a zone cannot be listed.
     """
-    if not cluster or (target is not None and not expand(target)):
-        raise UsageError("the cluster or --target is empty; is a variable unset?")
+    if not all(map(expand, target)):
+        raise UsageError("--target is empty; is a variable unset?")
     config = config_if_any(project_id, config_path)
-    targets, exclusions = expand(target or ""), expand(exclude or "")
+    targets, exclusions = (expand(",".join(given).lower()) for given in (target, exclude))
 
     def destroy(current: Current) -> None:
         found = survey(current(), lambda _: True, orphans_only=False, force=force)
         # A name that could mean two slices spares both, but targets only the likelier.
         targeted = {it[0] for it in _meanings(targets, cluster, found.known)} if targets else found.known
-        chosen = targeted.difference(*_meanings(exclusions, cluster, found.known))
+        chosen = targeted.difference(*_meanings(exclusions, cluster, found.known, pools=True))
         carry_out(current, found.only(lambda it: it in chosen), ask=False, dry_run=dry_run)
 
     if config and (config.cluster, config.project) == (cluster, project_id or config.project):
@@ -81,12 +91,15 @@ def command(
         destroy(lambda: stranger)
 
 
-def _meanings(names: Sequence[str], cluster: str, slices: Collection[SliceId]) -> Iterator[list[SliceId]]:
+def _meanings(
+    names: Sequence[str], cluster: str, slices: Collection[SliceId], *, pools: bool = False
+) -> Iterator[list[SliceId]]:
     """For each name, the slices that it is a name of: their own before that of one of their hosts."""
     unknown = []
     for name in names:
         readings = list(filter(None, map(SliceId.parse, (name, name.removeprefix(f"{cluster}-")))))
         readings += filter(None, [SliceId.parse(host.pool) for host in readings])
+        readings += [it for it in slices if it.pool == name] if pools else []
         if found := [it for it in readings if it in slices]:
             yield found
         else:

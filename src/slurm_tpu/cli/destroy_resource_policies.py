@@ -11,14 +11,21 @@ import click
 from slurm_tpu.cli.main import run
 from slurm_tpu.cli.options import config_option
 from slurm_tpu.cli.output import say
-from slurm_tpu.cli.teardown_scripts import config_if_any, debug_option, dry_run_option, project_option
+from slurm_tpu.cli.patience import Aloud
+from slurm_tpu.cli.teardown_scripts import (
+    cluster_argument,
+    config_if_any,
+    debug_option,
+    dry_run_option,
+    project_option,
+)
 from slurm_tpu.config.location import slurm_conf_path
 from slurm_tpu.config.schema import CloudConfig
 from slurm_tpu.core.cloud import Progress
 from slurm_tpu.core.errors import Error, UsageError
 from slurm_tpu.core.names import controller_mark
 from slurm_tpu.core.text import printable
-from slurm_tpu.gcp.cloud import PATIENT, connect
+from slurm_tpu.gcp.cloud import connect
 from slurm_tpu.slurm.conf import read_site
 from slurm_tpu.workflows.policies import Selection, delete_leftovers, find_leftovers
 
@@ -26,7 +33,7 @@ LONGEST_WAIT = 600
 
 
 @click.command(context_settings={"help_option_names": ["-h", "--help"]})
-@click.argument("cluster")
+@cluster_argument
 @click.option("-p", "--partition", metavar="NAME", help="Only those of this pool, or slurm-gcp nodeset.")
 @project_option
 @dry_run_option
@@ -45,14 +52,14 @@ def command(
     They are those with its ownership mark, and the placement policies that slurm-gcp named for it.
     Exits 1 if any remains or a region cannot be listed.
     """
-    if not cluster or partition == "":
-        raise UsageError("the cluster or partition is empty; is a variable unset?")
+    if partition == "":
+        raise UsageError("--partition is empty; is a variable unset?")
     if debug:
         logging.basicConfig(format="%(message)s")
         logging.getLogger("slurm_tpu").setLevel(logging.DEBUG)
     config = config_if_any(project_id, config_path)
     project = project_id or (config.project if config else "")
-    cloud = connect(project, config.cloud if config else CloudConfig(), retry=PATIENT, trace=debug)
+    cloud = connect(project, config.cloud if config else CloudConfig(), retry=Aloud(), trace=debug)
     found = find_leftovers(cloud, Selection(cluster, partition, _controller()))
     remaining = dict(found.kept)
     if not dry_run:

@@ -4,10 +4,11 @@ import importlib
 import os
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 
 import click
 
-from slurm_tpu.core.errors import Error
+from slurm_tpu.core.errors import Error, UsageError
 from slurm_tpu.core.text import printable
 
 SECTIONS = {
@@ -44,12 +45,16 @@ class Commands(click.Group):
 @click.option("--config", metavar="FILE", help="The config file; each command takes this too.")
 def slurm_tpu(config: str | None) -> None:
     """Cloud TPU slices as ordinary nodes of a Slurm cluster."""
+    if config == "":
+        raise UsageError("--config is empty; is a variable unset?")
     if config:
         os.environ["SLURM_TPU_CONFIG"] = config
 
 
 def run(command: click.Command, name: str, args: Sequence[str] | None = None) -> None:
     """The one place where an error becomes `prog: message` and an exit status."""
+    # Python has None for a stream that was closed when we started, as by `>&-`.
+    sys.stdout, sys.stderr = (it or Path(os.devnull).open("w") for it in (sys.stdout, sys.stderr))  # noqa: SIM115
     try:
         command.main(args, prog_name=name)
     except (Error, OSError) as error:

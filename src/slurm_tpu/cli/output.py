@@ -15,14 +15,14 @@ def print_json(value: object) -> None:
     click.echo(json.dumps(value, indent=2))
 
 
-def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], *, err: bool = False) -> None:
     """One line for each row, never wrapped or cut, so that `grep` and `awk` work. None prints as `-`."""
     lines = [[heading.upper() for heading in headings]]
     lines += [["-" if cell in (None, "") else printable(str(cell)) for cell in row] for row in rows]
     widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
     for number, line in enumerate(lines):
         text = "  ".join(map(set_cell_size, line, widths)).rstrip()
-        click.secho(text, bold=number == 0)
+        click.secho(text, bold=number == 0, err=err)
 
 
 def say(message: str) -> None:

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from slurm_tpu.cli import wiring
-from slurm_tpu.cli.choosing import known_pool
+from slurm_tpu.cli.choosing import insist_on_this_cluster, known_pool
 from slurm_tpu.cli.cleaning import carry_out
 from slurm_tpu.cli.options import config_option, json_option
 from slurm_tpu.core.errors import UsageError
@@ -35,6 +35,7 @@ def command(
     """
     if pools and everything:
         raise UsageError("give --pool or --all, not both")
+    insist_on_this_cluster(config_path)
     current = wiring.for_reading(config_path) if dry_run else wiring.for_acting(config_path, "cleanup")
     cluster = current()
     found = survey(

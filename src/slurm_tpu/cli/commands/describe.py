@@ -9,8 +9,9 @@ import yaml
 from slurm_tpu.cli import wiring
 from slurm_tpu.cli.options import config_option, json_option
 from slurm_tpu.cli.output import fail_if_any, print_json, print_table, say
+from slurm_tpu.cli.patience import Aloud
+from slurm_tpu.core.errors import UsageError
 from slurm_tpu.core.text import moment
-from slurm_tpu.gcp.cloud import PATIENT
 from slurm_tpu.workflows.describe import Description, describe
 
 LATEST = 40
@@ -26,7 +27,9 @@ def command(name: str, config_path: Path | None, everything: bool, as_json: bool
 
     SLICE is its name in Slurm or in the cloud, or one of its nodes. The history outlives the slice.
     """
-    found = describe(wiring.for_reading(config_path, retry=PATIENT)(), name)
+    if not (name and name.isprintable()):
+        raise UsageError(f"{name!r} is not a slice's name; `slurm-tpu status` lists them")
+    found = describe(wiring.for_reading(config_path, retry=Aloud())(), name)
     if as_json:
         print_json(asdict(found))
     else:

@@ -9,9 +9,9 @@ import click
 from slurm_tpu.cli import wiring
 from slurm_tpu.cli.options import config_option, json_option
 from slurm_tpu.cli.output import fail_if_any, print_json, print_table, warn
+from slurm_tpu.cli.patience import Aloud
 from slurm_tpu.core.errors import UsageError
 from slurm_tpu.core.text import span
-from slurm_tpu.gcp.cloud import PATIENT
 from slurm_tpu.workflows.inventory import inventory
 
 
@@ -24,11 +24,11 @@ from slurm_tpu.workflows.inventory import inventory
 @json_option
 def command(config_path: Path | None, zones: tuple[str, ...], limit: int | None, as_json: bool) -> None:
     """List every TPU and queued request in the pools' zones, ours or not."""
-    zones = tuple(zone.strip() for given in zones for zone in given.split(","))
+    zones = tuple(zone.strip().lower() for given in zones for zone in given.split(","))
     for zone in zones:
         if not re.fullmatch(r"[a-z]+(-[a-z]+)+[0-9]+-[a-z0-9]+", zone):
             raise UsageError(f"--zone: {zone!r} is not a zone; write one such as europe-west4-a")
-    tpus, problems = inventory(wiring.for_reading(config_path, retry=PATIENT)(), zones)
+    tpus, problems = inventory(wiring.for_reading(config_path, retry=Aloud())(), zones)
     shown = tpus[:limit]
     if as_json:
         print_json({"tpus": list(map(asdict, shown)), "total": len(tpus), "problems": problems})

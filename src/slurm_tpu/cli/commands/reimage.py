@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from slurm_tpu.cli import wiring
-from slurm_tpu.cli.choosing import named_slices
+from slurm_tpu.cli.choosing import insist_on_this_cluster, named_slices
 from slurm_tpu.cli.options import config_option
 from slurm_tpu.cli.output import fail_if_any, say
 from slurm_tpu.workflows.repair import reimage
@@ -19,6 +19,7 @@ def command(names: tuple[str, ...], config_path: Path | None) -> None:
 
     Running jobs finish first. A static slice comes back at once, and any other with its next job.
     """
+    insist_on_this_cluster(config_path)
     current = wiring.for_acting(config_path, "reimage")
     chosen, done = reimage(current, {it for name in names for it in named_slices(name, current().fleet)})
     for s in chosen:

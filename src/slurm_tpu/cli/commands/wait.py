@@ -9,11 +9,12 @@ from pydantic import TypeAdapter, ValidationError
 from slurm_tpu.cli import wiring
 from slurm_tpu.cli.options import config_option
 from slurm_tpu.cli.output import fail_if_any, print_json, say, warn
+from slurm_tpu.cli.patience import Aloud
 from slurm_tpu.config.fields import Duration
 from slurm_tpu.core.cloud import Progress
 from slurm_tpu.core.errors import UsageError
 from slurm_tpu.core.text import count, span
-from slurm_tpu.gcp.cloud import PATIENT, Retry
+from slurm_tpu.gcp.cloud import PATIENT
 from slurm_tpu.workflows.operations import locate
 
 
@@ -30,7 +31,7 @@ def command(operations: tuple[str, ...], config_path: Path | None, timeout: str,
     Exits 1 if one fails, or has not ended in time. Giving up cancels nothing.
     """
     seconds = _seconds(timeout)
-    cluster = wiring.for_reading(config_path, retry=Retry(within=min(PATIENT.within, seconds)))()
+    cluster = wiring.for_reading(config_path, retry=Aloud(within=min(PATIENT.within, seconds)))()
     deadline, announced = cluster.clock.time() + seconds, 0
 
     def announce(results: Mapping[str, Progress]) -> None:
@@ -65,6 +66,6 @@ def _state(progress: Progress) -> str:
 
 def _seconds(text: str) -> int:
     try:
-        return int(TypeAdapter(Duration).validate_python(int(text) if text.isdecimal() else text))
+        return int(TypeAdapter(Duration).validate_python(text))
     except ValidationError:
         raise UsageError(f"--timeout: {text!r} is not a duration; write one such as 90s, 10m or 2h") from None

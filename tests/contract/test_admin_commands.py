@@ -1,0 +1,128 @@
+"""An admin's commands as processes, against the emulator, on a host without Slurm."""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+
+import pytest
+
+from slurm_tpu.emulator.cloud import Cloud, Server, Settings
+from slurm_tpu.emulator.cluster.processes import SLURM_TPU
+from tests.support.configs import POOL, config_text
+
+(ZONE,) = POOL["zones"]
+
+
+class Host:
+    def __init__(self, directory, google, endpoint):
+        self.dir, self.google, self.endpoint = directory, google, endpoint
+        self.environ = os.environ | {"SLURM_CONF": str(directory / "slurm.conf")}
+        self.write("slurm-tpu.yaml")
+
+    def write(self, name, **top):
+        """With the default credentials, which are never looked for on behalf of a plain endpoint."""
+        paths = {key: str(self.dir / key) for key in ("state_dir", "log_dir")}
+        (self.dir / name).write_text(config_text(cloud={"endpoint": self.endpoint}, **paths, **top))
+
+    def plant(self, number, *, cluster="lab", name=None):
+        mark = {"slurm-tpu-cluster": cluster, "slurm-tpu-pool": "big", "slurm-tpu-slice": str(number)}
+        self.google.plant(ZONE, name or f"{cluster}-big-{number}", mark)
+
+    def names(self):
+        return {it.name for it in self.google.slices()}
+
+    def run(self, *args, answer="", **options):
+        return subprocess.run(
+            [*SLURM_TPU, *args],
+            env=self.environ,
+            cwd=self.dir,
+            input=answer,
+            capture_output=True,
+            text=True,
+            **options,
+        )
+
+    def interrupted(self, *args, after):
+        """The exit status and the error output, with a Ctrl-C once that has `after` in it."""
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        with subprocess.Popen([*SLURM_TPU, *args], env=self.environ, text=True, **pipes) as process:
+            said = ""
+            while after not in said and (more := process.stderr.read(1)):
+                said += more
+            process.send_signal(signal.SIGINT)
+            return process.wait(60), said + process.stderr.read()
+
+
+@pytest.fixture
+def host(tmp_path):
+    google = Cloud(Settings(delete_seconds=0, zones=(ZONE,)))
+    with Server(google) as server:
+        yield Host(tmp_path, google, server.url)
+
+
+def test_cleanup_lists_and_asks_and_spares_look_alikes(host):
+    host.plant(0, cluster="lab-2")
+    host.plant(1, name="copy-of-lab-big-1")
+    host.google.plant(ZONE, "lab-big-2", {})
+    others = host.names()
+    host.plant(3)
+
+    declined = host.run("cleanup", "--all", "--json", answer="n\n")
+    assert declined.returncode == 1
+    assert "lab-big-3" in declined.stderr.partition("Delete 1 slice? [y/N]")[0]
+    status, said = host.interrupted("cleanup", "--all", after="[y/N]")
+    assert (status, "Traceback" in said, host.names()) == (1, False, {*others, "lab-big-3"})
+
+    done = host.run("cleanup", "--all", "--json", answer="y\n")
+    assert (done.returncode, json.loads(done.stdout)["problems"], host.names()) == (0, [], others)
+
+
+def test_cleanup_names_a_failing_delete_and_a_rerun_finishes(host):
+    host.plant(0)
+    host.plant(1)
+    host.google.fail("nodes.delete", "lab-big-1", status=403)
+    failed = host.run("cleanup", "--all", "--yes")
+    assert (failed.returncode, host.names()) == (1, {"lab-big-1"})
+    assert f"lab-big-1 remains in {ZONE}: cannot delete it" in failed.stderr
+    assert (host.run("cleanup", "--all", "--yes").returncode, host.names()) == (0, set())
+
+
+def test_naming_another_clusters_config_does_not_tear_down_the_applied_one(host):
+    host.plant(0)
+    host.write("slurm-tpu.applied.yaml")
+    host.write("test.yaml", cluster="test")
+    for args, cause in (
+        (("--config", "test.yaml", "cleanup", "--all", "--yes"), "this controller runs lab"),
+        (("cleanup", "--all", "--yes", "--config", "tset.yaml"), "there is no tset.yaml"),
+        (("--config", "", "cleanup", "--all", "--yes"), "--config is empty"),
+    ):
+        refused = host.run(*args)
+        assert (refused.returncode, cause in refused.stderr, host.names()) == (2, True, {"lab-big-0"})
+
+    # Renaming the cluster is refused until this has been done.
+    host.write("slurm-tpu.yaml", cluster="renamed")
+    assert (host.run("cleanup", "--all", "--yes", "--config", "slurm-tpu.yaml").returncode, host.names()) == (
+        0,
+        set(),
+    )
+
+
+def test_an_endpoint_that_refuses_connections_is_named_while_it_is_tried_again(host):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        host.endpoint = f"http://127.0.0.1:{closed.getsockname()[1]}"
+        host.write("slurm-tpu.yaml")
+        status, said = host.interrupted("list", "--zone", ZONE.upper(), after="trying again")
+    assert (status, "Connection refused" in said, "Traceback" in said) == (1, True, False)
+
+
+def test_a_name_that_is_not_text_is_bad_usage(host):
+    refused = host.run("describe", b"\xff-1")
+    assert (refused.returncode, "is not a slice's name" in refused.stderr) == (2, True)
+
+
+def test_a_closed_output_is_no_error(host):
+    done = host.run("usage", "--csv", preexec_fn=lambda: os.close(1))
+    assert (done.returncode, done.stderr) == (0, "")
