@@ -19,7 +19,7 @@ from slurm_tpu.workflows.cleanup import clean, survey
 from slurm_tpu.workflows.repair import unpause
 from tests.support.world import A, B, Crash, World
 
-RUNS = int(os.environ.get("STATE_MACHINE_RUNS", "60"))
+RUNS = int(os.environ.get("STATE_MACHINE_RUNS", "100"))
 SEED = int(os.environ.get("STATE_MACHINE_SEED", "1"))
 
 KINDS = [
@@ -56,10 +56,11 @@ class Cluster(RuleBasedStateMachine):
     @initialize(
         kind=st.sampled_from([*KINDS, STOPPING]),
         warm=st.booleans(),
+        scarce=st.booleans(),
         conflicts=st.booleans(),
         page_size=st.sampled_from([500, 3]),
     )
-    def begin(self, kind, warm, conflicts, page_size):
+    def begin(self, kind, warm, scarce, conflicts, page_size):
         kind = KINDS[0] if kind is STOPPING and self.api != "tpu" else kind
         self.pool = {"api": self.api, "slices": 2, "zones": [A, B], "boot_timeout": "5m", **kind}
         emulator = {"delete_while_creating": not conflicts, "page_size": page_size}
@@ -72,9 +73,11 @@ class Cluster(RuleBasedStateMachine):
         for name, labels in self.foreign.items():
             world.google.plant(A, name, labels, api=self.api)
         self.planted = world.google.resources()
+        if scarce:
+            world.google.stockout(A)
         job = world.slurm.submit("a", slices=self.pool.get("slices_per_job", 1))
         if warm:
-            world.until(lambda: job.state == "RUNNING", every=30)
+            world.until(lambda: job.state == "RUNNING" or world.doubles(), every=30)
 
     # Our processes.
 

@@ -6,7 +6,7 @@ These classes are stored field by field. A new field needs a default, and no fie
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from enum import Enum
 
 from slurm_tpu.core.cloud import Place, Progress
@@ -59,12 +59,15 @@ class Call:
         jitter = 0.75 + self.sent_at * 1000 % 1 / 4
         return self.sent_at + max(backoff * jitter, self.fault.retry_after or 0)
 
+    @property
+    def surely_failed(self) -> bool:
+        return self.fault is not None and (self.accepted or self.fault.cause is not Cause.UNKNOWN)
+
     def under_way(self, now: float) -> bool:
         return bool(self.operations) and now < self.sent_at + OPERATION_PATIENCE
 
     def may_yet_create(self, now: float) -> bool:
-        unanswered = not self.accepted and self.fault is not None and self.fault.cause is Cause.UNKNOWN
-        landing = unanswered and now < self.sent_at + LANDING_TIME
+        landing = self.fault is not None and not self.surely_failed and now < self.sent_at + LANDING_TIME
         return self.verb is Verb.CREATE and (self.under_way(now) or landing)
 
 

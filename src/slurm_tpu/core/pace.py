@@ -46,7 +46,7 @@ def next_look(waits: Iterable[Wait], looked_at: float) -> float | None:
 
 
 def brief_pause(age: float) -> float:
-    """For an operation that should end in moments. The longer it has not, the less it is worth asking."""
+    """For something that should end in moments. The longer it has not, the less it is worth asking."""
     return min(max(age / 2, 0.25), LATER_LOOKS)
 
 

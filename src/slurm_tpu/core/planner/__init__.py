@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from slurm_tpu.core.actions import Action, Annotate
-from slurm_tpu.core.fleet import Fleet, Pool
+from slurm_tpu.core.fleet import Fleet
 from slurm_tpu.core.hosts import OURS, for_slurm
 from slurm_tpu.core.memory import PoolRecord
 from slurm_tpu.core.names import SliceId
-from slurm_tpu.core.planner import capacity, casualties, drains, failure, pools, table
+from slurm_tpu.core.planner import casualties, drains, multislice, pools, table
 from slurm_tpu.core.planner import teardown as cleanup
 from slurm_tpu.core.planner.step import Scene, Step
 from slurm_tpu.core.planner.teardown import Teardown
@@ -51,36 +51,15 @@ def plan(snapshot: Snapshot, fleet: Fleet, now: float, teardown: Teardown | None
         if teardown:
             members = [s for s in members if teardown.covers(s, slurm_known=slurm_known)]
             decided = {s.id: cleanup.decide(s, scene, teardown, slurm_known=slurm_known) for s in members}
+        elif pool and pool.slices_per_job > 1:
+            decided = multislice.decide(members, scene)
         else:
-            decided = _decide(members, pool, scene)
+            decided = {s.id: table.decide(s, scene) for s in members}
         if pool:
             scene = replace(scene, pool=pools.learn(record, pool, decided.values(), now))
         records[name] = scene.pool
         steps |= {s.id: _finish(s, decided[s.id], scene) if slurm_known else decided[s.id] for s in members}
     return Plan(slices, steps, records)
-
-
-def _decide(members: Sequence[Slice], pool: Pool | None, scene: Scene) -> dict[SliceId, Step]:
-    if pool is None or pool.slices_per_job == 1:
-        return {s.id: table.decide(s, scene) for s in members}
-
-    pins = {s.id: place for s in members if (place := capacity.pin(s))}
-    scene = replace(scene, pins=pins)
-    steps: dict[SliceId, Step] = {}
-    for s in members:
-        steps[s.id] = step = table.decide(s, scene)
-        # Those that come later in this same pass must follow this one's choice of zone.
-        if s.starting and step.record.attempt and step.record.attempt.place and not step.record.failed:
-            pins[s.id] = step.record.attempt.place
-
-    # The slices that were started for one job fail together, or the rest would bill for nothing.
-    failed = {job.id: steps[s.id].record.failed for s in members if s.starting for job in s.jobs
-              if job.holds_hosts and steps[s.id].record.failed}  # fmt: skip
-    for s in members:
-        reason = next((failed[job.id] for job in s.jobs if job.id in failed), "")
-        if reason and not steps[s.id].record.failed and not s.running:
-            steps[s.id] = failure.fail(table.remembering_its_place(s, scene.now), scene, reason)
-    return steps
 
 
 def _finish(s: Slice, step: Step, scene: Scene) -> Step:

@@ -8,10 +8,10 @@ from slurm_tpu.core.cloud import CloudSlice, Phase
 from slurm_tpu.core.fleet import RESUME_MARGIN, Pool
 from slurm_tpu.core.hostlist import fold
 from slurm_tpu.core.memory import Attempt, Verb
+from slurm_tpu.core.pace import brief_pause
 from slurm_tpu.core.planner import calls, capacity, casualties, pools, service, withdrawal
 from slurm_tpu.core.planner.failure import fail, placeholders
-from slurm_tpu.core.planner.release import LOOK_AGAIN
-from slurm_tpu.core.planner.step import SLURMS_TURN, Lesson, Scene, Step
+from slurm_tpu.core.planner.step import LOOK_AGAIN, Lesson, Scene, Step
 from slurm_tpu.core.snapshot import ALIVE, Slice
 from slurm_tpu.core.text import count, span
 
@@ -110,7 +110,8 @@ def _advance(s: Slice, pool: Pool, attempt: Attempt, scene: Scene) -> Step:
     if s.found and s.phase in (Phase.STOPPING, Phase.DELETING):
         return Step(s.record, note=f"an earlier slice is {s.found.phase.value}", public=True, watch=True)
     if not all(host.powering_up for host in s.hosts):
-        return Step(s.record, note="waiting for Slurm to power up its hosts", due=scene.now + SLURMS_TURN)
+        due = scene.now + brief_pause(scene.now - attempt.wanted_at)
+        return Step(s.record, note="waiting for Slurm to power up its hosts", due=due)
     if s.found and s.phase is Phase.STOPPED:
         start = Start(s.id, "Slurm wants it", s.found)
         return calls.send(s.record, Verb.START, start, f"being started in {s.found.zone}", scene.now)

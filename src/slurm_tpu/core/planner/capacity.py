@@ -9,8 +9,7 @@ from slurm_tpu.core.fleet import Pool
 from slurm_tpu.core.memory import Attempt, Refusal, Verb
 from slurm_tpu.core.planner import calls
 from slurm_tpu.core.planner.failure import fail
-from slurm_tpu.core.planner.release import LOOK_AGAIN
-from slurm_tpu.core.planner.step import Lesson, Scene, Step
+from slurm_tpu.core.planner.step import LOOK_AGAIN, Lesson, Scene, Step
 from slurm_tpu.core.snapshot import ALIVE, Slice
 from slurm_tpu.core.text import moment, span
 
@@ -18,7 +17,7 @@ OUTAGE = 120
 """A zone that was sent nothing and cannot be listed for this long is passed over."""
 SHORTEST_RETRY = 5
 
-_DEFINITE = (Cause.STOCKOUT, Cause.QUOTA, Cause.PREEMPTED, Cause.INTERNAL, Cause.NOT_FOUND, *calls.INCURABLE)
+DEFINITE = (Cause.STOCKOUT, Cause.QUOTA, Cause.PREEMPTED, Cause.INTERNAL, Cause.NOT_FOUND, *calls.INCURABLE)
 
 
 def create(s: Slice, pool: Pool, attempt: Attempt, scene: Scene) -> Step:
@@ -31,13 +30,8 @@ def create(s: Slice, pool: Pool, attempt: Attempt, scene: Scene) -> Step:
     if place != attempt.place:
         attempt = replace(attempt, place=place, placed_at=now)
     call = s.record.call
-    if (
-        call
-        and call.fault
-        and now >= call.retry_at
-        and (call.accepted or call.fault.cause is not Cause.UNKNOWN)
-    ):
-        # The last one is known to have failed, and its request id would only fetch that failure again.
+    if call and call.surely_failed and now >= call.retry_at:
+        # Its request id would only fetch that failure again.
         attempt = replace(attempt, orders=attempt.orders + 1)
     record = replace(s.record, attempt=attempt)
     if place not in pool.places:
@@ -79,17 +73,6 @@ def _candidates(s: Slice, pool: Pool, attempt: Attempt, scene: Scene) -> list[Pl
     return sorted(places, key=lambda place: place.zone in scene.pool.avoided)
 
 
-def pin(s: Slice) -> Place | None:
-    """Slurm may give any slices of a multislice pool to one job, so all that can take jobs share a zone."""
-    if s.record.spoiled or s.released or any(host.leaving for host in s.hosts):
-        return None
-    if s.found:
-        usable = s.phase not in (Phase.FAILED, Phase.LOST, Phase.DELETING)
-        return s.found.ref.place if usable and (s.active or s.phase is Phase.STOPPED) else None
-    call = s.record.call
-    return None if call and call.fault and call.fault.cause in _DEFINITE else s.record.place
-
-
 def _gives_up_at(pool: Pool, attempt: Attempt) -> float:
     """The zones that are left share what is left of the wait."""
     left = max(attempt.wanted_at + pool.wait_for_capacity - attempt.placed_at, 0)
@@ -117,7 +100,7 @@ def refusal(s: Slice, pool: Pool, attempt: Attempt, now: float) -> Fault | None:
     if found and found.phase is Phase.QUEUED and now >= _gives_up_at(pool, attempt):
         return found.fault or Fault(Cause.STOCKOUT, f"no capacity came in {span(now - attempt.placed_at)}")
 
-    if call and call.verb in (Verb.CREATE, Verb.START) and call.fault and call.fault.cause in _DEFINITE:
+    if call and call.verb in (Verb.CREATE, Verb.START) and call.fault and call.fault.cause in DEFINITE:
         # A repeated request can be refused because the first, whose reply was lost, went through.
         went_through = s.phase is Phase.READY or (not call.accepted and s.phase in (*ALIVE, Phase.QUEUED))
         return None if went_through else call.fault

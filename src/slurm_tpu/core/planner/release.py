@@ -7,12 +7,8 @@ from slurm_tpu.core.cloud import Phase
 from slurm_tpu.core.hosts import HELD, Host
 from slurm_tpu.core.memory import Record, Verb
 from slurm_tpu.core.planner import calls, casualties, failure, service, withdrawal
-from slurm_tpu.core.planner.step import SLURMS_TURN, Lesson, Scene, Step
+from slurm_tpu.core.planner.step import LOOK_AGAIN, SLURMS_TURN, Lesson, Scene, Step
 from slurm_tpu.core.snapshot import Slice
-from slurm_tpu.core.text import moment
-
-LOOK_AGAIN = 3
-"""How soon a hook asks again about a slice that it could not see."""
 
 
 def change_nothing(s: Slice, scene: Scene) -> Step:
@@ -28,12 +24,10 @@ def change_nothing(s: Slice, scene: Scene) -> Step:
 def the_other_hosts(s: Slice, scene: Scene) -> Step:
     """Some hosts are released, and a part of a slice is no use to anyone."""
     reason = "other hosts of the slice were powered down"
+    if s.starting and not s.busy:
+        return withdrawal.end(s, scene, reason)
     if s.starting and not s.running:
-        return (
-            failure.fail(s, scene, f"{s.id} cannot start: {reason}")
-            if s.busy
-            else withdrawal.end(s, scene, reason)
-        )
+        return failure.fail(s, scene, f"{s.id} cannot start: {reason}")
     record = replace(s.record, runs=casualties.current_runs(s))
     actions = (*service.retire(s, reason), *_hold(s))
     if s.busy:
@@ -45,15 +39,10 @@ def the_other_hosts(s: Slice, scene: Scene) -> Step:
 
 def released(s: Slice, scene: Scene) -> Step:
     record = replace(s.record, released=True, runs=())
-    lesson = None
-    if not (s.record.released or s.record.failed):
-        lesson = (
-            Lesson.BOOTED
-            if s.phase is Phase.READY and any(job.state == "COMPLETED" for job in s.jobs)
-            else None
-        )
-        if s.phase is Phase.LOST:
-            record = replace(record, casualties=casualties.of(s, scene, failure.loss(s), lost=True))
+    idled_out = not (s.record.released or s.record.failed or any(host.down for host in s.hosts))
+    lesson = Lesson.BOOTED if idled_out and s.phase is Phase.READY else None
+    if idled_out and s.phase is Phase.LOST:
+        record = replace(record, casualties=casualties.of(s, scene, failure.loss(s), lost=True))
 
     if s.busy:
         step = Step(record, note="waiting for its job to finish completing", due=scene.now + LOOK_AGAIN)
@@ -104,34 +93,6 @@ def _hold(s: Slice) -> tuple[Drain, ...]:
 
 def _needs_holding(host: Host) -> bool:
     return not (host.active or host.held or host.drained_by_admin)
-
-
-def orphan(s: Slice, scene: Scene) -> Step:
-    """Ours, and Slurm neither wants it nor has told us to delete it."""
-    assert s.found is not None
-    since = scene.now if s.record.orphaned_at is None else s.record.orphaned_at
-    record = replace(s.record, orphaned_at=since)
-    if s.phase is Phase.STOPPED and s.record.spoiled:
-        return delete_orphan(s, scene, s.record.spoiled)
-    if scene.now < since + s.orphan_grace:
-        return Step(record, note=f"an orphan, to be deleted at {moment(since + s.orphan_grace)}")
-    if not s.silent:
-        return Step(record, problem=f"{why_orphan(s)}, {LIVE_ORPHAN}")
-    return delete_orphan(s, scene, f"an orphan: {why_orphan(s)}")
-
-
-LIVE_ORPHAN = (
-    "but a slurmd answers on it, so Slurm may have lost its state; "
-    "if nothing on it matters, run `slurm-tpu cleanup --force`"
-)
-
-
-def why_orphan(s: Slice) -> str:
-    return "Slurm has it powered down" if s.hosts else "Slurm does not know it"
-
-
-def delete_orphan(s: Slice, scene: Scene, reason: str) -> Step:
-    return calls.delete(s, replace(s.record, released=True, spoiled=reason), reason, scene.now)
 
 
 def at_rest(s: Slice, scene: Scene) -> Step:

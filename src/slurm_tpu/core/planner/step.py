@@ -15,6 +15,8 @@ from slurm_tpu.core.names import SliceId
 
 SLURMS_TURN = 0.5
 """How soon to look again when the next move is Slurm's."""
+LOOK_AGAIN = 3
+"""The same for something that could not be seen, or that takes its own time."""
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from slurm_tpu.core.actions import DeleteDouble
 from slurm_tpu.core.cloud import Phase
-from slurm_tpu.core.planner import acquire, failure, release, service
+from slurm_tpu.core.planner import acquire, failure, orphans, release, service
 from slurm_tpu.core.planner.step import Scene, Step
 from slurm_tpu.core.snapshot import ALIVE, Slice
 
@@ -35,7 +35,7 @@ def _row(s: Slice, scene: Scene) -> Step:
     if s.released:
         return release.released(s, scene)
     if s.found and not release.is_kept_stopped(s):
-        return release.orphan(s, scene)
+        return orphans.orphan(s, scene)
     return release.at_rest(s, scene)
 
 

@@ -6,7 +6,7 @@ from slurm_tpu.core.actions import DeleteDouble
 from slurm_tpu.core.cloud import Phase
 from slurm_tpu.core.memory import Verb
 from slurm_tpu.core.names import SliceId
-from slurm_tpu.core.planner import calls, failure, release, service, table, withdrawal
+from slurm_tpu.core.planner import calls, failure, orphans, release, service, table, withdrawal
 from slurm_tpu.core.planner.step import SLURMS_TURN, Scene, Step
 from slurm_tpu.core.snapshot import Slice
 
@@ -46,7 +46,7 @@ def reason(s: Slice, *, slurm_known: bool) -> str:
         return "forced, though it runs a job"
     if s.active or release.is_kept_stopped(s) or not slurm_known:
         return "torn down"
-    return "Slurm has released it" if s.released else f"an orphan: {release.why_orphan(s)}"
+    return "Slurm has released it" if s.released else f"an orphan: {orphans.why(s)}"
 
 
 def decide(slice_: Slice, scene: Scene, teardown: Teardown, *, slurm_known: bool) -> Step:

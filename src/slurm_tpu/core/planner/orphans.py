@@ -1,0 +1,34 @@
+"""A slice of ours that Slurm neither wants nor has told us to delete."""
+
+from dataclasses import replace
+
+from slurm_tpu.core.cloud import Phase
+from slurm_tpu.core.planner import calls
+from slurm_tpu.core.planner.step import Scene, Step
+from slurm_tpu.core.snapshot import Slice
+from slurm_tpu.core.text import moment
+
+_ALIVE = (
+    "but a slurmd answers on it, so Slurm may have lost its state; "
+    "if nothing on it matters, run `slurm-tpu cleanup --force`"
+)
+
+
+def orphan(s: Slice, scene: Scene) -> Step:
+    if s.phase is Phase.STOPPED and s.record.spoiled:
+        return _delete(s, scene, s.record.spoiled)
+    since = scene.now if s.record.orphaned_at is None else s.record.orphaned_at
+    record = replace(s.record, orphaned_at=since)
+    if scene.now < since + s.orphan_grace:
+        return Step(record, note=f"an orphan, to be deleted at {moment(since + s.orphan_grace)}")
+    if not s.silent:
+        return Step(record, problem=f"{why(s)}, {_ALIVE}")
+    return _delete(s, scene, f"an orphan: {why(s)}")
+
+
+def why(s: Slice) -> str:
+    return "Slurm has it powered down" if s.hosts else "Slurm does not know it"
+
+
+def _delete(s: Slice, scene: Scene, reason: str) -> Step:
+    return calls.delete(s, replace(s.record, released=True, spoiled=reason), reason, scene.now)
