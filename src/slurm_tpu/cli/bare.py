@@ -31,8 +31,16 @@ def called_by_slurmctld(environ: Mapping[str, str]) -> bool:
     if "SLURM_RESUME_FILE" in environ or not {"slurmctld", "slurmscriptd"}.isdisjoint(ancestors.values()):
         return True
     # A restart or a reconfigure takes a hook's parent away, and /proc may hide it. That leaves Slurm's
-    # environment in a session with no leader, which neither a person, cron nor a systemd unit has.
-    return "SLURM_CONF" in environ and "HOME" not in environ and os.getsid(0) not in ancestors
+    # environment in a session with no leader, and with nothing above us in it but perhaps a wrapper.
+    session = os.getsid(0)
+    orphaned = session not in ancestors and sum(_session_of(pid) == session for pid in ancestors) <= 2
+    return orphaned and "SLURM_CONF" in environ and "HOME" not in environ
+
+
+def _session_of(pid: int) -> int | None:
+    with suppress(OSError):
+        return os.getsid(pid)
+    return None
 
 
 def slurmctld_waits_for_us() -> bool:

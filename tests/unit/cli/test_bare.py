@@ -41,3 +41,10 @@ def test_only_slurmctlds_call_is_taken_for_it(tmp_path, parent, environ, fate, e
     command = [shell, "-c", '"$@"; :', "sh", sys.executable, "-c", ASK, fate]
     done = subprocess.run(command, env=environ, start_new_session=True, capture_output=True, timeout=60)
     assert done.stdout.decode().strip() == str(expected)
+
+
+def test_a_script_whose_session_has_lost_its_leader_is_still_a_persons():
+    detach = """(while kill -0 $$ 2>&-; do sleep 0.01; done; sh -c '"$@"; :' sh "$@"; :) &"""
+    command = ["/bin/sh", "-c", detach, "sh", sys.executable, "-c", ASK]
+    done = subprocess.run(command, env=SLURMS, start_new_session=True, capture_output=True, timeout=60)
+    assert done.stdout.decode().strip() == "False"
