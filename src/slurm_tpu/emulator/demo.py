@@ -74,7 +74,7 @@ class Demo:
         signs = (in_cloud, state == "RUNNING", self._all_powered_down())
         if signs != self._signs:  # They cost less to poll than the command does.
             self._signs = signs
-            status = self._run(*SLURM_TPU, "status", check=False)
+            status = self._run(*SLURM_TPU, "status", check=False).partition("Last sync")[0]
             if (without_ages := re.sub(r"\b\d+s\b", "", status).split()) != self._shown:
                 self._shown = without_ages
                 self._tell("$ slurm-tpu status", *status.splitlines())

@@ -6,8 +6,10 @@
   environment: "{{ slurm_tpu_controller_environment }}"
   register: slurm_tpu_controller_doctor
   changed_when: false
-  until: slurm_tpu_controller_doctor.rc == 0
-  retries: 2
+  # To doctor a sync that does not run is only a warning, but this role has just started it.
+  failed_when: slurm_tpu_controller_doctor.rc != 0 or slurm_tpu_controller_doctor.stdout is search('(?m)^warn +sync ')
+  until: slurm_tpu_controller_doctor is not failed
+  retries: 5
   delay: 5
 
 - name: Show what doctor found
