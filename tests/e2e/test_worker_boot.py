@@ -13,7 +13,7 @@ import pytest
 
 from slurm_tpu.emulator.cloud import Cloud, Server, Settings
 from slurm_tpu.emulator.cluster.controller import Cluster
-from tests.support.hosts import HAS_OWN_UPTIME, GATEWAY, NETWORK, Host, Rack
+from tests.support.hosts import GATEWAY, HAS_OWN_UPTIME, NETWORK, Host, Rack
 from tests.support.vms import Vms
 from tests.support.waiting import wait_for
 

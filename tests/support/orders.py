@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import requests
 
-from slurm_tpu.config.schema import CloudConfig, PoolConfig
+from slurm_tpu.config.pool import PoolConfig
+from slurm_tpu.config.schema import CloudConfig
 from slurm_tpu.core.cloud import Phase, Place, Ref
 from slurm_tpu.emulator.cloud import Cloud, Settings
 from slurm_tpu.gcp.backend import Order

@@ -27,7 +27,7 @@ def become_slurm_user(site: Site, directories: Sequence[Path]) -> None:
 
 @contextmanager
 def as_slurm_user(site: Site, directories: Sequence[Path]) -> Iterator[None]:
-    """The same for a while, as `apply` needs root again. A program that we start is wholly SlurmUser's."""
+    """Only for a while: `apply` needs root again. A program started meanwhile stays SlurmUser."""
     with ExitStack() as back:
         if os.geteuid() == 0 and (user := _slurm_user(site, directories)).pw_uid != 0:
             _make_directories(user, directories)
@@ -44,7 +44,7 @@ def as_slurm_user(site: Site, directories: Sequence[Path]) -> Iterator[None]:
 
 
 def _slurm_user(site: Site, directories: Sequence[Path]) -> pwd.struct_passwd:
-    """Where slurm.conf could not be read, whoever owns the directories."""
+    """SlurmUser's account or, if slurm.conf could not be read, that of the directories' owner."""
     name = site.slurm_user
     if not site.settings:
         name = next((str(it.stat().st_uid) for it in directories if os.access(it, os.F_OK)), name)
@@ -65,7 +65,7 @@ def _make_directories(user: pwd.struct_passwd, directories: Sequence[Path]) -> N
 
 
 def _insist_on_access(site: Site, directories: Sequence[Path]) -> None:
-    """SlurmUser goes on without its files. Anyone else would act beside the hooks, without their lock."""
+    """SlurmUser may go on without its directories. Anyone else would act without the hooks' lock."""
     closed = [it for it in directories if os.access(it, os.F_OK) and not os.access(it, os.W_OK | os.X_OK)]
     if closed and os.geteuid() != _slurm_user(site, directories).pw_uid:
         raise Error(f"cannot write in {closed[0]}; run this as SlurmUser or root")

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from slurm_tpu.config.load import load
-from slurm_tpu.config.location import applied_path, source_path
+from slurm_tpu.config.location import SOURCE_NAME, applied_path, source_path
 from slurm_tpu.core.errors import UsageError
 from slurm_tpu.core.fleet import Fleet
 from slurm_tpu.core.names import SliceId
@@ -15,7 +15,7 @@ from slurm_tpu.core.names import SliceId
 def insist_on_this_cluster(option: Path | None) -> None:
     """The applied copy wins over a named config, so naming a test cluster's would tear down the live one."""
     named, applied = source_path(option, os.environ), applied_path(os.environ)
-    if not applied.exists() or named.resolve() == applied.with_name("slurm-tpu.yaml").resolve():
+    if not applied.exists() or named.resolve() == applied.with_name(SOURCE_NAME).resolve():
         return
     if not named.exists():
         raise UsageError(f"there is no {named}; correct that, or use --config {applied}")

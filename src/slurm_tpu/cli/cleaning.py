@@ -26,7 +26,7 @@ def carry_out(current: Current, found: Survey, *, ask: bool, dry_run: bool, as_j
         {
             "name": item.found.name,
             "zone": item.found.zone,
-            "state": item.found.state or item.found.phase.name,
+            "state": item.found.shown_state,
             "action": "spare" if item.spared else "delete",
             "reason": item.reason,
         }
@@ -66,6 +66,5 @@ def _confirm(number: int) -> None:
     if not answer.endswith("\n") or not sys.stdin.isatty():
         print(file=sys.stderr)
     if answer.strip().lower() not in ("y", "yes"):
-        raise Error(
-            "nothing was deleted" + ("" if answer else "; there was no answer, so give --yes to go ahead")
-        )
+        advice = "" if answer else "; there was no answer, so give --yes to go ahead"
+        raise Error(f"nothing was deleted{advice}")

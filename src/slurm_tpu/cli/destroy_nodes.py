@@ -23,7 +23,7 @@ from slurm_tpu.cli.teardown_scripts import (
 from slurm_tpu.config.schema import CloudConfig, Config
 from slurm_tpu.core.errors import UsageError
 from slurm_tpu.core.hostlist import expand, fold
-from slurm_tpu.core.names import SliceId
+from slurm_tpu.core.names import SliceId, readings
 from slurm_tpu.slurm.controller import Controller
 from slurm_tpu.slurm.programs import NoPrograms
 from slurm_tpu.workflows.cleanup import survey
@@ -72,9 +72,10 @@ def command(
         carry_out(current, found.only(lambda it: it in chosen), ask=False, dry_run=dry_run)
 
     if config and (config.cluster, config.project) == (cluster, project_id or config.project):
-        destroy(
-            wiring.for_reading(config_path) if dry_run else wiring.for_acting(config_path, NAME, debug=debug)
-        )
+        if dry_run:
+            destroy(wiring.for_reading(config_path))
+        else:
+            destroy(wiring.for_acting(config_path, NAME, debug=debug))
         return
     # This host's Slurm and ledger, if it has any, are another cluster's.
     logs.start(NAME, debug=debug, terminal=logging.ERROR)
@@ -97,10 +98,10 @@ def _meanings(
     """For each name, the slices that it is a name of: their own before that of one of their hosts."""
     unknown = []
     for name in names:
-        readings = list(filter(None, map(SliceId.parse, (name, name.removeprefix(f"{cluster}-")))))
-        readings += filter(None, [SliceId.parse(host.pool) for host in readings])
-        readings += [it for it in slices if it.pool == name] if pools else []
-        if found := [it for it in readings if it in slices]:
+        meant = readings(name, cluster)
+        meant += filter(None, [SliceId.parse(host.pool) for host in meant])
+        meant += [it for it in slices if it.pool == name] if pools else []
+        if found := [it for it in meant if it in slices]:
             yield found
         else:
             unknown.append(name)

@@ -10,7 +10,7 @@ import click
 
 from slurm_tpu.cli.main import run
 from slurm_tpu.cli.options import config_option
-from slurm_tpu.cli.output import say
+from slurm_tpu.cli.output import fail_if_any, say
 from slurm_tpu.cli.patience import Aloud
 from slurm_tpu.cli.teardown_scripts import (
     cluster_argument,
@@ -24,7 +24,6 @@ from slurm_tpu.config.schema import CloudConfig
 from slurm_tpu.core.cloud import Progress
 from slurm_tpu.core.errors import Error, UsageError
 from slurm_tpu.core.names import controller_mark
-from slurm_tpu.core.text import printable
 from slurm_tpu.gcp.cloud import connect
 from slurm_tpu.slurm.conf import read_site
 from slurm_tpu.workflows.policies import Selection, delete_leftovers, find_leftovers
@@ -69,8 +68,7 @@ def command(
             say(f"{'would delete' if dry_run else 'deleted'} {link}")
     problems = [f"{link} remains: {reason}" for link, reason in remaining.items()]
     problems += [f"could not list everything: {fault}" for fault in found.unreadable]
-    if problems:
-        raise Error("\n".join(map(printable, problems)))
+    fail_if_any(problems)
     if not found.unused:
         say(f"{cluster} has no resource policies or templates to delete")
 

@@ -16,9 +16,9 @@ from slurm_tpu.config.schema import Config, SlurmConfig
 from slurm_tpu.core.checks import Check, Verdict, from_sentence
 from slurm_tpu.core.errors import Error
 from slurm_tpu.core.hooks import Hook
-from slurm_tpu.core.site import INCLUDE_NAME, OLDEST_SLURM, Line, Site
+from slurm_tpu.core.site import OLDEST_SLURM, Line, Site, written_version
 from slurm_tpu.core.text import count
-from slurm_tpu.gcp.cloud import Retry
+from slurm_tpu.gcp.retry import Retry
 from slurm_tpu.slurm import running
 from slurm_tpu.slurm.conf import read_site, read_site_with_files
 from slurm_tpu.slurm.daemon import Slurmctld
@@ -28,6 +28,7 @@ from slurm_tpu.workflows.doctor import slurm as slurm_checks
 from slurm_tpu.workflows.doctor.cloud import check_cloud
 from slurm_tpu.workflows.doctor.host import check_directories, check_hooks, check_sync
 from slurm_tpu.workflows.doctor.worker import check_worker
+from slurm_tpu.workflows.proposal import our_include
 
 CONFIG = "config"
 BRIEFLY = Retry(within=2)
@@ -47,15 +48,13 @@ def examine(option: Path | None) -> Iterator[Check]:
         site = read_site_with_files(conf.slurm_conf)
     except Error as error:
         yield Check("slurm.conf", "fail", str(error), "run this on the controller, or set SLURM_CONF")
+    programs = config.slurm if config else salvage(path).slurm
     if site:
-        yield from _guarded(
-            "slurm", _slurm(config, config.slurm if config else salvage(path).slurm, conf, site)
-        )
+        yield from _guarded("slurm", _slurm(config, programs, conf, site))
 
     with ExitStack() as stack:
         if site:
             yield from _guarded("SlurmUser", _become_slurm_user(stack, site))
-            programs = config.slurm if config else salvage(path).slurm
             yield from _guarded("hooks", _hooks(conf, programs))
         if config:
             yield from _guarded("state_dir", check_directories(config, _user()))
@@ -104,7 +103,12 @@ def _slurm(config: Config | None, programs: SlurmConfig, conf: ConfDir, site: Si
 
     version = parse_version(live.get("slurm_version", "")) or installed_version(programs.bin_dir)
     it = slurm_checks.Installation(
-        config, conf, site, _include(conf), supported(version or OLDEST_SLURM), _program_dir(conf)
+        config,
+        conf,
+        site,
+        our_include(conf.slurm_conf),
+        supported(version or OLDEST_SLURM),
+        _program_dir(conf),
     )
     yield from _guarded("files", slurm_checks.check_files(it))
     yield from slurm_checks.check_settings(it, live or slurm_checks.settings_on_disk(it))
@@ -112,23 +116,19 @@ def _slurm(config: Config | None, programs: SlurmConfig, conf: ConfDir, site: Si
     if live:
         yield from _guarded("topology", slurm_checks.check_topology(it, slurmctld))
     if version:
-        yield from check_worker(config, live.get("slurm_version") or f"{version[0]}.{version[1]:02}")
-
-
-def _include(conf: ConfDir) -> Site:
-    path = conf.path / INCLUDE_NAME
-    return read_site(path) if path.exists() else Site()
+        yield from check_worker(config, live.get("slurm_version") or written_version(version))
 
 
 def _program_dir(conf: ConfDir) -> Path:
     """Where Slurm is told the hooks are, which need not be beside this program."""
-    for site in (_include(conf), read_site(conf.slurm_conf)):
+    for site in (our_include(conf.slurm_conf), read_site(conf.slurm_conf)):
         if (program := Path(site.get("ResumeProgram"))).name == Hook.RESUME.program:
             return program.parent
     return installed_program_dir()
 
 
 def _hooks(conf: ConfDir, programs: SlurmConfig) -> Iterator[Check]:
+    """A generator, so that `_guarded` also catches an error in finding the directory."""
     yield from check_hooks(_program_dir(conf), conf.slurm_conf, programs)
 
 

@@ -9,9 +9,9 @@ import syslog
 from itertools import pairwise
 from pathlib import Path
 
+from slurm_tpu.config.location import LOG_NAME
 from slurm_tpu.core.text import printable
 
-LOG_NAME = "slurm-tpu.log"
 LARGEST_LOG = 20 * 1024 * 1024
 OLD_LOGS = 5
 
@@ -89,3 +89,8 @@ def to_file(program: str, log_dir: Path) -> None:
     handler.setFormatter(_OneLine(f"%(asctime)s {program}[%(process)d] %(levelname)s %(message)s"))
     _log.addHandler(handler)
     _log.removeHandler(_SYSLOG)
+
+
+def discard() -> None:
+    """For a command that prints its own findings. With no handler, Python would print warnings too."""
+    _log.addHandler(logging.NullHandler())

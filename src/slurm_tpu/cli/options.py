@@ -11,4 +11,4 @@ config_option = click.option(
     metavar="FILE",
     help="The config file. Default: $SLURM_TPU_CONFIG, or slurm-tpu.yaml beside slurm.conf.",
 )
-json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON instead of a table.")
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON instead of text.")

@@ -8,7 +8,7 @@ import click
 from rich.cells import cell_len, set_cell_size
 
 from slurm_tpu.core.errors import Error
-from slurm_tpu.core.text import printable
+from slurm_tpu.core.text import printable, span
 
 
 def print_json(value: object) -> None:
@@ -23,6 +23,10 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], *, er
     for number, line in enumerate(lines):
         text = "  ".join(map(set_cell_size, line, widths)).rstrip()
         click.secho(text, bold=number == 0, err=err)
+
+
+def shown_age(seconds: int | None) -> str | None:
+    return None if seconds is None else span(seconds)
 
 
 def say(message: str) -> None:

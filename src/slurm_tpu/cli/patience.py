@@ -10,7 +10,7 @@ from slurm_tpu.gcp.retry import PATIENT, Retry
 
 @dataclass(frozen=True)
 class Aloud(Retry):
-    """Says once why it waits: a silent minute looks like a hang."""
+    """A retry policy that says, once for each fault, why it waits: a silent minute looks like a hang."""
 
     within: float = PATIENT.within
     told: set[str] = field(default_factory=set, compare=False)

@@ -7,12 +7,13 @@ from pathlib import Path
 import click
 
 from slurm_tpu.core.errors import UsageError
-from slurm_tpu.core.site import OLDEST_SLURM, Version
+from slurm_tpu.core.hooks import Hook
+from slurm_tpu.core.site import OLDEST_SLURM, Version, written_version
 
 
 def installed_program_dir() -> Path:
     beside = Path(sys.argv[0]).resolve().parent
-    return beside if (beside / "slurm-tpu-resume").exists() else Path(sysconfig.get_path("scripts"))
+    return beside if (beside / Hook.RESUME.program).exists() else Path(sysconfig.get_path("scripts"))
 
 
 program_dir_option = click.option(
@@ -26,5 +27,5 @@ program_dir_option = click.option(
 
 def supported(version: Version) -> Version:
     if version < OLDEST_SLURM:
-        raise UsageError(f"Slurm {version[0]}.{version[1]:02} is too old: 22.05 or later is needed")
+        raise UsageError(f"Slurm {written_version(version)} is too old: 22.05 or later is needed")
     return version

@@ -14,7 +14,7 @@ from slurm_tpu.core.errors import UsageError
 
 
 def _cluster_name(text: str) -> str:
-    """What no cluster can be called would match nothing, and pass for a teardown that worked."""
+    """An impossible name would match nothing, and so look like a teardown that worked."""
     if not re.fullmatch(r"[a-z][a-z0-9-]*", text):
         advice = "it has lower-case letters, digits and hyphens" if text else "is a variable unset?"
         raise UsageError(f"{text!r} is not a cluster's name; {advice}")

@@ -14,7 +14,8 @@ from slurm_tpu.config.location import active_path, slurm_conf_path
 from slurm_tpu.config.schema import Config
 from slurm_tpu.core.errors import Error
 from slurm_tpu.core.site import Site
-from slurm_tpu.gcp.cloud import ONCE, Retry, connect
+from slurm_tpu.gcp.cloud import connect
+from slurm_tpu.gcp.retry import ONCE, Retry
 from slurm_tpu.slurm.conf import read_site
 from slurm_tpu.slurm.controller import Controller
 from slurm_tpu.slurm.probe import answering
@@ -85,7 +86,7 @@ def _stamp(path: Path) -> object:
 def for_reading(option: Path | None, *, retry: Retry = ONCE) -> Live:
     """For a command that only looks: it takes no lock, and writes neither the ledger nor the log."""
     live = Live(option, writes=False, retry=retry)
-    logging.getLogger("slurm_tpu").addHandler(logging.NullHandler())
+    logs.discard()
     become_slurm_user(live().site, ())
     return live
 

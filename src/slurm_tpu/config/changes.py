@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from slurm_tpu.config.fields import Policy, Section, dotted, is_duration, policy_of, written_duration
-from slurm_tpu.config.schema import Config, PoolConfig
+from slurm_tpu.config.pool import PoolConfig
+from slurm_tpu.config.schema import Config
 from slurm_tpu.core.names import SliceId
 
 _SHAPE_KEYS = ("accelerator", "topology")
@@ -36,11 +37,8 @@ class Change:
 
 def changes(old: Config, new: Config) -> list[Change]:
     """Values are compared by meaning, so writing out a default or reordering the pools changes nothing."""
-    found = []
-    for change in _differences(old, new, (), skip=("pools",)):
-        found.append(
-            _affecting(change, (each for name in old.pools for each in _slices(name, old.pools[name])))
-        )
+    every_slice = [each for name, pool in old.pools.items() for each in _slices(name, pool)]
+    found = [_affecting(change, every_slice) for change in _differences(old, new, (), skip=("pools",))]
     for name in old.pools | new.pools:
         found += _pool_changes(name, old.pools.get(name), new.pools.get(name))
     return found
@@ -86,11 +84,9 @@ def _slices(name: str, pool: PoolConfig) -> tuple[SliceId, ...]:
 
 def _value(section: Section, key: str) -> Any:
     value = section.model_dump(mode="json", include={key})[key]
-    return (
-        written_duration(value)
-        if value is not None and is_duration(type(section).model_fields[key])
-        else value
-    )
+    if value is not None and is_duration(type(section).model_fields[key]):
+        return written_duration(value)
+    return value
 
 
 def _summary(pool: PoolConfig) -> str:

@@ -24,6 +24,7 @@ MOST_TEXT = 8 * LARGEST_FILE
 
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _NULLS = ("", "~", "null", "Null", "NULL")
+_TAGS = ("str", "int", "float", "bool", "seq", "map")
 _MERGE = "<<"
 _ENCODINGS = (
     ((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE), "utf-32"),
@@ -119,14 +120,7 @@ class _Reader:
             if event.anchor not in self._anchors:
                 raise _Unreadable(line, f"*{event.anchor} needs a complete &{event.anchor} above it")
             return _Node(self._anchors[event.anchor].value, line)
-        if tag and tag.removeprefix("tag:yaml.org,2002:") not in (
-            "str",
-            "int",
-            "float",
-            "bool",
-            "seq",
-            "map",
-        ):
+        if tag and tag.removeprefix("tag:yaml.org,2002:") not in _TAGS:
             raise _Unreadable(line, f"the tag {tag} is not supported; write the value itself")
         if isinstance(event, yaml.ScalarEvent):
             node = _Node(None if event.value in _NULLS and not (event.style or tag) else event.value, line)

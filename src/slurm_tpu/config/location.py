@@ -1,11 +1,13 @@
-"""Where the config is."""
+"""Where the config is, and what the log is called."""
 
 from collections.abc import Mapping
 from pathlib import Path
 
 from slurm_tpu.core.errors import UsageError
 
+SOURCE_NAME = "slurm-tpu.yaml"
 APPLIED_NAME = "slurm-tpu.applied.yaml"
+LOG_NAME = "slurm-tpu.log"
 
 
 def slurm_conf_path(environ: Mapping[str, str]) -> Path:
@@ -21,9 +23,7 @@ def named_path(argument: Path | None, option: Path | None) -> Path | None:
 
 def source_path(option: Path | None, environ: Mapping[str, str]) -> Path:
     """The file that people edit."""
-    return option or Path(
-        environ.get("SLURM_TPU_CONFIG") or slurm_conf_path(environ).parent / "slurm-tpu.yaml"
-    )
+    return option or Path(environ.get("SLURM_TPU_CONFIG") or slurm_conf_path(environ).parent / SOURCE_NAME)
 
 
 def applied_path(environ: Mapping[str, str]) -> Path:

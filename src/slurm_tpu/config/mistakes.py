@@ -11,7 +11,8 @@ from pydantic_core import ErrorDetails
 
 from slurm_tpu.config import rules
 from slurm_tpu.config.fields import KeyPath, Mistake, Section, dotted, section_in, suggestion
-from slurm_tpu.config.schema import Config, PoolConfig
+from slurm_tpu.config.pool import PoolConfig
+from slurm_tpu.config.schema import Config
 
 S = TypeVar("S", bound=Section)
 

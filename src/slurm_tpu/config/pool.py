@@ -6,9 +6,11 @@ from typing import Annotated, Any, Literal
 from slurm_tpu.config import values
 from slurm_tpu.config.fields import LOWER_CASE, Duration, Many, Policy, PositiveDuration, Section, setting
 from slurm_tpu.core.accelerators import Shape, ShapeError, shape_of
-from slurm_tpu.core.fleet import DEFAULT_ORPHAN_GRACE
+from slurm_tpu.core.fleet import DEFAULT_ORPHAN_GRACE, DEFAULT_REPAIR_TIMEOUT
 
 FLEX_START_WAIT = 7200
+LONGEST_FLEX_RUN = 7 * 86400
+CLOUD_PLATFORM = "https://www.googleapis.com/auth/cloud-platform"
 
 _NOW, _NEXT, _DRAIN = Policy.NOW, Policy.NEXT_SLICE, Policy.DRAIN
 
@@ -26,9 +28,7 @@ class NetworkConfig(Section):
 
 class ServiceAccount(Section):
     email: values.Email = setting(..., _NEXT, "The account's address.")
-    scopes: Many[values.Scope] = setting(
-        ("https://www.googleapis.com/auth/cloud-platform",), _NEXT, "Its OAuth scopes."
-    )
+    scopes: Many[values.Scope] = setting((CLOUD_PLATFORM,), _NEXT, "Its OAuth scopes.")
 
 
 class DataDisk(Section):
@@ -81,7 +81,9 @@ class PoolConfig(Section):
     boot_timeout: PositiveDuration = setting(
         900, _NOW, "How long a slice that has capacity may take until every slurmd has registered."
     )
-    repair_timeout: PositiveDuration = setting(1800, _NOW, "How long to wait for Google to repair a slice.")
+    repair_timeout: PositiveDuration = setting(
+        DEFAULT_REPAIR_TIMEOUT, _NOW, "How long to wait for Google to repair a slice."
+    )
     cooldown: Duration = setting(180, _NOW, "How long the pool creates nothing after a stockout.")
     orphan_grace: Duration = setting(
         DEFAULT_ORPHAN_GRACE, _NOW, "How long to wait before deleting a slice that no hook asked to delete."

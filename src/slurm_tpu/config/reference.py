@@ -22,7 +22,7 @@ from slurm_tpu.config.fields import (
     written_duration,
 )
 from slurm_tpu.config.schema import Config
-from slurm_tpu.core import hostlist
+from slurm_tpu.core import hostlist, names
 from slurm_tpu.core.accelerators import GENERATIONS, shapes
 from slurm_tpu.core.fleet import LONGEST_SLURM_TIMEOUT, RESUME_MARGIN
 
@@ -117,7 +117,7 @@ def _limits() -> str:
         ("The file", f"{document.LARGEST_FILE >> 20} MiB, nested {document.DEEPEST_NESTING} levels deep"),
         ("The file with its aliases expanded", f"about {expanded}"),
         ("Nodes in all pools", f"{rules.MOST_NODES:,}"),
-        ("`CLUSTER-POOL-SLICE`, with `-HOST` on Compute", f"{rules.LONGEST_NAME} characters"),
+        ("`CLUSTER-POOL-SLICE`, with `-HOST` on Compute", f"{names.LONGEST_NAME} characters"),
         ("`wait_for_capacity` plus `boot_timeout`", written_duration(LONGEST_SLURM_TIMEOUT - RESUME_MARGIN)),
         ("Any duration", written_duration(LONGEST_DURATION)),
         ("`labels` of a pool", values.MOST_LABELS),

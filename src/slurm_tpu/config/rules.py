@@ -12,18 +12,17 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from slurm_tpu.config.fields import Mistake
-from slurm_tpu.config.pool import PoolConfig
+from slurm_tpu.config.pool import LONGEST_FLEX_RUN, PoolConfig
 from slurm_tpu.core.accelerators import GENERATIONS, ShapeError, TopologyError, shape_of
 from slurm_tpu.core.fleet import LONGEST_SLURM_TIMEOUT, RESUME_MARGIN
-from slurm_tpu.core.names import SliceId
+from slurm_tpu.core.names import LONGEST_NAME, SliceId
 from slurm_tpu.core.text import count, span
 
 if TYPE_CHECKING:
     from slurm_tpu.config.schema import Config
 
 MOST_NODES = 65_536
-LONGEST_NAME = 63
-LONGEST_RUN_TIME = 7 * 86400
+
 
 _Found = Iterator[tuple[str, str]]
 """Keys of a pool, each with what is wrong with it."""
@@ -156,8 +155,8 @@ def _flex_start_waits(pool: PoolConfig) -> _Found:
 def _run_time_is_for_flex_start(pool: PoolConfig) -> _Found:
     if pool.max_run_time and pool.capacity != "flex-start":
         yield "max_run_time", "is only for capacity: flex-start; to limit jobs, set partition: {MaxTime: ...}"
-    elif pool.max_run_time and pool.max_run_time > LONGEST_RUN_TIME:
-        yield "max_run_time", f"a flex-start slice lives {span(LONGEST_RUN_TIME)} at most; shorten it"
+    elif pool.max_run_time and pool.max_run_time > LONGEST_FLEX_RUN:
+        yield "max_run_time", f"a flex-start slice lives {span(LONGEST_FLEX_RUN)} at most; shorten it"
 
 
 def _slice_can_stop(pool: PoolConfig) -> _Found:
@@ -193,10 +192,8 @@ def _zones_are_in_the_subnetworks_region(pool: PoolConfig) -> _Found:
 def _runtime_suits_generation(pool: PoolConfig) -> _Found:
     own = pool.shape.default_runtime(pool.api)
     of_another = any(pool.runtime in generation.runtimes.values() for generation in GENERATIONS.values())
-    before_v6e = pool.shape.generation == "v6e" and re.match(
-        r"tpu-vm-(v4-)?base|tpu-vm-v4|tpu-ubuntu", pool.runtime
-    )
-    if pool.runtime != own and (of_another or before_v6e):
+    before_v6e = re.match(r"tpu-vm-(v4-)?base|tpu-vm-v4|tpu-ubuntu", pool.runtime)
+    if pool.runtime != own and (of_another or (before_v6e and pool.shape.generation == "v6e")):
         yield "runtime", f"{pool.runtime} is for another generation, and may not see the chips; use {own}"
 
 

@@ -9,25 +9,13 @@ from pydantic import model_validator
 
 from slurm_tpu.config import rules, values
 from slurm_tpu.config.fields import AbsolutePath, Policy, PositiveDuration, Section, keys_with, setting
-from slurm_tpu.config.pool import BootDisk, DataDisk, NetworkConfig, PoolConfig, ServiceAccount
+from slurm_tpu.config.pool import PoolConfig
 from slurm_tpu.config.worker import WorkerConfig
 from slurm_tpu.core.cloud import Place
 from slurm_tpu.core.fleet import Fleet, Pool
 
-__all__ = [
-    "BootDisk",
-    "CloudConfig",
-    "Config",
-    "DataDisk",
-    "NetworkConfig",
-    "PoolConfig",
-    "ServiceAccount",
-    "SlurmConfig",
-    "SyncConfig",
-]
-
 SPEC_VERSION = 1
-"""Raise this if an unchanged config gets another hash, or the upgrade would replace every slice."""
+"""Raise this whenever a release hashes an unchanged config differently. Otherwise it replaces every slice."""
 
 _NOW, _FIXED = Policy.NOW, Policy.FIXED
 
@@ -121,13 +109,17 @@ class Config(Section):
                 repair_timeout=pool.repair_timeout,
                 cooldown=pool.cooldown,
                 orphan_grace=pool.orphan_grace,
-                spec=f"{SPEC_VERSION}-"
-                + _digest([pool.shape.type, pool.shape.topology, _for_next_slice(pool), worker]),
+                spec=_spec(pool, worker),
                 revision=_digest([pool.model_dump(mode="json"), shared]),
             )
             for name, pool in self.pools.items()
         }
         return Fleet(self.cluster, pools, controller, self.cloud.creates_per_minute)
+
+
+def _spec(pool: PoolConfig, worker_digest: str) -> str:
+    digest = _digest([pool.shape.type, pool.shape.topology, _for_next_slice(pool), worker_digest])
+    return f"{SPEC_VERSION}-{digest}"
 
 
 def _for_next_slice(section: Section) -> dict[str, Any]:

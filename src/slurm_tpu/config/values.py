@@ -36,6 +36,7 @@ _OUR_PARTITION_OPTIONS = {
 _OUR_METADATA = ("slurm-tpu", "startup-script")
 _GOOGLES_METADATA = ("accelerator-type", "agent-worker-number", "tpu-env", "worker-network-endpoints")
 
+ZONE_FORM = r"[a-z]+(-[a-z]+)+[0-9]+-[a-z0-9]+"
 _NAME = r"[a-z]([a-z0-9-]{0,61}[a-z0-9])?"
 _LINK = r"(https://[\w.-]+/)?([\w.:-]+/)*"
 
@@ -155,9 +156,7 @@ Project = Annotated[
     str,
     matching(rf"([a-z0-9.-]+:)?{_NAME}|[0-9]+", "write the project's id, as `gcloud projects list` shows it"),
 ]
-Zone = Annotated[
-    str, LOWER_CASE, matching(r"[a-z]+(-[a-z]+)+[0-9]+-[a-z0-9]+", "write a zone, such as europe-west4-a")
-]
+Zone = Annotated[str, LOWER_CASE, matching(ZONE_FORM, "write a zone, such as europe-west4-a")]
 Zones = Annotated[tuple[Zone, ...], BeforeValidator(_split_zones), AfterValidator(_distinct_zones)]
 Resource = Annotated[str, matching(_LINK + _NAME, "write its name, or its link from projects/ on")]
 Runtime = Annotated[

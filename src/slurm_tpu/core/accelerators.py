@@ -11,8 +11,8 @@ Sides = tuple[int, ...]
 
 _CUBE_SIDE = 4
 _POD_CHIPS_PER_HOST = 4
-_IMAGES = "projects/ubuntu-os-accelerator-images/global/images/family/"
-_IMAGE = _IMAGES + "ubuntu-accel-2204-amd64-tpu-v5e-v5p-v6e"
+IMAGE_FAMILIES = "projects/ubuntu-os-accelerator-images/global/images/family"
+_IMAGE = f"{IMAGE_FAMILIES}/ubuntu-accel-2204-amd64-tpu-v5e-v5p-v6e"
 
 
 class Host(NamedTuple):
@@ -76,7 +76,7 @@ GENERATIONS = {
         None,
         2,
         {4: Host(224, 960, "tpu7x-standard-4t")},
-        {"compute": _IMAGES + "ubuntu-accel-2404-amd64-tpu-tpu7x"},
+        {"compute": f"{IMAGE_FAMILIES}/ubuntu-accel-2404-amd64-tpu-tpu7x"},
         _PART_CUBES,
         cubes=144,
     ),

@@ -10,6 +10,9 @@ from slurm_tpu.core.hostlist import fold
 from slurm_tpu.core.jobs import Job
 from slurm_tpu.core.names import SliceId
 
+NO_SLICE = SliceId("", 0)
+"""For an action that is taken outside a pass, on the nodes of any number of slices."""
+
 
 @dataclass(frozen=True)
 class Action:
@@ -20,6 +23,9 @@ class Action:
     @property
     def target(self) -> str:
         raise NotImplementedError
+
+    def failure(self, error: object) -> str:
+        return f"cannot {self.verb} {self.target}: {error}"
 
     def __str__(self) -> str:
         return f"{self.verb} {self.target}" + (f": {self.reason}" if self.reason else "")
@@ -57,6 +63,8 @@ class Retire(OnHosts):
 
 
 class HandBack(OnHosts):
+    """Let Slurm give the hosts to jobs again, without waiting for its SuspendTimeout."""
+
     verb = "hand back"
 
 
@@ -86,6 +94,8 @@ class OnJob(Action):
 
 
 class Tell(OnJob):
+    """Put the reason in the job's AdminComment, and show it to a waiting `srun` or `salloc`."""
+
     verb = "tell"
 
 
@@ -104,6 +114,7 @@ class Create(Action):
     verb = "create"
     place: Place
     order: str
+    """Seeds the request ids. This and the next two become fields of the backend's `Order`."""
     wait: float = 0
     begun: CloudSlice | None = None
 

@@ -67,12 +67,28 @@ class CloudSlice:
     def zone(self) -> str:
         return self.ref.place.zone
 
+    @property
+    def shown_state(self) -> str:
+        return self.state or self.phase.name
+
+    def age(self, now: float) -> int | None:
+        """In whole seconds. The cloud's clock may be ahead of ours."""
+        return max(int(now - self.created), 0) if self.created else None
+
 
 @dataclass(frozen=True)
 class Listing:
     slices: tuple[CloudSlice, ...] = ()
     unreadable: Mapping[Place, Fault] = field(default_factory=dict)
     """Places where absence from `slices` proves nothing."""
+
+    @property
+    def problems(self) -> list[str]:
+        return [cannot_list(place, fault) for place, fault in self.unreadable.items()]
+
+
+def cannot_list(place: Place, fault: Fault) -> str:
+    return f"cannot list {place.zone}: {fault}"
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,8 @@ LONGEST_SLURM_TIMEOUT = 65533
 RESUME_MARGIN = 60
 """Our own deadlines come this long before Slurm's ResumeTimeout, which gives no reason."""
 DEFAULT_ORPHAN_GRACE = 300
+DEFAULT_REPAIR_TIMEOUT = 1800
+"""These two also serve a slice whose pool has left the config."""
 
 
 @dataclass(frozen=True)
@@ -26,7 +28,7 @@ class Pool:
     stops: bool = False
     wait_for_capacity: float = 0
     boot_timeout: float = 900
-    repair_timeout: float = 1800
+    repair_timeout: float = DEFAULT_REPAIR_TIMEOUT
     cooldown: float = 180
     orphan_grace: float = DEFAULT_ORPHAN_GRACE
     spec: str = ""

@@ -20,9 +20,10 @@ def between(slice_id: SliceId, snapshot: Snapshot, new: Record, now: float) -> I
     old = snapshot.memory.slices.get(slice_id, NOTHING)
     if slice_id in snapshot.answered and old.call:
         took = f"{old.call.verb.value} operation ended after {span(now - old.call.sent_at)}"
-        yield Event(
-            now, slice_id, *((REFUSED, f"{took} with {old.call.fault}") if old.call.fault else ("done", took))
-        )
+        if old.call.fault:
+            yield Event(now, slice_id, REFUSED, f"{took} with {old.call.fault}")
+        else:
+            yield Event(now, slice_id, "done", took)
     if new.failed and new.failed != old.failed:
         yield Event(now, slice_id, FAILED, f"failed: {new.failed}")
     if new.attempt and new.attempt.up and not (old.attempt and old.attempt.up):
@@ -38,9 +39,8 @@ def of_actions(actions: Iterable[Action], now: float) -> list[Event]:
 def of_answer(slice_id: SliceId, call: Call, now: float) -> Event:
     if call.fault:
         return Event(now, slice_id, REFUSED, f"{call.verb.value} not accepted: {call.fault}")
-    return Event(
-        now, slice_id, "accepted", f"{call.verb.value} accepted: {', '.join(call.operations) or 'done'}"
-    )
+    operations = ", ".join(call.operations) or "done"
+    return Event(now, slice_id, "accepted", f"{call.verb.value} accepted: {operations}")
 
 
 def of_pools(old: Mapping[str, PoolRecord], new: Mapping[str, PoolRecord]) -> Iterator[str]:

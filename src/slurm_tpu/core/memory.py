@@ -97,7 +97,9 @@ class Attempt:
     granted_at: float | None = None
     """When the slice got capacity, which starts the boot deadline."""
     registered: bool = False
+    """Slurm has been given the workers' addresses."""
     up: bool = False
+    """Every slurmd has registered."""
 
 
 @dataclass(frozen=True)
@@ -132,9 +134,11 @@ class Record:
     spoiled: str = ""
     """Why what exists in the cloud must be deleted rather than used or stopped."""
     failed: str = ""
+    """Why the slice was failed, as its jobs are told."""
     quiet_at: float = 0
     """When slurmctld stops repeating its order to kill the jobs of a slice that failed under them."""
     released: bool = False
+    """Slurm or an admin has let it go, so it is deleted without an orphan's grace."""
     orphaned_at: float | None = None
     repairing_at: float | None = None
     runs: tuple[Run, ...] = ()
@@ -167,6 +171,11 @@ class Memory:
     places: frozenset[Place] = frozenset()
     """Every place that was ever listed in full. Each slice of ours there has a record."""
     throttle: Throttle = field(default_factory=Throttle)
+
+    @property
+    def occupied(self) -> set[Place]:
+        """Where some slice is, or may be."""
+        return {record.place for record in self.slices.values() if record.place}
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,9 @@ FEATURE = "slurm-tpu"
 HOSTS_FEATURE = "slurm-tpu-hosts-"
 """Followed by the number of hosts in the node's slice."""
 
+LONGEST_NAME = 63
+"""Of a resource in the cloud, and of a host."""
+
 _NUMBER = re.compile(r"0|[1-9][0-9]{0,8}")
 
 
@@ -40,6 +43,11 @@ class SliceId(NamedTuple):
         """Slurm's names for the hosts, in worker order."""
         name = str(self)
         return (name,) if hosts == 1 else tuple(f"{name}-{worker}" for worker in range(hosts))
+
+
+def readings(name: str, cluster: str) -> list[SliceId]:
+    """The slices that a person could mean: by the name in Slurm, then by the name in the cloud."""
+    return list(filter(None, map(SliceId.parse, (name, name.removeprefix(f"{cluster}-")))))
 
 
 def controller_mark(slurm_cluster: str, primary_host: str) -> str:

@@ -53,3 +53,7 @@ class Site:
     @property
     def slurmd_port(self) -> int:
         return int(self.get("SlurmdPort", "6818"))
+
+
+def written_version(version: Version) -> str:
+    return f"{version[0]}.{version[1]:02}"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -38,6 +38,11 @@ class Snapshot:
     silent: frozenset[SliceId] = frozenset()
     """Slices that were probed, and on which no slurmd answered."""
     boot_failures: Mapping[SliceId, str] = field(default_factory=dict)
+
+    @property
+    def pending_jobs(self) -> Counter[str]:
+        """How many wait, by partition."""
+        return Counter(name for job in self.jobs.values() if job.pending for name in job.partitions)
 
 
 @dataclass(frozen=True)
@@ -97,6 +102,11 @@ class Slice:
         return any(job.holds_hosts and job.state != "CONFIGURING" for job in self.jobs)
 
     @property
+    def job_ids(self) -> list[str]:
+        """Of the jobs that hold its hosts now."""
+        return [job.id for job in self.jobs if job.holds_hosts]
+
+    @property
     def released(self) -> bool:
         return self.record.released or any(host.released for host in self.hosts)
 
@@ -142,6 +152,10 @@ def slices_of(snapshot: Snapshot, fleet: Fleet, *, other_controllers: bool = Fal
         copies = sorted(ours.get(slice_id, ()), key=lambda found: _claim(found, own_hosts, record))
         namesakes = strangers.get(slice_id.cloud_name(fleet.cluster), ())
         former = fleet.pools.get(slice_id.pool)
+        doubt = None
+        if not copies:
+            disowned = _disowned(namesakes, own_hosts, fleet)
+            doubt = disowned or _doubt(snapshot, slice_id, pool, own_hosts, record)
         return Slice(
             slice_id,
             pool,
@@ -151,10 +165,7 @@ def slices_of(snapshot: Snapshot, fleet: Fleet, *, other_controllers: bool = Fal
             found=copies[0] if copies else None,
             doubles=tuple(copies[1:]),
             stranger=next((found for found in namesakes if pool and found.ref.place in pool.places), None),
-            doubt=None
-            if copies
-            else _disowned(namesakes, own_hosts, fleet)
-            or _doubt(snapshot, slice_id, pool, own_hosts, record),
+            doubt=doubt,
             silent=slice_id in snapshot.silent,
             boot_failure=snapshot.boot_failures.get(slice_id, ""),
             orphan_grace=former.orphan_grace if former else DEFAULT_ORPHAN_GRACE,
@@ -163,7 +174,7 @@ def slices_of(snapshot: Snapshot, fleet: Fleet, *, other_controllers: bool = Fal
     return [assemble(slice_id) for slice_id in ids]
 
 
-def slice_of_host(name: str, known: Mapping[SliceId, object] | frozenset[SliceId]) -> SliceId | None:
+def slice_of_host(name: str, known: frozenset[SliceId]) -> SliceId | None:
     """Which of the known slices a node is named for, as `POOL-SLICE` or as `POOL-SLICE-HOST`."""
     alone = SliceId.parse(name)
     among_others = SliceId.parse(alone.pool) if alone else None

@@ -35,10 +35,10 @@ def explain(job: Job, hosts: Mapping[str, Host], partitions: Mapping[str, Sequen
     if job.ended:
         return f"Job {job.id} {_ended(job, mishap)}."
     if job.pending:
-        now = _pending(
-            job,
-            {name: [hosts[it] for it in partitions.get(name, ()) if it in hosts] for name in job.partitions},
-        )
+        pools = {
+            name: [hosts[it] for it in partitions.get(name, ()) if it in hosts] for name in job.partitions
+        }
+        now = _pending(job, pools)
     elif job.state == "CONFIGURING":
         now = _configuring(own) if own else f"is waiting for {fold(job.hosts)} to come up"
     else:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol
 
-from slurm_tpu.config.schema import PoolConfig
+from slurm_tpu.config.pool import PoolConfig
 from slurm_tpu.core.cloud import CloudSlice, Listing, Progress, Ref
 from slurm_tpu.core.faults import Fault
 

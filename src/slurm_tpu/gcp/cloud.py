@@ -9,21 +9,21 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import requests
 
-from slurm_tpu.config.schema import CloudConfig, PoolConfig
+from slurm_tpu.config.pool import PoolConfig
+from slurm_tpu.config.schema import CloudConfig
 from slurm_tpu.core.clock import Clock
 from slurm_tpu.core.cloud import CloudSlice, Listing, Place, Progress, Ref
 from slurm_tpu.core.faults import Cause, Fault
 from slurm_tpu.gcp.backend import Backend, Order, Report
-from slurm_tpu.gcp.operations import operation_link
+from slurm_tpu.gcp.operations import NAME_FORM, operation_link
 from slurm_tpu.gcp.project import Project
-from slurm_tpu.gcp.retry import ONCE, PATIENT, Retry
+from slurm_tpu.gcp.retry import ONCE, Retry
 from slurm_tpu.gcp.transport import Transport
 
 if TYPE_CHECKING:
     from slurm_tpu.gcp.compute.policies import Policies
     from slurm_tpu.gcp.readiness import Offer
 
-__all__ = ["ONCE", "PATIENT", "Cloud", "Retry", "connect"]
 
 T = TypeVar("T")
 K = TypeVar("K")
@@ -45,6 +45,7 @@ def connect(
 
 @functools.lru_cache(maxsize=4)
 def _connection(cloud: CloudConfig, session: requests.Session | None) -> tuple[Transport, set[str]]:
+    """What outlasts a reload of the config: the transport, and the batch endpoints that have refused."""
     return Transport(cloud, session), set()
 
 
@@ -154,5 +155,5 @@ def _merged(mappings: Iterable[Mapping[K, V]]) -> dict[K, V]:
 
 
 def _not_an_operation(text: str) -> Progress:
-    example = "projects/PROJECT/locations/ZONE/operations/ID"
-    return Progress(fault=Fault(Cause.INVALID, f"{text} is not an operation's self-link or name ({example})"))
+    message = f"{text} is not an operation's self-link or name ({NAME_FORM})"
+    return Progress(fault=Fault(Cause.INVALID, message))

@@ -29,10 +29,6 @@ class Link(NamedTuple):
     def api(self) -> str:
         return "tpu" if self.scope.startswith("locations/") else "compute"
 
-    @property
-    def location(self) -> str:
-        return last_segment(self.scope)
-
     def __str__(self) -> str:
         path = f"{self.scope}/{self.collection}/{self.name}"
         return f"projects/{self.project}/{path}" if self.project else path

@@ -9,6 +9,7 @@ from slurm_tpu.gcp.discovery import Json, Request
 from slurm_tpu.gcp.errors import compute_fault, is_missing, status_fault
 from slurm_tpu.gcp.links import Link, last_segment, parse_link
 
+NAME_FORM = "projects/PROJECT/locations/ZONE/operations/ID"
 BLIND = "cannot follow the operation"
 
 _WORTH_A_LISTING = 10

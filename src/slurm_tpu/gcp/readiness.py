@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from slurm_tpu.config.schema import PoolConfig
+from slurm_tpu.config.pool import PoolConfig
 from slurm_tpu.core.faults import Cause, Fault
 from slurm_tpu.gcp.client import Result
 from slurm_tpu.gcp.compute.api import ComputeApi

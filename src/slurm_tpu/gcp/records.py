@@ -12,8 +12,6 @@ from slurm_tpu.gcp.backend import Order, Report
 from slurm_tpu.gcp.discovery import Json
 
 ATTRIBUTE_NAMESPACE = "slurm-tpu/"
-CLOUD_PLATFORM = "https://www.googleapis.com/auth/cloud-platform"
-LONGEST_FLEX_RUN = 7 * 86400
 
 
 def owner(labels: Mapping[str, str]) -> tuple[str | None, ...]:

@@ -16,11 +16,12 @@ from google.auth.transport.requests import AuthorizedSession
 from google.auth.transport.requests import Request as TokenRequest
 from requests.adapters import HTTPAdapter
 
+from slurm_tpu.config.pool import CLOUD_PLATFORM
 from slurm_tpu.config.schema import CloudConfig
 from slurm_tpu.core.faults import Cause, Fault
 
 CONNECTIONS = 32
-_SCOPES = ["https://www.googleapis.com/auth/cloud-platform"]
+_SCOPES = [CLOUD_PLATFORM]
 
 # At DEBUG, google-auth logs its exchanges with the token endpoint.
 logging.getLogger("google.auth").setLevel(logging.WARNING)

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from slurm_tpu.config.schema import Config
 from slurm_tpu.core.errors import Error
+from slurm_tpu.core.hooks import Hook
 from slurm_tpu.core.hostlist import expand
 from slurm_tpu.core.site import INCLUDE_NAME, TOPOLOGY_CONF, TOPOLOGY_YAML, Site
 from slurm_tpu.render import topology
@@ -21,12 +22,9 @@ def conflicts(config: Config, site: Site, settings: Mapping[str, str]) -> Iterat
 
 
 def _power_saving(config: Config, site: Site, settings: Mapping[str, str]) -> Iterator[str]:
-    for key, ours, other in (
-        ("ResumeProgram", "other_resume_program", config.slurm.other_resume_program),
-        ("SuspendProgram", "other_suspend_program", config.slurm.other_suspend_program),
-        ("ResumeFailProgram", "other_resume_fail_program", config.slurm.other_resume_fail_program),
-    ):
-        if site.get(key) and key in settings and not other:
+    for hook in Hook:
+        key, ours = hook.setting, hook.other_key
+        if site.get(key) and key in settings and not getattr(config.slurm, ours):
             yield f"slurm.conf has its own {key}; to keep it working, set slurm.{ours}: {site.get(key)}"
     timed = any(line.get("suspendtime", "").isdecimal() for line in (site.settings, *site.partitions))
     if timed and not site.get("SuspendProgram") and not config.slurm.other_suspend_program:

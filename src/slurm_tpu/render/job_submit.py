@@ -51,9 +51,8 @@ def job_submit_files(config: Config, site: Site) -> dict[str, str]:
     lines = ended(theirs).splitlines(keepends=True)
     start = 1 if theirs.startswith("#") else 0
     opening = block("local function slurm_tpu_site_script(...)", "--")
-    closing = block(
-        "end\n" + ("slurm_tpu_site_script(...)\n\n" if site_runs_lua(site) else "\n") + ours, "--"
-    )
+    call = "slurm_tpu_site_script(...)\n" if site_runs_lua(site) else ""
+    closing = block(f"end\n{call}\n{ours}", "--")
     return {JOB_SUBMIT: "".join([*lines[:start], opening, *lines[start:], closing])}
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from slurm_tpu.config.schema import PoolConfig
+from slurm_tpu.config.pool import PoolConfig
 from slurm_tpu.core.names import FEATURE, HOSTS_FEATURE, SliceId
 
 

@@ -35,11 +35,7 @@ def startup_metadata(
 ) -> dict[str, str]:
     """What a create request carries for the boot. Jobs can read it, so it names secrets and holds none."""
     settings = _settings(config, slice_id, site, slurm_version)._replace(ordered_at=int(now) + 1)
-    return {
-        "startup-script": startup_script(),
-        METADATA_KEY: settings.to_json(),
-        "enable-guest-attributes": "TRUE",
-    }
+    return {"startup-script": startup_script(), METADATA_KEY: settings.to_json()}
 
 
 @cache

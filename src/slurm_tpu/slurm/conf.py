@@ -7,6 +7,7 @@ from pathlib import Path
 
 from slurm_tpu.core.errors import Error
 from slurm_tpu.core.site import INCLUDE_NAME, SHARED_FILES, Line, Site
+from slurm_tpu.slurm.files import decoded
 
 _COMMENT = re.compile(r"(?<!\\)#.*")
 _INCLUDE = re.compile(r'\s*include\s+"?([^\s"]+)"?\s*', re.IGNORECASE)
@@ -64,7 +65,7 @@ def _hosts(value: str) -> dict[str, str]:
 
 def _read(path: Path) -> str:
     try:
-        return path.read_bytes().decode(errors="surrogateescape")
+        return decoded(path.read_bytes())
     except OSError as error:
         raise Error(f"cannot read {path}: {error.strerror}") from error
 

@@ -21,11 +21,9 @@ class Controller:
         return reading.read_hosts(self.programs)
 
     def jobs(self, partitions: Collection[str]) -> dict[str, Job]:
-        return (
-            reading.read_jobs(self.programs, f"--partition={','.join(sorted(partitions))}")
-            if partitions
-            else {}
-        )
+        if not partitions:
+            return {}
+        return reading.read_jobs(self.programs, f"--partition={','.join(sorted(partitions))}")
 
     def tasks(self, job_id: str) -> list[Job]:
         """The job with this id, or each task of the array with it."""
@@ -42,9 +40,12 @@ class Controller:
             members.setdefault(partition, []).append(host)
         return members
 
-    def hosts_with_tpus(self) -> set[str]:
+    def features(self) -> dict[str, list[str]]:
         rows = reading.table(self.programs, "sinfo", ("NodeList", "Features"), "-N")
-        return {name for name, features in rows if FEATURE in features.split(",")}
+        return {name: features.split(",") for name, features in rows}
+
+    def hosts_with_tpus(self) -> set[str]:
+        return {name for name, features in self.features().items() if FEATURE in features}
 
     def perform(self, actions: Sequence[Action]) -> dict[Action, str]:
         """Take the actions that concern Slurm, and return the errors of those that failed."""

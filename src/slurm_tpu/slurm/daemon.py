@@ -9,7 +9,6 @@ from pathlib import Path
 
 from slurm_tpu.slurm.controller import Controller
 from slurm_tpu.slurm.programs import Programs, SlurmError
-from slurm_tpu.slurm.reading import table
 
 PING_TIMEOUT = 5
 _NODE = re.compile(r"^NodeName=(\S+) .*? State=(\S+)", re.MULTILINE)
@@ -35,10 +34,6 @@ class Slurmctld(Controller):
         """Those that it read from its files, whether or not they are in a partition."""
         listed = self.programs.run("scontrol", "--all", "--oneliner", "show", "nodes")
         return {name for name, state in _NODE.findall(listed) if "DYNAMIC" not in state}
-
-    def features(self) -> dict[str, list[str]]:
-        rows = table(self.programs, "sinfo", ("NodeList", "Features"), "-N")
-        return {name: features.split(",") for name, features in rows}
 
     def check(self, slurm_conf: Path) -> None:
         """Slurm's commands read the whole config as they start, and refuse much of what slurmctld would."""

@@ -29,3 +29,12 @@ def installed_version(bin_dir: Path | None) -> Version | None:
     except (OSError, subprocess.TimeoutExpired):
         return None
     return parse_version(done.stdout)
+
+
+def ask_slurmd(slurmd: Path) -> str:
+    """What it prints as its version, or nothing if it cannot be run here."""
+    try:
+        done = subprocess.run((slurmd, "-V"), capture_output=True, timeout=10)
+    except (OSError, subprocess.TimeoutExpired):
+        return ""
+    return done.stdout.decode(errors="replace")

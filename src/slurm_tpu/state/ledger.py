@@ -18,22 +18,22 @@ from slurm_tpu.state.database import Corrupt, Database
 
 T = TypeVar("T")
 
+LEDGER_NAME = "ledger.db"
+
 
 class Ledger:
     """Write only under the lock. One that is not `writable` never creates, repairs or replaces the file."""
 
     def __init__(self, state_dir: Path, clock: Clock, *, writable: bool = True) -> None:
-        self.database = Database(state_dir / "ledger.db", clock, writable=writable)
+        self.database = Database(state_dir / LEDGER_NAME, clock, writable=writable)
 
     def memory(self) -> Memory:
         def read(db: Connection) -> Memory:
             slices = db.execute("SELECT pool, number, record FROM slices")
+            pools = db.execute("SELECT name, record FROM pools")
             return Memory(
                 {SliceId(pool, number): _load(Record, record) for pool, number, record in slices},
-                {
-                    name: _load(PoolRecord, record)
-                    for name, record in db.execute("SELECT name, record FROM pools")
-                },
+                {name: _load(PoolRecord, record) for name, record in pools},
                 frozenset(Place(*row) for row in db.execute("SELECT api, zone FROM places")),
                 _note(db, "throttle", Throttle) or Throttle(),
             )
@@ -57,9 +57,8 @@ class Ledger:
                     db.execute("DELETE FROM slices WHERE pool = ? AND number = ?", slice_id)
                 else:
                     db.execute("REPLACE INTO slices VALUES (?, ?, ?)", (*slice_id, _dump(record)))
-            db.executemany(
-                "REPLACE INTO pools VALUES (?, ?)", [(k, _dump(v)) for k, v in (pools or {}).items()]
-            )
+            for name, pool in (pools or {}).items():
+                db.execute("REPLACE INTO pools VALUES (?, ?)", (name, _dump(pool)))
             db.executemany("REPLACE INTO places VALUES (?, ?)", places)
             db.executemany("INSERT INTO events VALUES (?, ?, ?, ?, ?)", history)
             if throttle is not None:

@@ -10,6 +10,7 @@ from slurm_tpu.core.clock import Clock
 from slurm_tpu.core.errors import Error
 from slurm_tpu.core.text import span
 
+LOCK_NAME = "lock"
 PATIENCE = 900
 
 
@@ -26,7 +27,7 @@ class Lock:
                 if self._clock.time() >= deadline:
                     raise Error(
                         f"another slurm-tpu process has held the lock in {self._dir} for {span(patience)}; "
-                        f"find it with `fuser -v {self._dir}/lock` and end it"
+                        f"find it with `fuser -v {self._dir}/{LOCK_NAME}` and end it"
                     )
                 self._clock.sleep(0.02)
             yield
@@ -37,9 +38,9 @@ class Lock:
         try:
             self._dir.mkdir(mode=0o750, parents=True, exist_ok=True)
             # NFS grants the lock only to a writer.
-            return os.open(self._dir / "lock", os.O_RDWR | os.O_CREAT, 0o600)
+            return os.open(self._dir / LOCK_NAME, os.O_RDWR | os.O_CREAT, 0o600)
         except PermissionError as error:
-            if os.path.lexists(self._dir / "lock"):
+            if os.path.lexists(self._dir / LOCK_NAME):
                 raise Error(f"cannot open {error.filename}; run this as SlurmUser or root") from None
         except OSError:
             pass

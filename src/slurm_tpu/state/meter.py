@@ -1,4 +1,4 @@
-"""The ledger's record of usage. It is found by its end, so that the past costs a pass nothing."""
+"""The ledger's record of usage. Rows are indexed by when they ended, so a pass reads no old ones."""
 
 from collections.abc import Collection
 from sqlite3 import Connection
@@ -37,26 +37,17 @@ class Meter:
     def save(self, lives: Collection[Life], uses: Collection[Use]) -> None:
         def write(db: Connection) -> None:
             db.executemany(
-                "REPLACE INTO lives VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-                [
-                    (
-                        *it.slice,
-                        *it.place,
-                        it.began,
-                        it.billed,
-                        it.created,
-                        it.chips,
-                        it.powered,
-                        it.booted,
-                        it.ended,
-                    )
-                    for it in lives
-                ],
+                "REPLACE INTO lives VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", map(_life_row, lives)
             )
-            db.executemany(
-                "REPLACE INTO uses VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-                [(*it.slice, it.job, it.began, it.user, it.account, it.ran, it.ended) for it in uses],
-            )
+            db.executemany("REPLACE INTO uses VALUES (?, ?, ?, ?, ?, ?, ?, ?)", map(_use_row, uses))
 
         if lives or uses:
             self._database.transact(write)
+
+
+def _life_row(it: Life) -> tuple[object, ...]:
+    return *it.slice, *it.place, it.began, it.billed, it.created, it.chips, it.powered, it.booted, it.ended
+
+
+def _use_row(it: Use) -> tuple[object, ...]:
+    return *it.slice, it.job, it.began, it.user, it.account, it.ran, it.ended

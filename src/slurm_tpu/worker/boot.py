@@ -107,7 +107,6 @@ def _read_settings(metadata: Metadata) -> Settings:
 def _run_script(machine: Machine, script: str, node: str) -> None:
     machine.write(_SCRIPT, script if script.startswith("#!") else f"#!/bin/bash -e\n{script}", 0o700)
     # systemd gives root's services no HOME, which git and many installers insist on.
-    for line in machine.run(
-        _SCRIPT, timeout=1800, env={"SLURM_TPU_NODE": node, "HOME": "/root"}
-    ).splitlines():
+    output = machine.run(_SCRIPT, timeout=1800, env={"SLURM_TPU_NODE": node, "HOME": "/root"})
+    for line in output.splitlines():
         logging.info("script: %s", line)

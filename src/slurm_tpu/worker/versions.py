@@ -1,4 +1,4 @@
-"""Which slurmd a slurmctld accepts."""
+"""Which slurmd a slurmctld accepts. A worker has only this package, so it reads versions for itself."""
 
 import re
 

@@ -72,7 +72,7 @@ class Acting:
         for action, error in errors.items():
             log.error("cannot %s (%s)", action, error)
             self.refused_by_slurm.add(action.slice)
-            self.problems[action.slice] = f"cannot {action.verb} {action.target}: {error}"
+            self.problems[action.slice] = action.failure(error)
         done = [it for it in actions if isinstance(it, do.OnHosts | do.OnJob) and it not in errors]
         self._save({}, history.of_actions(done, self._cluster.clock.time()))
 
@@ -94,19 +94,17 @@ class Acting:
         self._save({}, history.of_actions(accepted, self._cluster.clock.time()))
         for action in actions:
             if fault := results[action.found.ref].fault:
-                self.problems[action.slice] = f"cannot delete {action.target}: {fault}"
+                self.problems[action.slice] = action.failure(fault)
 
     def _create(self, actions: Sequence[do.Create]) -> None:
         cluster, throttle = self._cluster, self._snapshot.memory.throttle
-        while actions and (
-            size := throttle.allowance(cluster.clock.time(), cluster.fleet.creates_per_minute)
-        ):
-            orders = {
-                order.ref: (order, action) for action in actions[:size] for order in [self._order(action)]
-            }
-            refs, actions = {ref: action for ref, (_, action) in orders.items()}, actions[size:]
+        limit = cluster.fleet.creates_per_minute
+        while actions and (size := throttle.allowance(cluster.clock.time(), limit)):
+            wave, actions = actions[:size], actions[size:]
+            orders = [self._order(action) for action in wave]
+            refs = {order.ref: action for order, action in zip(orders, wave, strict=True)}
             self._sending(Verb.CREATE, refs)
-            results = cluster.cloud.create([order for order, _ in orders.values()])
+            results = cluster.cloud.create(orders)
             throttle = _taught(throttle, results.values(), cluster.clock.time())
             self._answered(refs, results, throttle)
         self.deferred = {action.slice for action in actions}
@@ -117,13 +115,12 @@ class Acting:
 
     def _order(self, action: do.Create) -> Order:
         cluster, slice_id = self._cluster, action.slice
+        version, now = self._slurm_version, cluster.clock.time()
         return Order(
             Ref(action.place, slice_id.cloud_name(cluster.fleet.cluster)),
             cluster.config.pools[slice_id.pool],
             cluster.fleet.labels(slice_id),
-            startup_metadata(
-                cluster.config, slice_id, cluster.site, self._slurm_version, cluster.clock.time()
-            ),
+            startup_metadata(cluster.config, slice_id, cluster.site, version, now),
             action.order,
             action.wait,
             action.begun,
@@ -134,10 +131,8 @@ class Acting:
         now, records = self._cluster.clock.time(), {}
         for ref, action in actions.items():
             record = self.records[action.slice]
-            failed_before = (
-                record.call if record.call and record.call.verb is verb and record.call.fault else None
-            )
-            call = Call(verb, now, failed_before.tries + 1 if failed_before else 1)
+            last = record.call
+            call = Call(verb, now, last.tries + 1 if last and last.verb is verb and last.fault else 1)
             records[action.slice] = replace(record, place=ref.place, call=call)
         self._save(records, history.of_actions(actions.values(), now))
 
@@ -160,12 +155,8 @@ class Acting:
         self.records |= records
         self._cluster.ledger.save(records, events=events, **more)
         for event in events:
-            log.log(
-                logging.WARNING if event.kind in history.BAD_NEWS else logging.INFO,
-                "%s: %s",
-                event.slice,
-                event.text,
-            )
+            level = logging.WARNING if event.kind in history.BAD_NEWS else logging.INFO
+            log.log(level, "%s: %s", event.slice, event.text)
 
 
 def _taught(throttle: Throttle, results: Collection[Progress], now: float) -> Throttle:

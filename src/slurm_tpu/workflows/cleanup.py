@@ -24,6 +24,7 @@ PATIENCE = 1800
 LOOKING = Retry(within=10)
 """For the listings before and after, which hold no lock. Several follow each other, so each is brief."""
 BLIND_PASSES = 4
+"""How many passes in a row may fail to list a zone before its slices are reported as remaining."""
 TORN_DOWN = "torn down by cleanup"
 ANOTHER_CONTROLLERS = "another controller with this cluster's name made it"
 
@@ -64,9 +65,8 @@ class Survey:
 
     @property
     def spared(self) -> list[str]:
-        return [
-            f"{it.found.name} in {it.found.zone} is spared: {it.reason}" for it in self.items if it.spared
-        ]
+        spared = (item for item in self.items if item.spared)
+        return [f"{it.found.name} in {it.found.zone} is spared: {it.reason}" for it in spared]
 
 
 def survey(cluster: Cluster, chosen: Callable[[SliceId], bool], *, orphans_only: bool, force: bool) -> Survey:
@@ -87,12 +87,9 @@ def survey(cluster: Cluster, chosen: Callable[[SliceId], bool], *, orphans_only:
             for found in swept.marked
             if cluster.fleet.of_another_controller(found) and (slice_id := cluster.fleet.marked(found))
         ]
-    unreadable = [
-        f"cannot list {place.zone}: {fault}" for place, fault in seen.snapshot.listing.unreadable.items()
-    ]
     return Survey(
         tuple(items),
-        tuple(dict.fromkeys((*swept.unreadable, *unreadable))),
+        tuple(dict.fromkeys((*swept.unreadable, *seen.snapshot.listing.problems))),
         frozenset((*(s.id for s in seen.plan.slices), *(item.slice for item in items))),
         frozenset() if orphans_only else _would_come_back(cluster, seen),
         teardown,
@@ -115,7 +112,7 @@ def _items(cluster: Cluster, s: Slice, teardown: Teardown, slurm_known: bool) ->
 
 
 def _would_come_back(cluster: Cluster, seen: Pass) -> frozenset[SliceId]:
-    awaited = {name for job in seen.snapshot.jobs.values() if job.pending for name in job.partitions}
+    awaited = seen.snapshot.pending_jobs
     return frozenset(
         s.id
         for s in seen.plan.slices
@@ -148,11 +145,10 @@ def clean(current: Current, found: Survey, progress: Callable[[Mapping[str, Wait
         blind = blind + 1 if passing else 0
         if clock.time() >= deadline or not (last.waits or 0 < blind < BLIND_PASSES):
             break
-        due = (
-            wake_time(last.waits.values(), last)
-            if last.waits
-            else clock.time() + LOOKING.pause(blind, passing)
-        )
+        if last.waits:
+            due = wake_time(last.waits.values(), last)
+        else:
+            due = clock.time() + LOOKING.pause(blind, passing)
         clock.sleep(max(min(due, deadline) - clock.time(), 0))
     return _remaining(cluster, found, places, done)
 
@@ -175,7 +171,7 @@ def _remaining(cluster: Cluster, found: Survey, places: Collection[Place], done:
         if (slice_id := cluster.fleet.marked(it)) and slice_id in (found.teardown.slices or ())
         if not found.teardown.orphans_only or (it.ref, it.created) in doomed or str(slice_id) in why
     ]
-    return remaining + [f"cannot list {place.zone}: {fault}" for place, fault in listing.unreadable.items()]
+    return remaining + listing.problems
 
 
 def _pause(cluster: Cluster, names: Collection[str]) -> None:

@@ -11,7 +11,8 @@ from slurm_tpu.core.errors import Error
 from slurm_tpu.core.fleet import Fleet
 from slurm_tpu.core.names import controller_mark
 from slurm_tpu.core.site import Site
-from slurm_tpu.gcp.cloud import Cloud, Retry
+from slurm_tpu.gcp.cloud import Cloud
+from slurm_tpu.gcp.retry import Retry
 from slurm_tpu.slurm.controller import Controller
 from slurm_tpu.slurm.probe import Endpoint
 from slurm_tpu.state.ledger import Ledger
@@ -31,10 +32,8 @@ class Cluster:
 
     @cached_property
     def fleet(self) -> Fleet:
-        known = self.site.cluster_name and self.site.controllers
-        return self.config.fleet(
-            controller_mark(self.site.cluster_name, self.site.controllers[0]) if known else None
-        )
+        name, controllers = self.site.cluster_name, self.site.controllers
+        return self.config.fleet(controller_mark(name, controllers[0]) if name and controllers else None)
 
     def retrying(self, retry: Retry) -> "Cluster":
         return replace(self, cloud=Cloud(replace(self.cloud.project, retry=retry)))

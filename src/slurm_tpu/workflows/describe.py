@@ -8,8 +8,8 @@ from typing import Any
 from slurm_tpu.core.cloud import CloudSlice
 from slurm_tpu.core.errors import Error, UsageError
 from slurm_tpu.core.faults import Fault
-from slurm_tpu.core.names import SliceId
-from slurm_tpu.core.snapshot import Slice, slices_of
+from slurm_tpu.core.names import SliceId, readings
+from slurm_tpu.core.snapshot import Slice
 from slurm_tpu.workflows.cluster import Cluster
 from slurm_tpu.workflows.inventory import Tpu, tpu
 from slurm_tpu.workflows.passes import preview
@@ -54,16 +54,15 @@ class Description:
 def describe(cluster: Cluster, name: str) -> Description:
     """`name` is a slice's, in Slurm or in the cloud, or one of its nodes', or that of anyone's TPU."""
     seen, fleet, now = preview(cluster), cluster.fleet, cluster.clock.time()
-    slices = {s.id: s for s in seen.plan.slices or slices_of(seen.snapshot, fleet)}
+    slices = {s.id: s for s in seen.plan.all_slices(seen.snapshot, fleet)}
     slice_id = _slice_named(cluster, name, slices)
     cloud_name = slice_id.cloud_name(fleet.cluster) if slice_id else name
     namesakes = [found for found in seen.snapshot.listing.slices if found.name == cloud_name]
     if not (slice_id or namesakes):
         if seen.unseen:
             raise Error("\n".join([f"{name} was not found, but:", *seen.unseen]))
-        advice = (
-            f"that is a pool, so try {name}-0" if name in fleet.pools else "`slurm-tpu status` lists them"
-        )
+        is_pool = name in fleet.pools
+        advice = f"that is a pool, so try {name}-0" if is_pool else "`slurm-tpu status` lists them"
         raise UsageError(f"there is no slice {name!r}, nor any history of one; {advice}")
 
     s = slices.get(slice_id) if slice_id else None
@@ -85,7 +84,7 @@ def describe(cluster: Cluster, name: str) -> Description:
 
 def _slice_named(cluster: Cluster, name: str, slices: Mapping[SliceId, Slice]) -> SliceId | None:
     fleet = cluster.fleet
-    candidates = list(filter(None, map(SliceId.parse, (name, name.removeprefix(f"{fleet.cluster}-")))))
+    candidates = readings(name, fleet.cluster)
     return (
         next((it for it in candidates if it in slices), None)
         or fleet.slices_by_host.get(name)
@@ -97,19 +96,12 @@ def _slice_named(cluster: Cluster, name: str, slices: Mapping[SliceId, Slice]) -
 def _workers(s: Slice | None, found: CloudSlice | None) -> list[Worker]:
     names = s.id.host_names(s.pool.shape.hosts) if s and s.pool else ()
     hosts = {host.name: host for host in s.hosts} if s else {}
-    return [
-        Worker(
-            number,
-            name,
-            host.state if host else None,
-            address,
-            host.reason if host and not host.takes_jobs else "",
-        )
-        for number, (name, address) in enumerate(
-            zip_longest(hosts or names, found.addresses if found else ())
-        )
-        for host in [hosts.get(name)]
-    ]
+    workers = []
+    for number, (name, address) in enumerate(zip_longest(hosts or names, found.addresses if found else ())):
+        host = hosts.get(name)
+        reason = host.reason if host and not host.takes_jobs else ""
+        workers.append(Worker(number, name, host.state if host else None, address, reason))
+    return workers
 
 
 def _records(cluster: Cluster, slices: Sequence[CloudSlice]) -> tuple[dict[str, Any], list[str]]:

@@ -41,7 +41,7 @@ def _ask_slurm(hook: Hook, cluster: Cluster, slices: Collection[SliceId]) -> lis
             except Error as error:
                 problems.append(f"{slice_id}: {error}")
         errors = cluster.slurm.perform(actions)
-    return problems + [f"cannot {action.verb} {action.target}: {error}" for action, error in errors.items()]
+    return problems + [action.failure(error) for action, error in errors.items()]
 
 
 def _request(hook: Hook, slice_id: SliceId, hosts: Sequence[Host]) -> list[Action]:

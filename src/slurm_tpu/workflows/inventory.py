@@ -28,8 +28,7 @@ class Tpu:
 def inventory(cluster: Cluster, zones: Collection[str] = ()) -> tuple[list[Tpu], list[str]]:
     """Ours first, and what could not be listed. By default, in the zones that the cluster uses."""
     fleet = cluster.fleet
-    occupied = {record.place for record in cluster.ledger.memory().slices.values() if record.place}
-    used = fleet.places | occupied
+    used = fleet.places | cluster.ledger.memory().occupied
     zones = zones or {place.zone for place in used}
     listing = cluster.cloud.list(sorted({Place(place.api, zone) for place in used for zone in zones}))
     now = cluster.clock.time()
@@ -49,9 +48,9 @@ def tpu(fleet: Fleet, found: CloudSlice, now: float) -> Tpu:
         zone=found.zone,
         api=found.ref.place.api,
         accelerator=found.accelerator,
-        state=found.state or found.phase.name,
+        state=found.shown_state,
         phase=found.phase.value,
-        age_seconds=max(int(now - found.created), 0) if found.created else None,
+        age_seconds=found.age(now),
         ours=slice_id is not None,
         slice=str(slice_id) if slice_id else None,
         owner=_owner(fleet, found),

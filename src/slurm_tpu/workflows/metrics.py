@@ -8,9 +8,8 @@ from prometheus_client import CollectorRegistry, Gauge, generate_latest
 
 from slurm_tpu.core.cloud import Phase
 from slurm_tpu.core.fleet import Fleet
-from slurm_tpu.core.memory import PoolRecord
 from slurm_tpu.core.metering import chips
-from slurm_tpu.core.snapshot import ALIVE, Slice, slices_of
+from slurm_tpu.core.snapshot import ALIVE, Slice
 from slurm_tpu.slurm.files import replace_file
 from slurm_tpu.workflows.cluster import Cluster
 from slurm_tpu.workflows.passes import Pass
@@ -35,9 +34,8 @@ class Textfile:
             path.parent.mkdir(parents=True, exist_ok=True)
             replace_file(path, exposition(cluster.fleet, done))
         except OSError as error:
-            problem = (
-                f"cannot write the metrics to {path} ({error.strerror}); let SlurmUser write in its directory"
-            )
+            fix = "let SlurmUser write in its directory"
+            problem = f"cannot write the metrics to {path} ({error.strerror}); {fix}"
         if problem and problem != self._problem:
             log.warning("%s", problem)
         self._problem = problem
@@ -69,7 +67,7 @@ def _of_the_pass(done: Pass) -> Iterator[Metric]:
 
 def _of_pools(fleet: Fleet, done: Pass) -> Iterator[Metric]:
     """Every series is there even at zero, so that a rule can see it change."""
-    slices = done.plan.slices or slices_of(done.snapshot, fleet)
+    slices = done.plan.all_slices(done.snapshot, fleet)
     pools = sorted({*fleet.pools, *(s.id.pool for s in slices if s.found)})
     phases = Counter((s.id.pool, it.phase) for s in slices for it in (s.found, *s.doubles) if it)
     by_phase: dict[tuple[str, ...], float] = {
@@ -80,18 +78,13 @@ def _of_pools(fleet: Fleet, done: Pass) -> Iterator[Metric]:
     def by_pool(name: str, text: str, values: Mapping[str, float]) -> Metric:
         return name, text, ("pool",), {(pool,): values.get(pool, 0) for pool in pools}
 
-    records = {
-        pool: (done.plan.pools or done.snapshot.memory.pools).get(pool, PoolRecord()) for pool in pools
-    }
-    yield by_pool(
-        "slices_configured", "The most slices at once.", {k: v.slices for k, v in fleet.pools.items()}
-    )
-    yield by_pool(
-        "pool_paused", "Whether it waits for an admin.", {k: bool(v.paused) for k, v in records.items()}
-    )
-    yield by_pool(
-        "pool_cooling", "Whether it waits after a stockout.", {k: bool(v.cooling) for k, v in records.items()}
-    )
+    records = done.plan.pools or done.snapshot.memory.pools
+    sizes = {name: pool.slices for name, pool in fleet.pools.items()}
+    paused = {name: bool(record.paused) for name, record in records.items()}
+    cooling = {name: bool(record.cooling) for name, record in records.items()}
+    yield by_pool("slices_configured", "The most slices at once.", sizes)
+    yield by_pool("pool_paused", "Whether it waits for an admin.", paused)
+    yield by_pool("pool_cooling", "Whether it waits after a stockout.", cooling)
     if done.snapshot.hosts is None:
         return
 
@@ -104,10 +97,9 @@ def _of_pools(fleet: Fleet, done: Pass) -> Iterator[Metric]:
     yield "chips", "Chips that are billed, by what they do.", ("pool", "use"), in_use
     orphans = (s for s in slices if s.found and done.plan.steps[s.id].record.orphaned_at is not None)
     troubled = (s for s in slices if str(s.id) in done.outcome.problems)
-    pending = (name for job in done.snapshot.jobs.values() if job.pending for name in job.partitions)
-    yield by_pool("orphan_slices", "Slices that Slurm does not know of.", Counter(s.id.pool for s in orphans))
+    yield by_pool("orphan_slices", "Slices that Slurm does not want.", Counter(s.id.pool for s in orphans))
     yield by_pool("troubled_slices", "Slices that need an admin.", Counter(s.id.pool for s in troubled))
-    yield by_pool("pending_jobs", "Jobs that wait for nodes.", Counter(pending))
+    yield by_pool("pending_jobs", "Jobs that wait for nodes.", done.snapshot.pending_jobs)
 
 
 def _use(s: Slice) -> str:

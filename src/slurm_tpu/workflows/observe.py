@@ -27,12 +27,10 @@ def observe(
     """
     memory = cluster.ledger.memory()
     remembered = memory.places if thorough else ()
-    occupied = {record.place for record in memory.slices.values() if record.place}
-    places = frozenset((*cluster.fleet.places, *occupied, *remembered, *also))
+    places = frozenset((*cluster.fleet.places, *memory.occupied, *remembered, *also))
     # Brief operations are polled first, so that the listing shows what they made.
-    early = _ended(
-        cluster, {slice_id: it for slice_id, it in memory.slices.items() if it.call and it.call.brief}
-    )
+    brief = {slice_id: it for slice_id, it in memory.slices.items() if it.call and it.call.brief}
+    early = _ended(cluster, brief)
     listing = cluster.cloud.list(sorted(places))
     late = _ended(cluster, _not_at_work(cluster, memory, listing))
     memory = replace(memory, slices={**memory.slices, **early, **late})

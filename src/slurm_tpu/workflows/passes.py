@@ -27,10 +27,7 @@ class Pass:
     def unseen(self) -> list[str]:
         """What could not be read."""
         snapshot = self.snapshot
-        unreadable = [
-            f"cannot list {place.zone}: {fault}" for place, fault in snapshot.listing.unreadable.items()
-        ]
-        return [*filter(None, [self.ledger_problem, snapshot.slurm_problem]), *unreadable]
+        return [*filter(None, [self.ledger_problem, snapshot.slurm_problem]), *snapshot.listing.problems]
 
     @property
     def problems(self) -> list[str]:

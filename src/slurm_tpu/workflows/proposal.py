@@ -160,18 +160,16 @@ def _with_slurm(proposal: Proposal, request: Request, site: Site, before: Site, 
     jobs = slurmctld.jobs({it.pool for it in cleared.values()}).values()
     staying = {line["partitionname"] for line in (*site.partitions, *after.partitions)}
     doomed = [job.id for job in jobs if job.pending and not staying.issuperset(job.partitions)]
-    lost = (
-        [f"Slurm may drop these pending jobs, whose partition goes away: {', '.join(doomed)}"]
-        if doomed
-        else []
-    )
+    warnings = list(proposal.warnings)
+    if doomed:
+        warnings.append(f"Slurm may drop these pending jobs, whose partition goes away: {', '.join(doomed)}")
     return replace(
         proposal,
         reload=reload,
         nodes=frozenset(will_be),
         cleared=cleared,
         jobs=jobs_on(cleared, jobs),
-        warnings=[*proposal.warnings, *lost],
+        warnings=warnings,
     )
 
 
@@ -208,9 +206,9 @@ def _obstacles(proposal: Proposal, request: Request, site: Site) -> Iterator[str
 
 def teardown_obstacles(proposal: Proposal, cluster: Cluster) -> list[str]:
     left = remains(cluster)
+    if not left:
+        return []
     cure = "set every static_slices to 0 and apply that, then run `slurm-tpu cleanup --all`"
     if not any(pool.static_slices for pool in cluster.fleet.pools.values()):
         cure = "run `slurm-tpu cleanup --all` first"
-    return (
-        [f"{proposal.needs_teardown} is refused until every slice is gone ({left}); {cure}"] if left else []
-    )
+    return [f"{proposal.needs_teardown} is refused until every slice is gone ({left}); {cure}"]

@@ -2,13 +2,10 @@
 
 from collections.abc import Collection
 
-from slurm_tpu.core.actions import Action, Address, PowerDown, Tell
+from slurm_tpu.core.actions import NO_SLICE, Action, Address, PowerDown, Tell
 from slurm_tpu.core.hosts import PLACEHOLDER
-from slurm_tpu.core.names import SliceId
 from slurm_tpu.slurm.controller import Controller
 from slurm_tpu.slurm.reading import read_jobs
-
-_ANY = SliceId("", 0)
 
 
 def refuse(slurm: Controller, nodes: Collection[str], reason: str) -> None:
@@ -19,7 +16,8 @@ def refuse(slurm: Controller, nodes: Collection[str], reason: str) -> None:
     names = tuple(host.name for host in hosts)
     unaddressed = tuple(host.name for host in hosts if not host.addressed)
     jobs = read_jobs(slurm.programs, "--states=CONFIGURING").values()
-    actions: list[Action] = [Tell(_ANY, reason, job) for job in jobs if not {*job.hosts}.isdisjoint(names)]
+    waiting = [job for job in jobs if not set(job.hosts).isdisjoint(names)]
+    actions: list[Action] = [Tell(NO_SLICE, reason, job) for job in waiting]
     if unaddressed:
-        actions.append(Address(_ANY, "", unaddressed, (PLACEHOLDER,) * len(unaddressed)))
-    slurm.perform([*actions, PowerDown(_ANY, reason, names)])
+        actions.append(Address(NO_SLICE, "", unaddressed, (PLACEHOLDER,) * len(unaddressed)))
+    slurm.perform([*actions, PowerDown(NO_SLICE, reason, names)])

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from slurm_tpu.core.planner import Plan
 from slurm_tpu.core.planner.pools import closure
-from slurm_tpu.core.snapshot import Slice, slices_of
+from slurm_tpu.core.snapshot import Slice
 from slurm_tpu.workflows.cluster import Cluster
 from slurm_tpu.workflows.passes import preview
 from slurm_tpu.workflows.sync import SYNC
@@ -38,7 +38,7 @@ class Status:
 def status(cluster: Cluster) -> Status:
     seen = preview(cluster)
     snapshot, now = seen.snapshot, cluster.clock.time()
-    slices = seen.plan.slices or slices_of(snapshot, cluster.fleet)
+    slices = seen.plan.all_slices(snapshot, cluster.fleet)
     pools = seen.plan.pools or snapshot.memory.pools
     synced_at = cluster.ledger.time_of(SYNC)
     return Status(
@@ -62,10 +62,10 @@ def slice_status(cluster: Cluster, s: Slice, plan: Plan, slurm_known: bool, now:
         name=s.id.cloud_name(cluster.fleet.cluster),
         nodes=[host.name for host in s.hosts],
         slurm_state=_slurm_state(s) if slurm_known else "unknown",
-        cloud_state=(found.state or found.phase.name) if found else "UNKNOWN" if s.doubt else None,
+        cloud_state=found.shown_state if found else "UNKNOWN" if s.doubt else None,
         zone=found.zone if found else None,
-        jobs=[job.id for job in s.jobs if job.holds_hosts],
-        age_seconds=max(int(now - found.created), 0) if found and found.created else None,
+        jobs=s.job_ids,
+        age_seconds=found.age(now) if found else None,
         note=(step and (step.problem or step.record.failed or step.note)) or drain,
     )
 

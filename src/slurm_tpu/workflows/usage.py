@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from slurm_tpu.core import metering
 from slurm_tpu.core.planner import Plan
-from slurm_tpu.core.snapshot import Snapshot, slices_of
+from slurm_tpu.core.snapshot import Snapshot
 from slurm_tpu.core.usage import Month, Row, usage
 from slurm_tpu.state.meter import Meter
 from slurm_tpu.workflows.cluster import Cluster
@@ -13,7 +13,7 @@ from slurm_tpu.workflows.cluster import Cluster
 def record_usage(cluster: Cluster, snapshot: Snapshot, plan: Plan) -> None:
     """The caller holds the lock. Slices are billed whether or not Slurm answers."""
     meter, now = Meter(cluster.ledger.database), cluster.clock.time()
-    slices = plan.slices or slices_of(snapshot, cluster.fleet)
+    slices = plan.all_slices(snapshot, cluster.fleet)
     lives, uses = meter.between(metering.horizon(slices, now))
     meter.save(
         list(metering.changed_lives(lives, slices, snapshot, cluster.fleet, now)),

@@ -4,7 +4,8 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import replace
 
-from slurm_tpu.core.actions import Action, Drain, Undrain
+from slurm_tpu.core.actions import NO_SLICE, Action, Drain, Undrain
+from slurm_tpu.core.cloud import cannot_list
 from slurm_tpu.core.errors import Error
 from slurm_tpu.core.hostlist import fold
 from slurm_tpu.core.jobs import Job
@@ -20,7 +21,6 @@ REASON = "slurm-tpu apply: the config is changing; if no apply is running, run i
 
 DELETE_PATIENCE = 1800
 LONGEST_PAUSE = 10
-_NO_SLICE = SliceId("", 0)
 
 
 def jobs_on(nodes: Collection[str], jobs: Iterable[Job]) -> list[Job]:
@@ -37,7 +37,7 @@ def keep_jobs_off(cluster: Cluster, nodes: Mapping[str, SliceId]) -> list[Job]:
     hosts = cluster.slurm.hosts().values()
     open_ = tuple(it.name for it in hosts if it.name in nodes and not (it.drained_by_admin or it.leaving))
     if open_:
-        _perform(cluster, Drain(_NO_SLICE, REASON, open_))
+        _perform(cluster, Drain(NO_SLICE, REASON, open_))
     return jobs_on(nodes, cluster.slurm.jobs({it.pool for it in nodes.values()}).values())
 
 
@@ -54,7 +54,7 @@ def let_jobs_on(cluster: Cluster) -> bool:
         hosts = cluster.slurm.hosts().values()
         drained = tuple(it.name for it in hosts if it.drained and it.reason == REASON)
         if drained:
-            _perform(cluster, Undrain(_NO_SLICE, "", drained))
+            _perform(cluster, Undrain(NO_SLICE, "", drained))
     return bool(records or drained)
 
 
@@ -81,9 +81,7 @@ def vacate(
         if not (jobs or left or done.snapshot.slurm_problem):
             return
         idle_since = None if jobs else idle_since or now
-        waiting = in_the_way(jobs) or f"{fold(left)} to be deleted" + "".join(
-            f"; {it}" for it in done.problems
-        )
+        waiting = in_the_way(jobs) or "; ".join([f"{fold(left)} to be deleted", *done.problems])
         if idle_since and now >= idle_since + DELETE_PATIENCE:
             raise Error(f"waited {span(DELETE_PATIENCE)} for {waiting}; the config was not changed")
         if waiting != said:
@@ -99,7 +97,7 @@ def remains(cluster: Cluster) -> str:
     memory = seen.snapshot.memory
     # Nothing was created where we never could list. So a mistyped project can still be corrected.
     unseen = [
-        f"cannot list {place.zone}: {fault}"
+        cannot_list(place, fault)
         for place, fault in seen.snapshot.listing.unreadable.items()
         if place in memory.places
     ]
@@ -117,4 +115,4 @@ def _may_exist(s: Slice, now: float) -> bool:
 
 def _perform(cluster: Cluster, action: Action) -> None:
     for error in cluster.slurm.perform([action]).values():
-        raise Error(f"cannot {action.verb} {action.target}: {error}")
+        raise Error(action.failure(error))

@@ -4,7 +4,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from slurm_tpu.config import document
-from slurm_tpu.config.schema import Config, PoolConfig
+from slurm_tpu.config.pool import PoolConfig
+from slurm_tpu.config.schema import Config
 from slurm_tpu.core.errors import UsageError
 from tests.support.configs import config_text, config_with, mistakes_in, parsed
 

@@ -4,8 +4,9 @@ import pytest
 
 from slurm_tpu.config.fields import Policy, Section, policy_of, section_in, setting
 from slurm_tpu.config.location import active_path, source_path
+from slurm_tpu.config.pool import PoolConfig
 from slurm_tpu.config.reference import generated_files
-from slurm_tpu.config.schema import Config, PoolConfig
+from slurm_tpu.config.schema import Config
 from slurm_tpu.core.cloud import Place
 from tests.support.configs import POOL, config_with
 

@@ -16,6 +16,7 @@ from slurm_tpu.cli.output import print_json, say, warn
 from slurm_tpu.cli.rendering import program_dir_option
 from slurm_tpu.config.fields import PositiveDuration
 from slurm_tpu.core.errors import UsageError
+from slurm_tpu.core.hooks import Hook
 from slurm_tpu.workflows.apply import Applying
 
 
@@ -26,7 +27,7 @@ def _duration(text: str) -> int:
         raise click.BadParameter(f"{text!r} is not a duration; write one such as 90s, 10m or 2d") from None
 
 
-@click.command("apply")
+@click.command()
 @config_option
 @click.option(
     "--drain", is_flag=True, help="Wait for the jobs in the way, and let no others onto their slices."
@@ -66,7 +67,7 @@ def command(
     It writes Slurm's files and has slurmctld take them, or else restores the old ones. No job is ended.
     """
     request = read_request(config_path, program_dir, uninstall=uninstall, writes=True)
-    if not uninstall and not os.access(program_dir / "slurm-tpu-resume", os.X_OK):
+    if not uninstall and not os.access(program_dir / Hook.RESUME.program, os.X_OK):
         raise UsageError(
             f"{program_dir} has no slurm-tpu-resume; name the hooks' directory with --program-dir"
         )

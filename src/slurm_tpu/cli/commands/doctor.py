@@ -1,6 +1,5 @@
 """`slurm-tpu doctor`."""
 
-import logging
 import sys
 from collections import Counter
 from dataclasses import asdict
@@ -8,6 +7,7 @@ from pathlib import Path
 
 import click
 
+from slurm_tpu.cli import logs
 from slurm_tpu.cli.examination import CONFIG, examine
 from slurm_tpu.cli.options import config_option, json_option
 from slurm_tpu.cli.output import print_json, say
@@ -27,7 +27,7 @@ def command(config_path: Path | None, as_json: bool) -> None:
 
     It changes nothing. Exits 1 if a check fails, or 2 if the config is bad; warnings do not count.
     """
-    logging.getLogger("slurm_tpu").addHandler(logging.NullHandler())
+    logs.discard()
     checks = []
     for check in examine(config_path):
         checks.append(check)

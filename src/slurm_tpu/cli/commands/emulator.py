@@ -14,7 +14,7 @@ from slurm_tpu.emulator.cloud.control import typed_settings
 from slurm_tpu.emulator.cluster.machines import ADDRESS_REST, SlurmdMachines
 
 
-@click.command("emulator")
+@click.command()
 @click.option("--port", type=click.IntRange(0, 65535), default=0, help="Default: any free port.")
 @click.option(
     "--slurm-conf",

@@ -11,7 +11,7 @@ from slurm_tpu.config.location import named_path
 from slurm_tpu.core.errors import Error, UsageError
 
 
-@click.command("init")
+@click.command()
 @click.argument("file", required=False, type=click.Path(path_type=Path))
 @click.option(
     "--config", "config_path", type=click.Path(path_type=Path), metavar="FILE", help="The same as FILE."

@@ -8,11 +8,11 @@ import click
 
 from slurm_tpu.cli import wiring
 from slurm_tpu.cli.options import config_option, json_option
-from slurm_tpu.cli.output import fail_if_any, print_json, print_table, warn
+from slurm_tpu.cli.output import fail_if_any, print_json, print_table, shown_age, warn
 from slurm_tpu.cli.patience import Aloud
+from slurm_tpu.config.values import ZONE_FORM
 from slurm_tpu.core.errors import UsageError
-from slurm_tpu.core.text import span
-from slurm_tpu.workflows.inventory import inventory
+from slurm_tpu.workflows.inventory import Tpu, inventory
 
 
 @click.command()
@@ -26,7 +26,7 @@ def command(config_path: Path | None, zones: tuple[str, ...], limit: int | None,
     """List every TPU and queued request in the pools' zones, ours or not."""
     zones = tuple(zone.strip().lower() for given in zones for zone in given.split(","))
     for zone in zones:
-        if not re.fullmatch(r"[a-z]+(-[a-z]+)+[0-9]+-[a-z0-9]+", zone):
+        if not re.fullmatch(ZONE_FORM, zone):
             raise UsageError(f"--zone: {zone!r} is not a zone; write one such as europe-west4-a")
     tpus, problems = inventory(wiring.for_reading(config_path, retry=Aloud())(), zones)
     shown = tpus[:limit]
@@ -34,13 +34,12 @@ def command(config_path: Path | None, zones: tuple[str, ...], limit: int | None,
         print_json({"tpus": list(map(asdict, shown)), "total": len(tpus), "problems": problems})
     else:
         print_table(
-            ("name", "zone", "api", "accelerator", "state", "age", "slice", "owner"),
-            (
-                (it.name, it.zone, it.api, it.accelerator, it.state, age, it.slice, it.owner)
-                for it in shown
-                for age in [None if it.age_seconds is None else span(it.age_seconds)]
-            ),
+            ("name", "zone", "api", "accelerator", "state", "age", "slice", "owner"), map(_row, shown)
         )
         if len(shown) < len(tpus):
             warn(f"--limit leaves out {len(tpus) - len(shown)} of {len(tpus)}")
     fail_if_any(problems)
+
+
+def _row(it: Tpu) -> tuple[str | None, ...]:
+    return it.name, it.zone, it.api, it.accelerator, it.state, shown_age(it.age_seconds), it.slice, it.owner

@@ -11,7 +11,7 @@ from slurm_tpu.cli.rendering import program_dir_option
 from slurm_tpu.workflows.proposal import propose
 
 
-@click.command("plan")
+@click.command()
 @config_option
 @diff_option
 @uninstall_option

@@ -23,7 +23,7 @@ def command(names: tuple[str, ...], config_path: Path | None) -> None:
     current = wiring.for_acting(config_path, "reimage")
     chosen, done = reimage(current, {it for name in names for it in named_slices(name, current().fleet)})
     for s in chosen:
-        jobs = ", ".join(job.id for job in s.jobs if job.holds_hosts)
+        jobs = ", ".join(s.job_ids)
         say(f"{s.id} will be deleted when job {jobs} has ended" if jobs else f"{s.id} is being deleted")
     fail_if_any(done.unseen)
     if not chosen:

@@ -7,12 +7,11 @@ from pathlib import Path
 
 import click
 
-from slurm_tpu.cli.logs import LOG_NAME
 from slurm_tpu.cli.options import config_option
 from slurm_tpu.cli.output import say, warn
 from slurm_tpu.cli.rendering import program_dir_option, supported
 from slurm_tpu.config.load import load
-from slurm_tpu.config.location import slurm_conf_path, source_path
+from slurm_tpu.config.location import LOG_NAME, slurm_conf_path, source_path
 from slurm_tpu.core.errors import UsageError
 from slurm_tpu.core.site import INCLUDE_NAME, OLDEST_SLURM, Site, Version
 from slurm_tpu.render.blocks import without_blocks
@@ -64,14 +63,11 @@ def command(
         click.echo(sync_unit(config, site.slurm_user, slurm_conf.absolute(), program_dir), nl=False)
         return
     if printed == "logrotate":
-        click.echo(
-            logrotate(config.log_dir / LOG_NAME, site.slurm_user, _group_of(site.slurm_user)), nl=False
-        )
+        log = config.log_dir / LOG_NAME
+        click.echo(logrotate(log, site.slurm_user, _group_of(site.slurm_user)), nl=False)
         return
-    version = (
-        _chosen(slurm_version) if slurm_version else installed_version(config.slurm.bin_dir) or OLDEST_SLURM
-    )
-    files = render(config, site, supported(version), program_dir)
+    version = _chosen(slurm_version) if slurm_version else installed_version(config.slurm.bin_dir)
+    files = render(config, site, supported(version or OLDEST_SLURM), program_dir)
     if out is None:
         click.echo(encoded(files.pop(INCLUDE_NAME)), nl=False)
         if files:

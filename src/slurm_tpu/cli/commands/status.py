@@ -11,9 +11,8 @@ import click
 
 from slurm_tpu.cli import wiring
 from slurm_tpu.cli.options import config_option, json_option
-from slurm_tpu.cli.output import fail_if_any, print_json, print_table, say, warn
-from slurm_tpu.core.text import span
-from slurm_tpu.workflows.status import Status, status
+from slurm_tpu.cli.output import fail_if_any, print_json, print_table, say, shown_age, warn
+from slurm_tpu.workflows.status import SliceStatus, Status, status
 
 REFRESH = 5
 
@@ -51,27 +50,14 @@ def command(config_path: Path | None, as_json: bool, watch: bool) -> None:
 
 
 def _show(seen: Status) -> None:
-    print_table(
-        ("slice", "slurm", "cloud", "zone", "job", "age", "note"),
-        (
-            (
-                it.slice,
-                it.slurm_state,
-                it.cloud_state,
-                it.zone,
-                ",".join(it.jobs),
-                _age(it.age_seconds),
-                it.note,
-            )
-            for it in seen.slices
-        ),
-    )
+    print_table(("slice", "slurm", "cloud", "zone", "job", "age", "note"), map(_row, seen.slices))
     for name, why in seen.closed_pools.items():
         advice = f" (when that is put right: slurm-tpu unpause {name})" if why.startswith("paused") else ""
         say(f"Pool {name} is {why}{advice}")
-    age = _age(seen.last_sync_age_seconds)
+    age = shown_age(seen.last_sync_age_seconds)
     say(f"Last sync: {age} ago" if age else "Last sync: never (`slurm-tpu sync --watch` should be running)")
 
 
-def _age(seconds: int | None) -> str | None:
-    return None if seconds is None else span(seconds)
+def _row(it: SliceStatus) -> tuple[str | None, ...]:
+    jobs, age = ",".join(it.jobs), shown_age(it.age_seconds)
+    return it.slice, it.slurm_state, it.cloud_state, it.zone, jobs, age, it.note

@@ -27,7 +27,7 @@ def _one_spelling(ctx: click.Context, param: click.Parameter, logdir: str) -> st
     scheme = _URL.match(logdir)
     if not (logdir[scheme.end() :].strip("/") if scheme else logdir):
         raise UsageError(f"LOGDIR {logdir!r} names no directory or bucket; is a variable unset?")
-    # Unlike Path's methods, these bear a loop of links and a name that only looks like `~user`.
+    # Path's methods would raise on a loop of links, or on a name that only looks like `~user`.
     return logdir.rstrip("/") if scheme else os.path.realpath(os.path.expanduser(logdir))  # noqa: PTH111
 
 

@@ -12,7 +12,7 @@ from slurm_tpu.config.location import named_path, source_path
 from slurm_tpu.core.text import count
 
 
-@click.command("validate")
+@click.command()
 @click.argument("file", required=False, type=click.Path(path_type=Path))
 @config_option
 def command(file: Path | None, config_path: Path | None) -> None:

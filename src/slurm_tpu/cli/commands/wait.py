@@ -7,14 +7,14 @@ import click
 from pydantic import TypeAdapter, ValidationError
 
 from slurm_tpu.cli import wiring
-from slurm_tpu.cli.options import config_option
+from slurm_tpu.cli.options import config_option, json_option
 from slurm_tpu.cli.output import fail_if_any, print_json, say, warn
 from slurm_tpu.cli.patience import Aloud
 from slurm_tpu.config.fields import Duration
 from slurm_tpu.core.cloud import Progress
 from slurm_tpu.core.errors import UsageError
 from slurm_tpu.core.text import count, span
-from slurm_tpu.gcp.cloud import PATIENT
+from slurm_tpu.gcp.retry import PATIENT
 from slurm_tpu.workflows.operations import locate
 
 
@@ -24,7 +24,7 @@ from slurm_tpu.workflows.operations import locate
 @click.option(
     "--timeout", default="30m", metavar="TIME", show_default=True, help="When to give up, as in 90s or 2h."
 )
-@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@json_option
 def command(operations: tuple[str, ...], config_path: Path | None, timeout: str, as_json: bool) -> None:
     """Wait for operations of either API, by id, name or self-link.
 

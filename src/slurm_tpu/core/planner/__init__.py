@@ -28,6 +28,10 @@ class Plan:
     def actions(self) -> list[Action]:
         return [action for step in self.steps.values() for action in step.actions]
 
+    def all_slices(self, snapshot: Snapshot, fleet: Fleet) -> Sequence[Slice]:
+        """Without Slurm the plan is empty, but the cloud's slices are still shown and billed."""
+        return self.slices or slices_of(snapshot, fleet)
+
 
 def plan(snapshot: Snapshot, fleet: Fleet, now: float, teardown: Teardown | None = None) -> Plan:
     slurm_known = snapshot.hosts is not None
@@ -37,7 +41,7 @@ def plan(snapshot: Snapshot, fleet: Fleet, now: float, teardown: Teardown | None
     by_pool: dict[str, list[Slice]] = defaultdict(list)
     for s in slices:
         by_pool[s.id.pool].append(s)
-    pending = {name for job in snapshot.jobs.values() if job.pending for name in job.partitions}
+    pending = snapshot.pending_jobs
     creates_open_at = snapshot.memory.throttle.opens_at(now, fleet.creates_per_minute)
 
     steps: dict[SliceId, Step] = {}

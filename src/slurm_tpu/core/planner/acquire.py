@@ -123,9 +123,8 @@ def _boot(s: Slice, found: CloudSlice, pool: Pool, attempt: Attempt, scene: Scen
         found = replace(found, addresses=())  # Nothing says that the workers all appear at once.
     if found.addresses and len(found.addresses) != len(s.hosts):
         workers, hosts = count(len(found.addresses), "worker"), count(len(s.hosts), "host")
-        return fail(
-            s, scene, f"the cloud made {s.id} with {workers}, but it should have {hosts}", Lesson.BOOT_FAILED
-        )
+        reason = f"the cloud made {s.id} with {workers}, but it should have {hosts}"
+        return fail(s, scene, reason, Lesson.BOOT_FAILED)
     if not all(map(_is_address, found.addresses)):
         return fail(s, scene, f"the cloud gave {s.id} a worker with no IP address", Lesson.BOOT_FAILED)
 
@@ -148,8 +147,8 @@ def _boot(s: Slice, found: CloudSlice, pool: Pool, attempt: Attempt, scene: Scen
     ]
     if not pairs:
         return step
-    hosts_, addresses = zip(*pairs, strict=True)
-    return step.followed_by(Address(s.id, f"its workers in {found.zone}", hosts_, addresses))
+    names, addresses = zip(*pairs, strict=True)
+    return step.followed_by(Address(s.id, f"its workers in {found.zone}", names, addresses))
 
 
 def _is_address(text: str) -> bool:

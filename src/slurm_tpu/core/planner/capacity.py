@@ -54,7 +54,7 @@ def create(s: Slice, pool: Pool, attempt: Attempt, scene: Scene) -> Step:
 
 
 def _demand(s: Slice) -> str:
-    jobs = ", ".join(job.id for job in s.jobs if job.holds_hosts)
+    jobs = ", ".join(s.job_ids)
     return f"job {jobs} needs it" if jobs else "it is static" if s.static else "it was powered up"
 
 

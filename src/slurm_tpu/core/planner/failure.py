@@ -29,6 +29,7 @@ def fail(s: Slice, scene: Scene, reason: str, lesson: Lesson | None = None, *, l
 
 
 def placeholders(s: Slice) -> list[Address]:
+    """An address for each starting host that has none. It also marks Slurm's request as one we have seen."""
     hosts = tuple(host.name for host in s.hosts if host.starting and not host.addressed)
     return [Address(s.id, "a placeholder", hosts, (PLACEHOLDER,) * len(hosts))] if hosts else []
 
@@ -46,9 +47,8 @@ def loss(s: Slice) -> str:
         return f"{s.id} vanished from {s.record.place.zone if s.record.place else 'the cloud'}"
     if s.found.state == "PREEMPTED":
         return f"{s.id} was preempted in {s.found.zone}"
-    return (
-        f"{s.id} was preempted or shut down in {s.found.zone} (it is {s.found.state or s.found.phase.value})"
-    )
+    state = s.found.state or s.found.phase.value
+    return f"{s.id} was preempted or shut down in {s.found.zone} (it is {state})"
 
 
 def host_down(s: Slice, scene: Scene) -> Step:

@@ -36,13 +36,11 @@ def learn(record: PoolRecord, pool: Pool, steps: Iterable[Step], now: float) -> 
         elif step.lesson is Lesson.BOOT_FAILED:
             record = replace(record, boot_failures=record.boot_failures + 1)
             if record.boot_failures >= BOOT_FAILURES_TO_PAUSE:
-                record = paused(
-                    record, pool, f"{record.boot_failures} boots failed in a row; the last: {reason}"
-                )
+                reason = f"{record.boot_failures} boots failed in a row; the last: {reason}"
+                record = paused(record, pool, reason)
         elif step.lesson is Lesson.NO_CAPACITY:
-            refused = (
-                {refusal.zone for refusal in step.record.attempt.refusals} if step.record.attempt else set()
-            )
+            attempt = step.record.attempt
+            refused = {refusal.zone for refusal in attempt.refusals} if attempt else set()
             # A multislice job cannot change zones within one attempt, so its next attempt does.
             if refused - {*avoided} and {place.zone for place in pool.places} - refused - {*avoided}:
                 record = replace(record, avoided=tuple(sorted({*record.avoided, *refused})))
@@ -87,7 +85,7 @@ def rest(s: Slice, step: Step, scene: Scene) -> Step:
         return step.followed_by(Drain(s.id, reason, hosts)) if hosts else step
 
     actions: list[Action] = []
-    # For the same reason, a host with an admin's drain is not handed back while a job is pending.
+    # Handing back wipes an admin's drain until we restore it, and a pending job would slip in between.
     if back := _names(h for h in s.hosts if h.released and not (_out(h, s) and scene.jobs_pending)):
         # At ResumeTimeout Slurm keeps the address, which the cloud may by now have given to another slice.
         if stale := _names(h for h in s.hosts if h.off and h.addressed and h.name in back):
@@ -101,6 +99,7 @@ def rest(s: Slice, step: Step, scene: Scene) -> Step:
 
 
 def _out(host: Host, s: Slice) -> bool:
+    """An admin has taken it out of service, though our commands may have wiped that drain for now."""
     return host.drained_by_admin or any(name == host.name for name, _ in s.record.drains)
 
 

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from slurm_tpu.core.actions import Drain, Retire, Undrain
+from slurm_tpu.core.fleet import DEFAULT_REPAIR_TIMEOUT
 from slurm_tpu.core.hosts import OURS
 from slurm_tpu.core.memory import Attempt
 from slurm_tpu.core.planner import casualties, failure
@@ -10,7 +11,6 @@ from slurm_tpu.core.planner.step import SLURMS_TURN, Lesson, Scene, Step
 from slurm_tpu.core.snapshot import Slice
 from slurm_tpu.core.text import span
 
-DEFAULT_REPAIR_TIMEOUT = 1800
 UNCONFIGURED = "it is no longer in the config"
 
 

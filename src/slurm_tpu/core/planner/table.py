@@ -16,10 +16,10 @@ def decide(slice_: Slice, scene: Scene) -> Step:
 def _row(s: Slice, scene: Scene) -> Step:
     if s.sent_down:
         return failure.await_power_down(s, scene)
+    if s.doubt and s.starting and not s.up:
+        return acquire.wait_for_sight(s, scene)
     if s.doubt:
-        return (
-            acquire.wait_for_sight(s, scene) if s.starting and not s.up else release.change_nothing(s, scene)
-        )
+        return release.change_nothing(s, scene)
     if s.up and s.phase not in ALIVE:
         return failure.lost(s, scene)
     if s.up and s.phase is Phase.REPAIRING:

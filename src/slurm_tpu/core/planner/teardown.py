@@ -11,7 +11,7 @@ from slurm_tpu.core.planner.step import SLURMS_TURN, Scene, Step
 from slurm_tpu.core.snapshot import Slice
 
 TRIES = 4
-"""An admin is waiting, and can run it again."""
+"""How often a delete is sent before giving up: an admin is waiting, and can run `cleanup` again."""
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ def spared(s: Slice, teardown: Teardown, *, slurm_known: bool) -> str:
     if teardown.force or s.found is None:
         return ""
     if s.busy:
-        jobs = ", ".join(job.id for job in s.jobs if job.holds_hosts)
+        jobs = ", ".join(s.job_ids)
         return f"it runs job {jobs}" if jobs else "it runs a job"
     if s.active or s.silent or (s.released and slurm_known) or s.phase is Phase.DELETING:
         return ""
@@ -64,12 +64,9 @@ def decide(slice_: Slice, scene: Scene, teardown: Teardown, *, slurm_known: bool
     refusal = call.fault if call and call.verb is Verb.DELETE and s.phase is not Phase.DELETING else None
     if call and refusal and (call.tries >= TRIES or refusal.cause in calls.INCURABLE):
         return Step(s.record, problem=f"cannot delete it: {refusal}")
-    s = replace(
-        s, record=replace(s.record, call=call, released=True, spoiled=s.record.spoiled or teardown.reason)
-    )
-    step = (
-        release.released(s, scene) if slurm_known else calls.delete(s, s.record, teardown.reason, scene.now)
-    )
+    record = replace(s.record, call=call, released=True, spoiled=s.record.spoiled or teardown.reason)
+    s = replace(s, record=record)
+    step = release.released(s, scene) if slurm_known else calls.delete(s, record, teardown.reason, scene.now)
     return step.followed_by(
         *(DeleteDouble(s.id, teardown.reason, it) for it in s.doubles if it.phase is not Phase.DELETING)
     )
@@ -79,12 +76,10 @@ def _power_down(s: Slice, scene: Scene, teardown: Teardown) -> Step:
     s = replace(s, record=replace(s.record, spoiled=teardown.reason if s.up else s.record.spoiled))
     if s.sent_down:
         return failure.await_power_down(s, scene)
+    if s.busy and teardown.force:
+        return failure.fail(s, scene, f"{s.id} was deleted: {teardown.reason}")
     if s.busy:
-        return (
-            failure.fail(s, scene, f"{s.id} was deleted: {teardown.reason}")
-            if teardown.force
-            else Step(s.record)
-        )
+        return Step(s.record)
     if s.starting:
         return withdrawal.end(s, scene, teardown.reason)
     note = "waiting for Slurm to power it down"

@@ -52,8 +52,9 @@ class ComputeBackend:
 
     def get(self, refs: Sequence[Ref], *, queues: bool = True) -> Mapping[Ref, CloudSlice | Fault | None]:
         links = {(ref, kind): part(ref, kind) for ref in refs for kind in KINDS}
+        get = partial(self._api.request, "get")
         got = self._client.call(
-            {k: self._api.request("get", v, fields=FIELDS[k[1]]) for k, v in links.items()}
+            {key: get(link, fields=FIELDS[link.collection]) for key, link in links.items()}
         )
         faults = {ref: r for (ref, _), r in got.items() if isinstance(r, Fault) and not is_missing(r)}
         records = {key: result for key, result in got.items() if isinstance(result, dict)}
@@ -83,14 +84,7 @@ class ComputeBackend:
         return refused | _by_slice({key: progress(result) for key, result in results.items()}, preparing)
 
     def delete(self, slices: Sequence[CloudSlice]) -> Mapping[Ref, Progress]:
-        # Each step frees the next: a group takes its VMs along, and holds on to its template and policy.
-        links = {
-            (found.ref, number): link
-            for found in slices
-            for number, link in enumerate(
-                _links(found, GROUPS) or _links(found, VMS) or _links(found, *KINDS)
-            )
-        }
+        links = {(it.ref, number): link for it in slices for number, link in enumerate(_next_to_go(it))}
         return _by_slice(self._api.delete(links), {it.ref for it in slices if not _links(it, GROUPS, VMS)})
 
     def stop(self, slices: Sequence[CloudSlice]) -> Mapping[Ref, Progress]:
@@ -164,6 +158,11 @@ def _refusal(order: Order) -> Fault | None:
 
 def _links(found: CloudSlice, *kinds: str) -> list[Link]:
     return [link for link in map(parse_link, found.parts) if link and link.collection in kinds]
+
+
+def _next_to_go(found: CloudSlice) -> list[Link]:
+    """Each step frees the next: a group takes its VMs along, and holds on to its template and policy."""
+    return _links(found, GROUPS) or _links(found, VMS) or _links(found, *KINDS)
 
 
 def _by_slice(steps: Mapping[tuple[Ref, int], Progress], brief: Collection[Ref]) -> dict[Ref, Progress]:

@@ -3,14 +3,14 @@
 import math
 import re
 
-from slurm_tpu.config.schema import PoolConfig
+from slurm_tpu.config.pool import CLOUD_PLATFORM, LONGEST_FLEX_RUN, PoolConfig
+from slurm_tpu.core.accelerators import IMAGE_FAMILIES
 from slurm_tpu.gcp.backend import Order
 from slurm_tpu.gcp.compute.parts import POLICIES, TEMPLATES, description, part
 from slurm_tpu.gcp.discovery import Json
 from slurm_tpu.gcp.links import last_segment, region_of, within
-from slurm_tpu.gcp.records import CLOUD_PLATFORM, LONGEST_FLEX_RUN, labels_for, metadata_for
+from slurm_tpu.gcp.records import labels_for, metadata_for
 
-_IMAGE_FAMILIES = "projects/ubuntu-os-accelerator-images/global/images/family"
 _HYPERDISK_GENERATIONS = ("v6e", "tpu7x")
 # Stock images are 10 GB, which the first `pip install` fills. The TPU API gives 100.
 _BOOT_DISK_GB = 100
@@ -68,7 +68,7 @@ def members(order: Order) -> Json:
 
 
 def image(pool: PoolConfig) -> str:
-    return within(_IMAGE_FAMILIES, pool.runtime)
+    return within(IMAGE_FAMILIES, pool.runtime)
 
 
 def _properties(order: Order, project: str) -> Json:
@@ -111,9 +111,8 @@ def _interface(order: Order, project: str) -> Json:
     if network.network or not network.subnetwork:
         interface["network"] = within(f"projects/{project}/global/networks", network.network or "default")
     if network.subnetwork:
-        interface["subnetwork"] = within(
-            f"projects/{project}/regions/{region}/subnetworks", network.subnetwork
-        )
+        subnetworks = f"projects/{project}/regions/{region}/subnetworks"
+        interface["subnetwork"] = within(subnetworks, network.subnetwork)
     if network.external_ips:
         interface["accessConfigs"] = [{"type": "ONE_TO_ONE_NAT"}]
     return interface

@@ -4,20 +4,16 @@ import hashlib
 import json
 
 from slurm_tpu.core.cloud import Ref
-from slurm_tpu.core.names import CLUSTER_LABEL, marked_slice
+from slurm_tpu.core.names import CLUSTER_LABEL, LONGEST_NAME, marked_slice
 from slurm_tpu.gcp.backend import Order
 from slurm_tpu.gcp.discovery import Json
 from slurm_tpu.gcp.links import Link, region_of
 
-VMS, GROUPS, TEMPLATES, POLICIES = (
-    "instances",
-    "instanceGroupManagers",
-    "instanceTemplates",
-    "resourcePolicies",
-)
+VMS = "instances"
+GROUPS = "instanceGroupManagers"
+TEMPLATES = "instanceTemplates"
+POLICIES = "resourcePolicies"
 KINDS = (GROUPS, VMS, TEMPLATES, POLICIES)
-
-_LONGEST_NAME = 63
 
 
 def scope(kind: str, zone: str) -> str:
@@ -29,8 +25,8 @@ def part(ref: Ref, kind: str, project: str = "") -> Link:
     zone, name = ref.place.zone, ref.name
     if kind in (TEMPLATES, POLICIES):
         name = f"{name}-{zone}"
-        if len(name) > _LONGEST_NAME:
-            name = f"{name[: _LONGEST_NAME - 9]}-{hashlib.sha256(name.encode()).hexdigest()[:8]}"
+        if len(name) > LONGEST_NAME:
+            name = f"{name[: LONGEST_NAME - 9]}-{hashlib.sha256(name.encode()).hexdigest()[:8]}"
     return Link(project, scope(kind, zone), kind, name)
 
 

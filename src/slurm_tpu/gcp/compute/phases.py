@@ -44,11 +44,9 @@ def read_vm(vm: Json) -> Reading:
 
 def read_group(group: Json, vms: Sequence[Json], hosts: int) -> Reading:
     """The group and its VMs are listed moments apart, so VMs that merely lag behind are not a loss."""
-    status, actions, size = (
-        group.get("status", {}),
-        group.get("currentActions", {}),
-        group.get("targetSize", 0),
-    )
+    status = group.get("status", {})
+    actions = group.get("currentActions", {})
+    size = group.get("targetSize", 0)
     topology = (status.get("appliedAcceleratorTopologies") or [{}])[0]
     bulk = status.get("bulkInstanceOperation", {})
     state = topology.get("state", "")

@@ -2,11 +2,11 @@
 
 import math
 
-from slurm_tpu.config.schema import PoolConfig
+from slurm_tpu.config.pool import LONGEST_FLEX_RUN, PoolConfig
 from slurm_tpu.gcp.backend import Order
 from slurm_tpu.gcp.discovery import Json
 from slurm_tpu.gcp.links import within
-from slurm_tpu.gcp.records import LONGEST_FLEX_RUN, labels_for, metadata_for
+from slurm_tpu.gcp.records import labels_for, metadata_for
 
 
 def is_queued(order: Order) -> bool:

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from slurm_tpu.config.schema import Config, PoolConfig
+from slurm_tpu.config.pool import PoolConfig
+from slurm_tpu.config.schema import Config
 from slurm_tpu.core.checks import Check
 from slurm_tpu.core.cloud import Listing, Place
 from slurm_tpu.core.faults import Cause, Fault

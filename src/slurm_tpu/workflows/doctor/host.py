@@ -5,13 +5,15 @@ import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 
-from slurm_tpu.config.location import active_path
+from slurm_tpu.config.location import LOG_NAME, active_path
 from slurm_tpu.config.schema import Config, SlurmConfig
 from slurm_tpu.core.checks import Check, Verdict, from_sentence
 from slurm_tpu.core.hooks import Hook
 from slurm_tpu.core.planner.pools import closure
 from slurm_tpu.core.text import span
 from slurm_tpu.slurm.programs import Programs, SlurmError
+from slurm_tpu.state.ledger import LEDGER_NAME
+from slurm_tpu.state.lock import LOCK_NAME
 from slurm_tpu.workflows.cluster import Cluster
 from slurm_tpu.workflows.sync import SYNC
 
@@ -59,8 +61,8 @@ def _starts(program: Path, environ: dict[str, str]) -> Check:
 
 
 def check_directories(config: Config, user: str) -> Iterator[Check]:
-    yield _writable("state_dir", config.state_dir, ("ledger.db", "lock"), user, "fail")
-    yield _writable("log_dir", config.log_dir, ("slurm-tpu.log",), user, "fail")
+    yield _writable("state_dir", config.state_dir, (LEDGER_NAME, LOCK_NAME), user, "fail")
+    yield _writable("log_dir", config.log_dir, (LOG_NAME,), user, "fail")
     if metrics := config.sync.metrics_file:
         yield _writable("metrics", metrics.parent, (), user, "warn")
 

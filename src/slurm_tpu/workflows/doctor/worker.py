@@ -1,12 +1,11 @@
 """Whether the controller would accept the workers' slurmd, as far as that shows from here."""
 
-import subprocess
 from collections.abc import Iterator
-from contextlib import suppress
 from urllib.parse import unquote
 
 from slurm_tpu.config.schema import Config
 from slurm_tpu.core.checks import Check, Verdict
+from slurm_tpu.slurm.version import ask_slurmd
 from slurm_tpu.worker.versions import version_conflict, version_in
 
 NAME = "worker slurm"
@@ -38,10 +37,8 @@ def _declared(config: Config) -> Iterator[tuple[str, str]]:
     if prefix := config.worker.slurm_prefix:
         # A prefix is usually on storage that the controller mounts too.
         slurmd = prefix / "sbin" / "slurmd"
-        with suppress(OSError, subprocess.TimeoutExpired):
-            done = subprocess.run((slurmd, "-V"), capture_output=True, timeout=10)
-            if version := version_in(done.stdout.decode(errors="replace")):
-                yield version, f"{slurmd} on this host"
+        if version := version_in(ask_slurmd(slurmd)):
+            yield version, f"{slurmd} on this host"
 
 
 def _ubuntus(config: Config) -> Iterator[tuple[str, str]]:
