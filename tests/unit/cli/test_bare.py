@@ -46,5 +46,6 @@ def test_only_slurmctlds_call_is_taken_for_it(tmp_path, parent, environ, fate, e
 def test_a_script_whose_session_has_lost_its_leader_is_still_a_persons():
     detach = """(while kill -0 $$ 2>&-; do sleep 0.01; done; sh -c '"$@"; :' sh "$@"; :) &"""
     command = ["/bin/sh", "-c", detach, "sh", sys.executable, "-c", ASK]
-    done = subprocess.run(command, env=SLURMS, start_new_session=True, capture_output=True, timeout=60)
-    assert done.stdout.decode().strip() == "False"
+    with subprocess.Popen(command, env=SLURMS, start_new_session=True, stdout=subprocess.PIPE) as leader:
+        leader.wait(60)  # Until it is reaped, `kill -0` still finds it.
+        assert leader.communicate(timeout=60)[0].decode().strip() == "False"
