@@ -252,6 +252,24 @@ def test_a_zone_that_cannot_be_listed_loses_no_slice(world_of):
     assert (job.state, job.restarts) == ("RUNNING", 0)
 
 
+def test_a_job_on_a_slice_in_a_zone_that_ledger_and_config_have_both_forgotten_is_not_harmed(world_with):
+    pool = {"api": "compute", "wait_for_capacity": "1h"}
+    world = world_with({"a": pool})
+    world.google.stockout(A)
+    job = world.slurm.submit("a")
+    world.run(60)
+    world.lose_ledger()
+    world.configure({"a": pool | {"zones": [B]}})
+    world.google.set_unreachable(A)
+    world.google.stockout(B)
+    world.run(30)
+    world.google.clear_faults()
+    world.google.stockout(B)
+    world.until(lambda: job.state == "RUNNING")
+    world.until(lambda: world.zones_of("a-0") == [A], within=400)
+    assert (job.state, job.restarts) == ("RUNNING", 0)
+
+
 def test_a_pool_and_its_zone_that_leave_the_config_lose_the_idle_slice_now_and_the_busy_one_later(
     world_with, api
 ):

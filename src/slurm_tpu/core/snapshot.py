@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from slurm_tpu.core.cloud import CloudSlice, Listing, Phase, Place
 from slurm_tpu.core.faults import Cause, Fault
@@ -18,6 +18,7 @@ ALIVE = (Phase.CREATING, Phase.STARTING, Phase.READY, Phase.REPAIRING)
 """The phases in which a worker may be running."""
 
 _NO_RECORD = Record()
+_ELSEWHERE = Fault(Cause.UNKNOWN, "its slurmd answers, but it runs in none of the zones that we know")
 _UNCONFIRMED = Fault(Cause.UNKNOWN, "it is not listed, but no 404 has confirmed that it is gone")
 
 
@@ -84,6 +85,14 @@ class Slice:
     @property
     def active(self) -> bool:
         return any(host.active for host in self.hosts)
+
+    @property
+    def untraced(self) -> bool:
+        """Its hosts are up, though nothing that we see runs, and we never saw the slice that they are on."""
+        if not self.up or self.phase in ALIVE or (self.found and self.registered_from(self.found)):
+            return False
+        attempt = self.record.attempt
+        return self.record.place is None or (attempt is not None and not (attempt.registered or attempt.up))
 
     @property
     def sent_down(self) -> bool:
@@ -156,7 +165,7 @@ def slices_of(snapshot: Snapshot, fleet: Fleet, *, other_controllers: bool = Fal
         if not copies:
             disowned = _disowned(namesakes, own_hosts, fleet)
             doubt = disowned or _doubt(snapshot, slice_id, pool, own_hosts, record)
-        return Slice(
+        s = Slice(
             slice_id,
             pool,
             own_hosts,
@@ -170,6 +179,7 @@ def slices_of(snapshot: Snapshot, fleet: Fleet, *, other_controllers: bool = Fal
             boot_failure=snapshot.boot_failures.get(slice_id, ""),
             orphan_grace=former.orphan_grace if former else DEFAULT_ORPHAN_GRACE,
         )
+        return replace(s, doubt=_ELSEWHERE) if s.untraced and not (s.doubt or s.silent) else s
 
     return [assemble(slice_id) for slice_id in ids]
 
@@ -240,6 +250,4 @@ def _doubt(
             return Fault(unreadable[place].cause, f"cannot list {place.zone}: {unreadable[place].message}")
     if (record.place or up) and slice_id not in snapshot.gone:
         return _UNCONFIRMED
-    if up and not record.place and slice_id not in snapshot.silent:
-        return Fault(Cause.UNKNOWN, "its slurmd answers, but it is in none of the zones that we know")
     return None

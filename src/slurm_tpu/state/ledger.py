@@ -93,7 +93,7 @@ class Ledger:
         self.database.transact(lambda db: _set_note(db, "last pass", last))
 
     def time_of(self, name: str) -> float | None:
-        """When something last happened, such as `sync`."""
+        """A time that is kept by name, such as that of the last `sync`."""
         return self.database.transact(lambda db: _note(db, f"time of {name}", float))
 
     def set_time_of(self, name: str, time: float) -> None:

@@ -128,8 +128,8 @@ def _silent(cluster: Cluster, listing: Listing, slices: Sequence[Slice], eager: 
 
 
 def _needs_probing(s: Slice, now: float, eager: bool) -> bool:
-    if s.found is None:
-        return s.up and s.record.place is None
+    if s.found is None or s.untraced:
+        return s.untraced
     if s.active or any(host.released for host in s.hosts):
         return False
     since = now if s.record.orphaned_at is None else s.record.orphaned_at
@@ -138,13 +138,13 @@ def _needs_probing(s: Slice, now: float, eager: bool) -> bool:
 
 def _hides_its_workers(s: Slice, listing: Listing) -> bool:
     """Where there may be a slurmd and we have no address to ask it at, silence proves nothing."""
-    if s.found is None or s.found.addresses:
+    if s.found is None or s.untraced or s.found.addresses:
         return False
     return s.phase in (Phase.READY, Phase.REPAIRING) or s.found.ref.place in listing.unreadable
 
 
 def _endpoints(s: Slice, default_port: int) -> list[Endpoint]:
-    if s.found is None:
+    if s.found is None or s.untraced:
         return [(host.address, host.port) for host in s.hosts if host.up][:HOSTS_PROBED]
     ports = [host.port for host in s.hosts] + [default_port] * HOSTS_PROBED
     return [

@@ -15,6 +15,8 @@ class Sweep:
     marked: tuple[CloudSlice, ...]
     """With this cluster's mark, whichever controller made them."""
     unreadable: tuple[str, ...]
+    worth_repeating: bool
+    """Some zone gave no answer this time, and may the next."""
 
     @property
     def places(self) -> set[Place]:
@@ -44,4 +46,6 @@ def sweep(cluster: Cluster, *, every_api: bool) -> Sweep:
         f"{it.zone}: {fault}" for it, fault in listing.unreadable.items() if matters(it.api, fault)
     ]
     marked = tuple(found for found in listing.slices if cluster.fleet.marked(found))
-    return Sweep(marked, tuple(f"cannot list {what}" for what in unreadable))
+    faults = (*failures.values(), *listing.unreadable.values())
+    passing = any(fault.cause in (Cause.UNKNOWN, Cause.THROTTLED) for fault in faults)
+    return Sweep(marked, tuple(f"cannot list {what}" for what in unreadable), passing)

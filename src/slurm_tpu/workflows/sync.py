@@ -1,11 +1,10 @@
 """The pass on a timer: deadlines, cooldowns, preemption, and whatever a killed hook has left."""
 
 import logging
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from dataclasses import replace
 from typing import NoReturn
 
-from slurm_tpu.core.cloud import Place
 from slurm_tpu.core.errors import Error
 from slurm_tpu.workflows.cluster import Cluster, Current
 from slurm_tpu.workflows.passes import Pass, run_pass
@@ -15,8 +14,9 @@ from slurm_tpu.workflows.sweep import sweep
 log = logging.getLogger(__name__)
 
 SYNC = "sync"
-SWEEP = "sweep"
+NEXT_SWEEP = "next sweep"
 SWEEP_EVERY = 3600
+SWEEP_AGAIN = 300
 HISTORY_KEPT = 400 * 86400
 SHORTEST_PAUSE = 2
 SETTLE_FOR = 15
@@ -30,19 +30,22 @@ def sync_once(current: Current) -> Pass:
     cluster = current()
     if host := cluster.other_host_in_control():
         raise StandingBy(f"standing by: {host} is the controller in charge")
-    swept_at = cluster.ledger.time_of(SWEEP) or 0
-    overdue = not 0 <= cluster.clock.time() - swept_at < SWEEP_EVERY
+    overdue = not 0 < (cluster.ledger.time_of(NEXT_SWEEP) or 0) - cluster.clock.time() <= SWEEP_EVERY
     # Without Slurm nothing could be done about what a sweep finds, and it would be repeated on every pass.
-    sweeping = overdue and not cluster.ledger.last_pass().slurm_problem
-    forgotten = forgotten_places(cluster) if sweeping else ()
+    swept = (
+        sweep(cluster, every_api=False) if overdue and not cluster.ledger.last_pass().slurm_problem else None
+    )
     with cluster.lock.held():
         cluster = current()
-        done = run_pass(cluster, thorough=True, also=forgotten)
+        done = run_pass(cluster, thorough=True, also=swept.places if swept else ())
+        now = done.outcome.started_at
         if not done.snapshot.slurm_problem:
-            for name in (SYNC, SWEEP) if sweeping else (SYNC,):
-                cluster.ledger.set_time_of(name, done.outcome.started_at)
-        if sweeping:
-            cluster.ledger.forget_history(before=done.outcome.started_at - HISTORY_KEPT)
+            cluster.ledger.set_time_of(SYNC, now)
+        if swept and not done.snapshot.slurm_problem:
+            cluster.ledger.set_time_of(
+                NEXT_SWEEP, now + (SWEEP_AGAIN if swept.worth_repeating else SWEEP_EVERY)
+            )
+            cluster.ledger.forget_history(before=now - HISTORY_KEPT)
     return done
 
 
@@ -56,13 +59,6 @@ def sync_and_settle(current: Current) -> Pass:
         clock.sleep(max(wake_at - clock.time(), 0))
         done = sync_once(current)
     return replace(done, ledger_problem=done.ledger_problem or ledger_problem)
-
-
-def forgotten_places(cluster: Cluster) -> Collection[Place]:
-    swept = sweep(cluster, every_api=False)
-    for problem in swept.unreadable:
-        log.debug("%s", problem)
-    return swept.places
 
 
 def watch(current: Current, after_pass: Callable[[Cluster, Pass], None]) -> NoReturn:

@@ -14,7 +14,8 @@ from slurm_tpu.core.actions import Annotate
 from slurm_tpu.core.errors import UsageError
 from slurm_tpu.workflows.metrics import Textfile
 from slurm_tpu.workflows.passes import Pass, preview
-from slurm_tpu.workflows.sync import StandingBy, forgotten_places, sync_and_settle, watch
+from slurm_tpu.workflows.sweep import sweep
+from slurm_tpu.workflows.sync import StandingBy, sync_and_settle, watch
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +35,7 @@ def command(config_path: Path | None, forever: bool, dry_run: bool, debug: bool)
         raise UsageError("--dry-run shows one pass; leave out --watch")
     if dry_run:
         cluster = wiring.for_reading(config_path)()
-        _show(preview(cluster, also=forgotten_places(cluster)))
+        _show(preview(cluster, also=sweep(cluster, every_api=False).places))
         return
 
     current = wiring.for_acting(config_path, "sync", debug=debug, terminal=logging.INFO)
