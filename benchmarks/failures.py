@@ -21,9 +21,8 @@ def _lab(pools: Mapping[str, Any], **cloud: float) -> Iterator[Lab]:
 
 def _when(lab: Lab, job: int, state: str | None = None) -> float:
     """The time at which the job is in that state, or else has been requeued."""
-    lab.wait_for(
-        lambda: (it := lab.job(job)).state == state if state else it.restarts, interval=0.2, timeout=200
-    )
+    reached = (lambda: lab.job(job).state == state) if state else (lambda: lab.job(job).restarts)
+    lab.wait_for(reached, interval=0.2, timeout=200)
     return time.time()
 
 

@@ -58,3 +58,12 @@ def test_an_outage_of_slurmctld_does_not_set_off_a_search_of_every_zone_on_each_
     world.slurm.answers = False
     world.run(100)
     assert world.calls("locations.list") == 1
+
+
+def test_a_throttled_resume_takes_little_longer_than_the_quota_demands(world_with):
+    pool = {"slices": 180, "accelerator": "v6e-8"}
+    world = world_with({"a": pool}, emulator=QUICK | {"creates_per_minute": 90})
+    started = world.clock.now
+    assert resume(world, 180) == []
+    assert world.clock.now - started < 1.1 * (60 + 5)
+    assert world.google.counts().throttled < 0.1 * world.google.counts().api_calls

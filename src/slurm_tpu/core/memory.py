@@ -54,7 +54,9 @@ class Call:
     def retry_at(self) -> float:
         if self.fault is None:
             return self.sent_at
-        backoff = min(2.0 ** min(self.tries - 1, 10), LONGEST_BACKOFF)
+        # A throttled create waits for the limiter that all of them share, and needs no backoff of its own.
+        limited = self.verb is Verb.CREATE and self.fault.cause is Cause.THROTTLED and not self.accepted
+        backoff = 1 if limited else min(2.0 ** min(self.tries - 1, 10), LONGEST_BACKOFF)
         # The clock's microseconds are as good as a random number, and keep the planner pure.
         jitter = 0.75 + self.sent_at * 1000 % 1 / 4
         return self.sent_at + max(backoff * jitter, self.fault.retry_after or 0)
