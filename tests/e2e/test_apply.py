@@ -184,6 +184,7 @@ def test_files_that_slurm_will_not_take_are_refused_or_rolled_back(site):
     site.start({"a": ONE_HOST}, site_nodes=1).tpu("apply")
     job = site.hold_job()
     site.wait_for_job(job, "RUNNING")
+    site.restart_slurmctld()  # This saves the job. slurmctld is about to die without doing so.
 
     site.edit(pools={"a": ONE_HOST | {"partition": {"MaxTime": "soon"}}})
     assert "Slurm would refuse the new files" in refusal(site)

@@ -68,7 +68,7 @@ class Lab(Sandbox):
         self.cluster.start()
         for host in hosts:
             self._stack.callback(host.kill)
-            host.start()
+            host.start(just_booted=False)
         wait_for(lambda: all(self.node(host.name).states == {"IDLE"} for host in hosts), interval=0.05)
         if sync:
             self.start_sync()

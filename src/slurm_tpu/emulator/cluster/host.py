@@ -32,7 +32,8 @@ class Host:
         self.name, self.address, self._slurm_conf = name, address, slurm_conf
         self._running = ExitStack()
 
-    def start(self) -> None:
+    def start(self, *, just_booted: bool = True) -> None:
+        """A host that is always on tells this machine's uptime, which no slow message can make look new."""
         lines = list(_lines(self._slurm_conf))
         settings = dict(line.partition("=")[::2] for line in lines)
         bound = host_address()
@@ -43,7 +44,7 @@ class Host:
         with ExitStack() as stack:
             port = stack.enter_context(closing(Port())).number
             controller = (local, int(settings["SlurmctldPort"]))
-            outward = Forwarder(("127.0.0.1", 0), controller, self.address, REGISTRATION_DELAY)
+            outward = Forwarder(("127.0.0.1", 0), controller, self.address, REGISTRATION_DELAY * just_booted)
             stack.callback(outward.close)
             own = [
                 "SlurmctldHost=localhost(127.0.0.1)",
@@ -64,7 +65,14 @@ class Host:
                 if self._slurm_conf.with_name(shared).exists():
                     (home / shared).symlink_to(self._slurm_conf.with_name(shared))
             slurmd = Daemon(
-                [program("slurmd"), "-D", "-b", "-N", self.name, "-f", home / "slurm.conf"],
+                [
+                    program("slurmd"),
+                    "-Db" if just_booted else "-D",
+                    "-N",
+                    self.name,
+                    "-f",
+                    home / "slurm.conf",
+                ],
                 self._slurm_conf.parent / "log" / f"slurmd-{self.name}.log",
                 {"PATH": os.environ.get("PATH", os.defpath)},
             )
