@@ -86,6 +86,19 @@ def test_an_admins_drain_outlives_the_slice(world_of, ending):
     world.until(lambda: job.state == "RUNNING")
 
 
+def test_an_admins_drain_comes_back_when_slurm_powers_down_between_our_two_commands(world_of):
+    world = world_of(capacity="spot")
+    world.slurm.end(world.running_job("a"))
+    world.admin("a-0-1", state="drain", reason="bad fan")
+    world.tick(115)
+    world.befall("preempt", "a-0")
+    world.between_steps = lambda: world.slurm.nodes["a-0-1"].base == "down" and world.tick(5)
+    world.sync()
+    world.between_steps = lambda: None
+    world.run(2, every=1)
+    assert world.slurm.nodes["a-0-1"].reason == "bad fan"
+
+
 def test_an_orphan_is_deleted_after_its_grace(world_of, api):
     world = world_of()
     world.google.plant(A, "lab-a-0", world.mark("a-0"), api=api, boot=False)

@@ -83,7 +83,7 @@ class Host:
     @property
     def leaving(self) -> bool:
         """It will be powered down as soon as it is idle."""
-        return "power_down" in self.flags
+        return "power_down" in self.flags and not self.powering_down
 
     @property
     def allocated(self) -> bool:
