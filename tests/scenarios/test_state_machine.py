@@ -255,7 +255,8 @@ class Cluster(RuleBasedStateMachine):
         """It is put back once Slurm has powered the node down, which waits for the node's job."""
         node = self.world.slurm.nodes[name]
         for _ in range(10):
-            if node.reason == "bad fan" and not node.free and "power_down" not in node.flags:
+            about_to_be_wiped = "power_down" in node.flags and "powering_down" not in node.flags
+            if node.reason == "bad fan" and not node.free and not about_to_be_wiped:
                 return True
             for job in self.world.slurm.jobs.values():
                 if job.active and node in job.nodes:
