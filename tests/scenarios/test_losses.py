@@ -140,6 +140,15 @@ def test_a_job_that_crashes_as_a_repair_begins_is_requeued(world_of):
     assert job.nodes[0].slice == "a-1"
 
 
+def test_after_a_repair_the_drain_stays_until_slurm_has_heard_from_the_hosts_of_the_job(world_of):
+    world = world_of()
+    job = world.running_job("a")
+    world.befall("repair", "a-0", seconds=15)
+    world.run(20)
+    assert (job.state, all("drain" in node.flags for node in job.nodes)) == ("RUNNING", True)
+    world.until(lambda: job.restarts and job.state == "RUNNING", within=200)
+
+
 def test_a_job_that_dies_late_in_a_repair_is_requeued_too(world_of, monkeypatch):
     monkeypatch.setattr("tests.support.simulated_slurm.SLURMD_TIMEOUT", 9999)
     world = world_of(slices=2)

@@ -36,7 +36,8 @@ def in_service(s: Slice, scene: Scene) -> Step:
         usable = tuple(host.name for host in s.hosts if host.takes_jobs)
         drain = Drain(s.id, OURS + "another host of its slice is drained", usable)
         return step.followed_by(drain) if usable else step
-    drained = tuple(host.name for host in s.hosts if host.drained_by_us)
+    # Slurm takes an undrain for word from the host, and would miss that it has rebooted under its job.
+    drained = tuple(host.name for host in s.hosts if host.drained_by_us and not s.busy)
     return step.followed_by(Undrain(s.id, "it is in service", drained)) if drained else step
 
 
