@@ -84,6 +84,19 @@ def test_a_job_that_the_notice_requeued_learns_why_and_is_not_delayed(world_of):
     assert (job.restarts, "preempted" in job.comment) == (1, True)
 
 
+def test_a_notice_between_reading_the_hosts_and_the_jobs_still_spares_the_job_the_delay(world_of):
+    world = world_of(capacity="spot")
+    job = world.running_job("a")
+
+    def notice():
+        if world.slurm.commands[-1][0] == "sinfo" and not job.restarts:
+            world.admin("a-0-2", state="down", reason=PREEMPTION_NOTICE)
+
+    world.between_steps = notice
+    world.run(30)
+    assert (job.restarts, job.eligible_at <= world.clock.now, "preempted" in job.comment) == (1, True, True)
+
+
 def test_srun_is_told_why_it_ends(world_of):
     world = world_of(capacity="spot")
     job = world.running_job("a", batch=False)

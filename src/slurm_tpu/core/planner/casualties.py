@@ -36,6 +36,11 @@ def current_runs(s: Slice) -> tuple[Run, ...]:
     return tuple(Run(job.id, job.restarts) for job in s.jobs if job.holds_hosts)
 
 
+def runs_to_remember(s: Slice, scene: Scene) -> tuple[Run, ...]:
+    """Hosts are read before jobs. Busy hosts with no job may have gone down in between, and requeued it."""
+    return current_runs(s) or (tuple(_requeued_by_slurm(s, scene)) if s.busy else ())
+
+
 def _requeued_by_slurm(s: Slice, scene: Scene) -> list[Run]:
     return [run for run in s.record.runs if _requeued(scene.jobs.get(run.job), run)]
 

@@ -21,7 +21,7 @@ def in_service(s: Slice, scene: Scene) -> Step:
         place=s.record.place,
         attempt=attempt if attempt.up else Attempt(attempt.wanted_at, up=True),
         spoiled=s.record.spoiled if attempt.up else "",
-        runs=casualties.current_runs(s),
+        runs=casualties.runs_to_remember(s, scene),
     )
     step = Step(record, lesson=None if attempt.up else Lesson.BOOTED)
     reason = record.spoiled or _reason_to_retire(s)
