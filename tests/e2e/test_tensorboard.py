@@ -111,7 +111,7 @@ def test_a_viewer_that_dies_at_its_start_has_its_log_shown(tensorboard, stand_in
 
     assert died.returncode == 1
     assert "not-yet does not exist yet" in died.stderr
-    assert "is over (" in died.stderr  # Slurm may still show it as COMPLETING.
+    assert "is over (FAILED)" in died.stderr
     assert "No module named pkg_resources" in died.stderr
 
 
