@@ -43,10 +43,12 @@ def wait_until_ready(jobs: ViewerJobs, job: int, clock: Clock, seconds: float) -
     deadline = clock.time() + seconds
     while True:
         viewer = next((each for each in jobs.read() if each.job == job), Viewer(job, "ended"))
-        if not viewer.alive:
+        late = clock.time() >= deadline
+        # COMPLETING hides how the job ended, and its log may still lack the last lines.
+        if not viewer.alive and (late or viewer.state != "COMPLETING"):
             raise Error(f"the viewer, job {job}, is over ({viewer.state}). {_last_words(jobs.log(job))}")
         ready = answers(viewer)
-        if ready or clock.time() >= deadline:
+        if ready or late:
             return viewer, ready
         clock.sleep(_POLL_SECONDS)
 
