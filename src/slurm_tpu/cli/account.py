@@ -14,15 +14,8 @@ def become_slurm_user(site: Site, directories: Sequence[Path]) -> None:
     """As root, first make those of the directories that are missing. Anyone else stays who they are."""
     if os.geteuid() != 0:
         _insist_on_access(site, directories)
-        return
-    user = _slurm_user(site, directories)
-    if user.pw_uid == 0:
-        return
-    _make_directories(user, directories)
-    os.initgroups(user.pw_name, user.pw_gid)
-    os.setgid(user.pw_gid)
-    os.setuid(user.pw_uid)
-    os.environ |= {"HOME": user.pw_dir, "USER": user.pw_name, "LOGNAME": user.pw_name}
+    elif (user := _slurm_user(site, directories)).pw_uid != 0:
+        _become(user, directories, for_good=True)
 
 
 @contextmanager
@@ -30,17 +23,25 @@ def as_slurm_user(site: Site, directories: Sequence[Path]) -> Iterator[None]:
     """Only for a while: `apply` needs root again. A program started meanwhile stays SlurmUser."""
     with ExitStack() as back:
         if os.geteuid() == 0 and (user := _slurm_user(site, directories)).pw_uid != 0:
-            _make_directories(user, directories)
+            back.callback(os.environ.update, _login_variables(pwd.getpwuid(0)) | os.environ)
             back.callback(os.setgroups, os.getgroups())
             back.callback(os.setresgid, *os.getresgid())
             back.callback(os.setresuid, *os.getresuid())
-            os.initgroups(user.pw_name, user.pw_gid)
-            os.setresgid(user.pw_gid, user.pw_gid, 0)
-            os.setresuid(user.pw_uid, user.pw_uid, 0)
-            # Google's libraries look for credentials there, and must find the same ones as in a hook.
-            back.callback(os.environ.update, HOME=os.environ.get("HOME", "/"))
-            os.environ["HOME"] = user.pw_dir
+            _become(user, directories, for_good=False)
         yield
+
+
+def _become(user: pwd.struct_passwd, directories: Sequence[Path], *, for_good: bool) -> None:
+    _make_directories(user, directories)
+    os.initgroups(user.pw_name, user.pw_gid)
+    os.setresgid(user.pw_gid, user.pw_gid, user.pw_gid if for_good else 0)
+    os.setresuid(user.pw_uid, user.pw_uid, user.pw_uid if for_good else 0)
+    # Google's libraries look for credentials in HOME, and must find the same ones as in a hook.
+    os.environ.update(_login_variables(user))
+
+
+def _login_variables(user: pwd.struct_passwd) -> dict[str, str]:
+    return {"HOME": user.pw_dir, "USER": user.pw_name, "LOGNAME": user.pw_name}
 
 
 def _slurm_user(site: Site, directories: Sequence[Path]) -> pwd.struct_passwd:
