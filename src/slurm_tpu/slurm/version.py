@@ -2,11 +2,11 @@
 
 import os
 import re
-import subprocess
 import tempfile
 from pathlib import Path
 
 from slurm_tpu.core.site import Version
+from slurm_tpu.slurm.programs import Programs, SlurmError
 
 
 def parse_version(text: str) -> Version | None:
@@ -17,24 +17,16 @@ def parse_version(text: str) -> Version | None:
 
 def installed_version(bin_dir: Path | None) -> Version | None:
     """None where there is no Slurm."""
-    sinfo = bin_dir / "sinfo" if bin_dir else "sinfo"
+    return parse_version(version_printed_by("sinfo", bin_dir))
+
+
+def version_printed_by(program: str, directory: Path | None) -> str:
+    """Nothing if it cannot be run here."""
     try:
         # Slurm's commands read a config even for this, and look for one in DNS when there is no file.
         with tempfile.NamedTemporaryFile("w") as conf:
             print("ClusterName=none\nSlurmctldHost=localhost", file=conf, flush=True)
-            environ = {**os.environ, "SLURM_CONF": conf.name}
-            done = subprocess.run(
-                [sinfo, "--version"], env=environ, capture_output=True, text=True, timeout=10
-            )
-    except (OSError, subprocess.TimeoutExpired):
-        return None
-    return parse_version(done.stdout)
-
-
-def ask_slurmd(slurmd: Path) -> str:
-    """What it prints as its version, or nothing if it cannot be run here."""
-    try:
-        done = subprocess.run((slurmd, "-V"), capture_output=True, timeout=10)
-    except (OSError, subprocess.TimeoutExpired):
+            programs = Programs(directory, {**os.environ, "SLURM_CONF": conf.name})
+            return programs.run(program, "-V", check=False, timeout=10)
+    except (OSError, SlurmError):
         return ""
-    return done.stdout.decode(errors="replace")

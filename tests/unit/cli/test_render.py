@@ -21,8 +21,8 @@ def render(tmp_path, monkeypatch, capsys):
     return render
 
 
-def test_it_prints_the_include_with_neither_slurm_nor_a_slurm_conf(render, monkeypatch):
-    monkeypatch.setenv("PATH", "/nowhere")
+def test_it_prints_the_include_with_neither_slurm_nor_a_slurm_conf(render, tmp_path):
+    (tmp_path / "slurm-tpu.yaml").write_text(CONFIG + "slurm: {bin_dir: /nowhere}\n")
     status, out, err = render()
     assert status == 0
     assert "for Slurm 22.05" in out
@@ -36,6 +36,14 @@ def test_the_version_is_the_installed_one_unless_it_is_given(render, tmp_path, m
     monkeypatch.setenv("PATH", str(tmp_path))
     assert "for Slurm 25.05" in render()[1]
     assert "for Slurm 23.02" in render("--slurm-version", "23.02.7")[1]
+
+
+def test_the_version_is_that_of_the_slurm_which_the_hooks_would_find(render, tmp_path, monkeypatch):
+    (tmp_path / "sinfo").write_text("#!/bin/sh\necho slurm 25.05.1\n")
+    (tmp_path / "sinfo").chmod(0o755)
+    monkeypatch.setattr("slurm_tpu.slurm.programs._USUAL_DIRS", (str(tmp_path),))
+    monkeypatch.setenv("PATH", "/nowhere")
+    assert "for Slurm 25.05" in render()[1]
 
 
 @pytest.mark.parametrize(("version", "message"), [("new", "write one such as 24.11"), ("21.08", "too old")])

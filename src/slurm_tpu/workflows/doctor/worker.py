@@ -5,7 +5,7 @@ from urllib.parse import unquote
 
 from slurm_tpu.config.schema import Config
 from slurm_tpu.core.checks import Check, Verdict
-from slurm_tpu.slurm.version import ask_slurmd
+from slurm_tpu.slurm.version import version_printed_by
 from slurm_tpu.worker.versions import version_conflict, version_in
 
 NAME = "worker slurm"
@@ -37,7 +37,7 @@ def _declared(config: Config) -> Iterator[tuple[str, str]]:
     if prefix := config.worker.slurm_prefix:
         # A prefix is usually on storage that the controller mounts too.
         slurmd = prefix / "sbin" / "slurmd"
-        if version := version_in(ask_slurmd(slurmd)):
+        if version := version_in(version_printed_by(slurmd.name, slurmd.parent)):
             yield version, f"{slurmd} on this host"
 
 
