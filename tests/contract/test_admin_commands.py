@@ -5,6 +5,8 @@ import os
 import signal
 import socket
 import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -12,6 +14,7 @@ from slurm_tpu.emulator.cloud import Cloud, Server, Settings
 from slurm_tpu.emulator.cluster.processes import SLURM_TPU
 from tests.support.configs import POOL, config_text
 
+SCRIPTS = Path(__file__).parents[2] / "scripts"
 (ZONE,) = POOL["zones"]
 
 
@@ -33,9 +36,9 @@ class Host:
     def names(self):
         return {it.name for it in self.google.slices()}
 
-    def run(self, *args, answer="", **options):
+    def run(self, *args, answer="", script=None, **options):
         return subprocess.run(
-            [*SLURM_TPU, *args],
+            [*((sys.executable, SCRIPTS / script) if script else SLURM_TPU), *args],
             env=self.environ,
             cwd=self.dir,
             input=answer,
@@ -93,10 +96,15 @@ def test_naming_another_clusters_config_does_not_tear_down_the_applied_one(host)
     host.plant(0)
     host.write("slurm-tpu.applied.yaml")
     host.write("test.yaml", cluster="test")
+    host.write("half-edited.yaml", cluster="test", pools="[")
+    (host.dir / "notes.txt").write_text("Tear the test cluster down.")
     for args, cause in (
         (("--config", "test.yaml", "cleanup", "--all", "--yes"), "this controller runs lab"),
         (("cleanup", "--all", "--yes", "--config", "tset.yaml"), "there is no tset.yaml"),
         (("--config", "", "cleanup", "--all", "--yes"), "--config is empty"),
+        (("cleanup", "--all", "--yes", "--config", ""), "is a variable unset?"),
+        (("cleanup", "--all", "--yes", "--config", "half-edited.yaml"), "this controller runs lab"),
+        (("cleanup", "--all", "--yes", "--config", "notes.txt"), "cannot read the cluster and project"),
     ):
         refused = host.run(*args)
         assert (refused.returncode, cause in refused.stderr, host.names()) == (2, True, {"lab-big-0"})
@@ -107,6 +115,76 @@ def test_naming_another_clusters_config_does_not_tear_down_the_applied_one(host)
         0,
         set(),
     )
+
+
+def test_a_mistake_elsewhere_in_this_clusters_config_does_not_stop_a_teardown(host):
+    host.plant(0)
+    host.write("slurm-tpu.applied.yaml")
+    (host.dir / "mine.yaml").write_text("cluster: lab\nproject: my-project\npools: [unclosed\n")
+    assert (host.run("cleanup", "--all", "--yes", "--config", "mine.yaml").returncode, host.names()) == (
+        0,
+        set(),
+    )
+
+
+def test_a_command_that_only_looks_says_when_it_is_not_showing_the_named_cluster(host):
+    host.plant(0)
+    host.write("slurm-tpu.applied.yaml")
+    host.write("test.yaml", cluster="test")
+    done = host.run("list", "--config", "test.yaml")
+    assert (done.returncode, "this cluster" in done.stdout) == (0, True)
+    assert "warning: going by the applied config: test.yaml is for test" in done.stderr
+    assert host.run("list").stderr == ""
+
+
+@pytest.mark.parametrize("script", ["suspend.py", "resume_fail.py"])
+def test_a_hook_run_by_hand_does_not_release_a_slice_for_another_clusters_config(host, script):
+    host.write("slurm-tpu.applied.yaml")
+    host.write("test.yaml", cluster="test")
+    refused = host.run("big-0-0", "--config", "test.yaml", script=script)
+    assert (refused.returncode, "this controller runs lab" in refused.stderr) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("script", "args"),
+    [
+        (None, ("render", "--out", "")),
+        (None, ("render", "--program-dir", "")),
+        (None, ("init", "")),
+        (None, ("validate", "")),
+        ("suspend.py", ("",)),
+        ("destroy_resource_policies.py", ("lab", "-p", "")),
+    ],
+)
+def test_an_empty_argument_is_taken_for_an_unset_variable(host, script, args):
+    refused = host.run(*args, script=script)
+    assert (refused.returncode, "is a variable unset?" in refused.stderr) == (2, True)
+    assert [path.name for path in host.dir.iterdir()] == ["slurm-tpu.yaml"]
+
+
+@pytest.mark.parametrize("partition", ["BIG", "big,small"])
+def test_a_partition_that_could_match_no_policy_is_not_a_teardown_that_worked(host, partition):
+    refused = host.run("lab", "-p", partition, script="destroy_resource_policies.py")
+    assert (refused.returncode, "is not one name" in refused.stderr) == (2, True)
+
+
+def test_destroy_nodes_logs_its_requests_with_the_clusters_own_config_too(host):
+    host.plant(0)
+    for args, left in ((["--dry-run"], {"lab-big-0"}), ([], set())):
+        done = host.run("lab", "-d", *args, script="destroy_nodes.py")
+        assert (done.returncode, host.names(), f"{ZONE}/nodes" in done.stderr) == (0, left, True), done.stderr
+
+
+def test_a_slice_that_does_not_exist_is_not_corrected_to_its_whole_pool(host):
+    host.write("slurm-tpu.yaml", pool={"slices": 2})
+    refused = host.run("reimage", "big-2")
+    assert (refused.returncode, "name each of big-[0-1] that" in refused.stderr) == (2, True)
+
+
+@pytest.mark.parametrize("args", [("wait", "op", "--timeout", "4:00"), ("apply", "--drain-timeout", "4:00")])
+def test_a_time_with_a_colon_is_refused_on_the_command_line_too(host, args):
+    refused = host.run(*args)
+    assert (refused.returncode, "'4:00' is not a duration" in refused.stderr) == (2, True)
 
 
 def test_an_endpoint_that_refuses_connections_is_named_while_it_is_tried_again(host):

@@ -11,16 +11,9 @@ import click
 from slurm_tpu.cli import logs, wiring
 from slurm_tpu.cli.cleaning import carry_out
 from slurm_tpu.cli.main import run
-from slurm_tpu.cli.options import config_option
 from slurm_tpu.cli.output import warn
-from slurm_tpu.cli.teardown_scripts import (
-    cluster_argument,
-    config_if_any,
-    debug_option,
-    dry_run_option,
-    project_option,
-)
-from slurm_tpu.config.schema import CloudConfig, Config
+from slurm_tpu.cli.teardown_scripts import Call, teardown_script
+from slurm_tpu.config.schema import Config
 from slurm_tpu.core.errors import UsageError
 from slurm_tpu.core.hostlist import expand, fold
 from slurm_tpu.core.names import SliceId, readings
@@ -32,8 +25,7 @@ from slurm_tpu.workflows.cluster import Current
 NAME = "destroy_nodes.py"
 
 
-@click.command(context_settings={"help_option_names": ["-h", "--help"]})
-@cluster_argument
+@teardown_script
 @click.option(
     "--target", metavar="A,B", multiple=True, help="Only these slices, by slice, node or cloud name."
 )
@@ -41,27 +33,14 @@ NAME = "destroy_nodes.py"
     "--exclude", metavar="A,B", multiple=True, help="Not these slices or pools. A node spares its slice."
 )
 @click.option("--force", is_flag=True, help="Also slices that run jobs, or that another controller made.")
-@project_option
-@dry_run_option
-@debug_option
-@config_option
-def command(
-    cluster: str,
-    target: tuple[str, ...],
-    exclude: tuple[str, ...],
-    force: bool,
-    project_id: str | None,
-    dry_run: bool,
-    debug: bool,
-    config_path: Path | None,
-) -> None:
+def command(call: Call, target: tuple[str, ...], exclude: tuple[str, ...], force: bool) -> None:
     """Delete CLUSTER's TPU slices in every zone, without asking.
 
     Exits 1 if any remains or a zone cannot be listed.
     """
     if not all(map(expand, target)):
         raise UsageError("--target is empty; is a variable unset?")
-    config = config_if_any(project_id, config_path)
+    cluster = call.cluster
     targets, exclusions = (expand(",".join(given).lower()) for given in (target, exclude))
 
     def destroy(current: Current) -> None:
@@ -69,26 +48,21 @@ def command(
         # A name that could mean two slices spares both, but targets only the likelier.
         targeted = {it[0] for it in _meanings(targets, cluster, found.known)} if targets else found.known
         chosen = targeted.difference(*_meanings(exclusions, cluster, found.known, pools=True))
-        carry_out(current, found.only(lambda it: it in chosen), ask=False, dry_run=dry_run)
+        carry_out(current, found.only(lambda it: it in chosen), ask=False, dry_run=call.dry_run)
 
-    if config and (config.cluster, config.project) == (cluster, project_id or config.project):
-        if dry_run:
-            destroy(wiring.for_reading(config_path))
+    logs.start(NAME, debug=call.debug, terminal=logging.ERROR)
+    if call.is_local:
+        if call.dry_run:
+            destroy(wiring.for_reading(call.config_path, trace=call.debug))
         else:
-            destroy(wiring.for_acting(config_path, NAME, debug=debug))
+            destroy(wiring.for_acting(call.config_path, NAME, debug=call.debug, trace=call.debug))
         return
-    # This host's Slurm and ledger, if it has any, are another cluster's.
-    logs.start(NAME, debug=debug, terminal=logging.ERROR)
     with tempfile.TemporaryDirectory() as state_dir:
         bare = Config.model_construct(
-            cluster=cluster,
-            project=project_id or (config.project if config else ""),
-            state_dir=Path(state_dir),
-            cloud=config.cloud if config else CloudConfig(),
-            pools={},
+            cluster=cluster, project=call.project, state_dir=Path(state_dir), cloud=call.cloud, pools={}
         )
         no_slurm = Controller(NoPrograms(f"there is no config here for cluster {cluster}"))
-        stranger = replace(wiring.build(bare, writes=True, trace=debug), slurm=no_slurm)
+        stranger = replace(wiring.build(bare, writes=True, trace=call.debug), slurm=no_slurm)
         destroy(lambda: stranger)
 
 

@@ -12,13 +12,14 @@ import click
 from slurm_tpu.cli import logs
 from slurm_tpu.cli.account import become_slurm_user
 from slurm_tpu.cli.bare import called_by_slurmctld, fork_out_of_sight, make_habitable, slurmctld_waits_for_us
+from slurm_tpu.cli.choosing import insist_on_this_cluster
 from slurm_tpu.cli.main import run
 from slurm_tpu.cli.options import config_option
 from slurm_tpu.cli.other_program import other_program
 from slurm_tpu.cli.wiring import Live, site_and_slurm
 from slurm_tpu.config.location import active_path
 from slurm_tpu.config.salvage import salvage
-from slurm_tpu.core.errors import Error
+from slurm_tpu.core.errors import Error, UsageError
 from slurm_tpu.core.hooks import Hook
 from slurm_tpu.core.hostlist import expand, fold
 from slurm_tpu.core.names import SliceId
@@ -87,6 +88,10 @@ def _run(
     trace: bool,
 ) -> None:
     started = time.monotonic()
+    if by_hand and not nodes:
+        raise UsageError("NODELIST is empty; is a variable unset?")
+    if by_hand and hook is not Hook.RESUME:
+        insist_on_this_cluster(option)
     try:
         current = Live(option, writes=True, trace=trace)
     except Error as error:
@@ -106,7 +111,9 @@ def _run(
     with other_program(hook, config.slurm, others, environ) as handed_over:
         if not ours:
             if others and not handed_over:
-                raise Error(f"{fold(others)}: not in any pool of the config; check the names")
+                raise Error(
+                    f"{fold(others)}: not in any pool of the config; name nodes, as `sinfo -N` lists them"
+                )
             return
         log.info("called %sfor %s", "by hand " if by_hand else "", fold(list(ours)))
         problems = run_hook(hook, current, dict.fromkeys(ours.values()), by_hand=by_hand)

@@ -1,13 +1,46 @@
-"""Options that several commands share."""
+"""Options, and kinds of value, that several commands share."""
 
 from pathlib import Path
+from typing import Any
 
 import click
+from pydantic import TypeAdapter, ValidationError
+
+from slurm_tpu.config.fields import Duration
+
+EMPTY = "it is empty; is a variable unset?"
+
+
+class FilePath(click.Path):
+    """click would take an empty word for the working directory."""
+
+    def __init__(self, **checks: Any) -> None:
+        super().__init__(path_type=Path, **checks)
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if value == "":
+            self.fail(EMPTY, param, ctx)
+        return super().convert(value, param, ctx)
+
+
+def duration(text: str) -> int:
+    """In seconds, written as in the config."""
+    try:
+        return TypeAdapter(Duration).validate_python(text)
+    except ValidationError:
+        raise click.BadParameter(f"{text!r} is not a duration; write one such as 90s, 10m or 2h") from None
+
+
+def positive_duration(text: str) -> int:
+    if seconds := duration(text):
+        return seconds
+    raise click.BadParameter("it must be at least 1s")
+
 
 config_option = click.option(
     "--config",
     "config_path",
-    type=click.Path(path_type=Path),
+    type=FilePath(),
     metavar="FILE",
     help="The config file. Default: $SLURM_TPU_CONFIG, or slurm-tpu.yaml beside slurm.conf.",
 )

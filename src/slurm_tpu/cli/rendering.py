@@ -6,6 +6,7 @@ from pathlib import Path
 
 import click
 
+from slurm_tpu.cli.options import FilePath
 from slurm_tpu.core.errors import UsageError
 from slurm_tpu.core.hooks import Hook
 from slurm_tpu.core.site import OLDEST_SLURM, Version, written_version
@@ -18,7 +19,7 @@ def installed_program_dir() -> Path:
 
 program_dir_option = click.option(
     "--program-dir",
-    type=click.Path(path_type=Path),
+    type=FilePath(),
     callback=lambda _context, _option, given: (given or installed_program_dir()).absolute(),
     metavar="DIR",
     help="Where the controller has slurm-tpu-resume. Default: beside this program.",

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import sys
 import time
 from dataclasses import replace
 from functools import partial
@@ -9,11 +10,13 @@ from pathlib import Path
 
 from slurm_tpu.cli import logs
 from slurm_tpu.cli.account import become_slurm_user
+from slurm_tpu.cli.choosing import doubt_about_cluster
 from slurm_tpu.config.load import load
 from slurm_tpu.config.location import active_path, slurm_conf_path
 from slurm_tpu.config.schema import Config
 from slurm_tpu.core.errors import Error
 from slurm_tpu.core.site import Site
+from slurm_tpu.core.text import printable
 from slurm_tpu.gcp.cloud import connect
 from slurm_tpu.gcp.retry import ONCE, Retry
 from slurm_tpu.slurm.conf import read_site
@@ -83,21 +86,34 @@ def _stamp(path: Path) -> object:
     return path, status.st_ino, status.st_size, status.st_ctime_ns
 
 
-def for_reading(option: Path | None, *, retry: Retry = ONCE) -> Live:
+def for_reading(option: Path | None, *, retry: Retry = ONCE, trace: bool = False) -> Live:
     """For a command that only looks: it takes no lock, and writes neither the ledger nor the log."""
-    live = Live(option, writes=False, retry=retry)
+    live = Live(option, writes=False, retry=retry, trace=trace)
+    _warn_of_another_cluster(option)
     logs.discard()
     become_slurm_user(live().site, ())
     return live
 
 
 def for_acting(
-    option: Path | None, program: str, *, debug: bool = False, terminal: int = logging.ERROR
+    option: Path | None,
+    program: str,
+    *,
+    debug: bool = False,
+    trace: bool = False,
+    terminal: int = logging.ERROR,
 ) -> Live:
     """For a command that runs passes. What is logged at the level `terminal` or above is also printed."""
-    live = Live(option, writes=True)
+    live = Live(option, writes=True, trace=trace)
+    _warn_of_another_cluster(option)
     config = live().config
     become_slurm_user(live().site, (config.state_dir, config.log_dir))
     logs.start("slurm-tpu", debug=debug, terminal=terminal)
     logs.to_file(program, config.log_dir)
     return live
+
+
+def _warn_of_another_cluster(option: Path | None) -> None:
+    """Not through `cli.output`: the hooks import this module, and have no use for rich."""
+    if doubt := doubt_about_cluster(option):
+        print(f"slurm-tpu: warning: going by the applied config: {printable(doubt)}", file=sys.stderr)

@@ -1,4 +1,4 @@
-"""The little that a hook needs from a config that does not load."""
+"""The little that is needed from a config that may not load."""
 
 import re
 from contextlib import suppress
@@ -28,6 +28,12 @@ def salvage(path: Path) -> Salvage:
     named = _is_path(data.get("log_dir"))
     log_dir = Path(str(data["log_dir"])) if named else Config.model_fields["log_dir"].default
     return Salvage(SlurmConfig().model_copy(update=paths), log_dir, named)
+
+
+def owner_named_in(path: Path) -> tuple[object, object]:
+    """Its `cluster` and `project`, or None for one that cannot be read."""
+    data = _readable_part(path)
+    return data.get("cluster"), data.get("project")
 
 
 def _is_path(value: object) -> bool:

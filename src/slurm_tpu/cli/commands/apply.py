@@ -8,23 +8,14 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import click
-from pydantic import TypeAdapter, ValidationError
 
 from slurm_tpu.cli.changing import described, diff_option, read_request, show, uninstall_option
-from slurm_tpu.cli.options import config_option, json_option
+from slurm_tpu.cli.options import config_option, json_option, positive_duration
 from slurm_tpu.cli.output import print_json, say, warn
 from slurm_tpu.cli.rendering import program_dir_option
-from slurm_tpu.config.fields import PositiveDuration
 from slurm_tpu.core.errors import UsageError
 from slurm_tpu.core.hooks import Hook
 from slurm_tpu.workflows.apply import Applying
-
-
-def _duration(text: str) -> int:
-    try:
-        return TypeAdapter(PositiveDuration).validate_python(text)
-    except ValidationError:
-        raise click.BadParameter(f"{text!r} is not a duration; write one such as 90s, 10m or 2d") from None
 
 
 @click.command()
@@ -34,7 +25,7 @@ def _duration(text: str) -> int:
 )
 @click.option(
     "--drain-timeout",
-    type=_duration,
+    type=positive_duration,
     default="1d",
     show_default=True,
     metavar="TIME",
@@ -42,7 +33,7 @@ def _duration(text: str) -> int:
 )
 @click.option(
     "--slurm-timeout",
-    type=_duration,
+    type=positive_duration,
     default="2m",
     show_default=True,
     metavar="TIME",

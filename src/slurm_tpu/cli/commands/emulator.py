@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from slurm_tpu.cli.options import FilePath
 from slurm_tpu.core.errors import Error, UsageError
 from slurm_tpu.emulator.cloud import Cloud, Server, Settings
 from slurm_tpu.emulator.cloud.control import typed_settings
@@ -18,7 +19,7 @@ from slurm_tpu.emulator.cluster.machines import ADDRESS_REST, SlurmdMachines
 @click.option("--port", type=click.IntRange(0, 65535), default=0, help="Default: any free port.")
 @click.option(
     "--slurm-conf",
-    type=click.Path(exists=True, dir_okay=False, resolve_path=True, path_type=Path),
+    type=FilePath(exists=True, dir_okay=False, resolve_path=True),
     help="Run each worker as a real slurmd of this cluster.",
 )
 @click.option("--latency", type=float, metavar="SECONDS", help="Added to each request.")

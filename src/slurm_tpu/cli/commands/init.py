@@ -5,6 +5,7 @@ from pathlib import Path
 
 import click
 
+from slurm_tpu.cli.options import FilePath
 from slurm_tpu.cli.output import say, warn
 from slurm_tpu.config.importing.convert import convert
 from slurm_tpu.config.location import named_path
@@ -12,14 +13,12 @@ from slurm_tpu.core.errors import Error, UsageError
 
 
 @click.command()
-@click.argument("file", required=False, type=click.Path(path_type=Path))
-@click.option(
-    "--config", "config_path", type=click.Path(path_type=Path), metavar="FILE", help="The same as FILE."
-)
+@click.argument("file", required=False, type=FilePath())
+@click.option("--config", "config_path", type=FilePath(), metavar="FILE", help="The same as FILE.")
 @click.option(
     "--from",
     "source",
-    type=click.Path(path_type=Path),
+    type=FilePath(),
     metavar="FILE",
     help="Convert slurm-gcp's config.yaml or a Cluster Toolkit blueprint.",
 )

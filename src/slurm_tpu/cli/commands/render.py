@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from slurm_tpu.cli.options import config_option
+from slurm_tpu.cli.options import FilePath, config_option
 from slurm_tpu.cli.output import say, warn
 from slurm_tpu.cli.rendering import program_dir_option, supported
 from slurm_tpu.config.load import load
@@ -24,12 +24,10 @@ from slurm_tpu.slurm.version import installed_version, parse_version
 
 @click.command()
 @config_option
-@click.option(
-    "--out", type=click.Path(file_okay=False, path_type=Path), metavar="DIR", help="Write every file here."
-)
+@click.option("--out", type=FilePath(file_okay=False), metavar="DIR", help="Write every file here.")
 @click.option(
     "--slurm-conf",
-    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    type=FilePath(exists=True, dir_okay=False),
     metavar="FILE",
     help="The site's settings, to keep. Default: $SLURM_CONF or /etc/slurm/slurm.conf, if it exists.",
 )

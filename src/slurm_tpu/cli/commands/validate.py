@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from slurm_tpu.cli.options import config_option
+from slurm_tpu.cli.options import FilePath, config_option
 from slurm_tpu.cli.output import say, warn
 from slurm_tpu.config.load import load
 from slurm_tpu.config.location import named_path, source_path
@@ -13,7 +13,7 @@ from slurm_tpu.core.text import count
 
 
 @click.command()
-@click.argument("file", required=False, type=click.Path(path_type=Path))
+@click.argument("file", required=False, type=FilePath())
 @config_option
 def command(file: Path | None, config_path: Path | None) -> None:
     """Check the config, and list every mistake in it.

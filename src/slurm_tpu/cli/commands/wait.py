@@ -4,15 +4,12 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import click
-from pydantic import TypeAdapter, ValidationError
 
 from slurm_tpu.cli import wiring
-from slurm_tpu.cli.options import config_option, json_option
+from slurm_tpu.cli.options import config_option, duration, json_option
 from slurm_tpu.cli.output import fail_if_any, print_json, say, warn
 from slurm_tpu.cli.patience import Aloud
-from slurm_tpu.config.fields import Duration
 from slurm_tpu.core.cloud import Progress
-from slurm_tpu.core.errors import UsageError
 from slurm_tpu.core.text import count, span
 from slurm_tpu.gcp.retry import PATIENT
 from slurm_tpu.workflows.operations import locate
@@ -22,15 +19,20 @@ from slurm_tpu.workflows.operations import locate
 @click.argument("operations", metavar="OPERATION...", nargs=-1, required=True)
 @config_option
 @click.option(
-    "--timeout", default="30m", metavar="TIME", show_default=True, help="When to give up, as in 90s or 2h."
+    "--timeout",
+    "seconds",
+    type=duration,
+    default="30m",
+    metavar="TIME",
+    show_default=True,
+    help="When to give up, as in 90s or 2h.",
 )
 @json_option
-def command(operations: tuple[str, ...], config_path: Path | None, timeout: str, as_json: bool) -> None:
+def command(operations: tuple[str, ...], config_path: Path | None, seconds: int, as_json: bool) -> None:
     """Wait for operations of either API, by id, name or self-link.
 
     Exits 1 if one fails, or has not ended in time. Giving up cancels nothing.
     """
-    seconds = _seconds(timeout)
     cluster = wiring.for_reading(config_path, retry=Aloud(within=min(PATIENT.within, seconds)))()
     deadline, announced = cluster.clock.time() + seconds, 0
 
@@ -62,10 +64,3 @@ def command(operations: tuple[str, ...], config_path: Path | None, timeout: str,
 
 def _state(progress: Progress) -> str:
     return "failed" if progress.fault else "running" if progress.operations else "done"
-
-
-def _seconds(text: str) -> int:
-    try:
-        return int(TypeAdapter(Duration).validate_python(text))
-    except ValidationError:
-        raise UsageError(f"--timeout: {text!r} is not a duration; write one such as 90s, 10m or 2h") from None
