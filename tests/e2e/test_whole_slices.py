@@ -71,7 +71,10 @@ def switches(lab, job):
         ("-p multi -N6", "a job in multi takes whole slices: ask for 4 or 8 nodes"),
         ("-p multi -N12", "ask for 4 or 8 nodes"),
         ("-p multi -N4-8", "ask for 4 or 8 nodes"),
+        ("-p multi -n6 --ntasks-per-node=1", "ask for 4 or 8 nodes"),
+        ("-p multi -n1000", "ask for 4 or 8 nodes"),
         ("-p single -N8", "ask for 4 nodes"),
+        ("-p single -n8 --ntasks-per-node=1", "ask for 4 nodes"),
         ("-p multi,wide -N8", "not the same number of slices"),
         ("-J routed -N2", "ask for 4 or 8 nodes"),
         ("-J banned -p multi -N8", "the site says no"),
@@ -81,6 +84,21 @@ def test_a_job_that_is_not_whole_slices_is_refused_with_the_counts_that_work(bus
     refused = busy_site.attempt("sbatch", "--hold", *args.split(), "--wrap", "true")
     assert refused.returncode == 1
     assert message in refused.stderr
+
+
+@pytest.mark.parametrize(
+    ("args", "slices"),
+    [
+        ("-n8 --ntasks-per-node=1", 2),
+        ("-n8 -c100", 2),
+        ("-n8", 1),
+        ("-n4 --ntasks-per-node=1", 1),
+        ("-c180", 1),
+    ],
+)
+def test_a_job_that_counts_tasks_may_use_as_many_slices_as_they_need(busy_site, args, slices):
+    job = busy_site.hold_job("--hold", "-p", "multi", *args.split())
+    assert switches(busy_site, job) == f"{slices}@365-00:00:00"
 
 
 def test_a_waiting_job_cannot_be_changed_to_take_parts_of_slices(busy_site):
@@ -112,6 +130,7 @@ def test_two_slices_are_whole_from_a_cold_a_warm_and_a_half_warm_pool(busy_site)
     cold = ran_on(lab, "-p", "multi", "-N8")
     assert list(cold.values()) == [4, 4]
     assert ran_on(lab, "-p", "multi", "-N8") == cold
+    assert ran_on(lab, "-p", "multi", "-n8", "--ntasks-per-node=1") == cold
     lab.wait_for(lambda: not any("COMPLETING" in node.states for node in lab.nodes().values()))
     one = lab.hold_job("-p", "multi")
     assert list(allocated(lab, one).values()) == [4]

@@ -113,6 +113,10 @@ class PoolConfig(Section):
     def shape(self) -> Shape:
         return shape_of(self.accelerator, self.topology)
 
+    @property
+    def declared_cpus(self) -> int:
+        return self.cpus or self.shape.vcpus
+
     @classmethod
     def prepared(cls, data: dict[str, Any]) -> dict[str, Any]:
         """Fills in the defaults that depend on other keys. Mistakes in those keys are reported elsewhere."""

@@ -90,7 +90,7 @@ def _memory(pool: PoolConfig) -> int:
 
 def _nodes(name: str, pool: PoolConfig, site: Site) -> dict[str, object]:
     shape = pool.shape
-    cpus = pool.cpus or shape.vcpus
+    cpus = pool.declared_cpus
     # The site's `NodeName=DEFAULT` describes other hardware, and would apply to ours too.
     neutral = {"Boards": 1, "Sockets": 1, "SocketsPerBoard": 1, "CoresPerSocket": cpus, "ThreadsPerCore": 1}
     inherited = {key for key in neutral if key.lower() in site.node_defaults}

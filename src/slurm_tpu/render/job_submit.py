@@ -35,7 +35,8 @@ def job_submit_files(config: Config, site: Site) -> dict[str, str]:
     if not is_needed(config, site):
         return {}
     pools = "".join(
-        f'  ["{name}"] = {{hosts = {pool.shape.hosts}, most = {pool.slices_per_job}}},\n'
+        f'  ["{name}"] = {{hosts = {pool.shape.hosts}, most = {pool.slices_per_job}, '
+        f"cpus = {pool.declared_cpus}}},\n"
         for name, pool in config.pools.items()
     )
     ours = (

@@ -4,6 +4,10 @@ local function given(value)
   if value ~= nil and value ~= 0 and value ~= slurm.NO_VAL then return value end
 end
 
+local function given16(value)
+  if value ~= slurm.NO_VAL16 then return given(value) end
+end
+
 local function default_partition(part_list)
   for name, part in pairs(part_list) do
     if part.flag_default == 1 then return name end
@@ -24,6 +28,17 @@ local function node_counts(pool)
   return #counts == 0 and last or table.concat(counts, ", ") .. " or " .. last
 end
 
+-- How many nodes a job with no -N needs for its tasks, if one slice is too few.
+local function nodes_for_tasks(pool, job)
+  local tasks, per_node = given(job.num_tasks), given16(job.ntasks_per_node)
+  local per_task = given16(job.cpus_per_task) or 1
+  local nodes = tasks and per_node and math.ceil(tasks / per_node) or 1
+  if given(job.min_cpus) and per_task <= pool.cpus then
+    nodes = math.max(nodes, math.ceil(job.min_cpus / (pool.cpus - pool.cpus % per_task)))
+  end
+  if nodes > pool.hosts then return nodes end
+end
+
 -- How many slices a request for `least` to `most` nodes is, or nil if it is not whole slices.
 local function slices_in(pool, least, most)
   if least == nil then return 1 end
@@ -39,26 +54,28 @@ local function refuse(format, ...)
 end
 
 local function keep_slices_whole(job, partitions, least, most)
-  local ours, switches = false, nil
+  local ours, switches, nodes = false, nil, nil
   for name in string.gmatch(partitions, "[^,]+") do
     local pool = pools[name]
     if pool then
       ours = true
-      local slices = slices_in(pool, least, most or least)
+      local needed = least or nodes_for_tasks(pool, job)
+      local slices = slices_in(pool, needed, least and most or needed)
       if slices == nil then
         return refuse("a job in %s takes whole slices: ask for %s nodes", name, node_counts(pool))
       end
       if pool.most > 1 and pool.hosts > 1 then
-        if switches and switches ~= slices then
-          return refuse("%d nodes are not the same number of slices in each of %s: choose one", least, partitions)
+        if switches and (switches ~= slices or nodes ~= needed) then
+          return refuse("this job is not the same number of slices in each of %s: choose one", partitions)
         end
-        switches = slices
+        switches, nodes = slices, needed
       end
     end
   end
   if ours then
     job.req_switch, job.wait4switch = switches or 1, our_wait
-    if switches and least then job.max_nodes = least end
+    if nodes and not least then job.min_nodes = nodes end
+    if nodes then job.max_nodes = nodes end
   elseif given(job.req_switch) and job.wait4switch > site_wait then
     job.wait4switch = site_wait
   end
