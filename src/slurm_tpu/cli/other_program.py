@@ -1,7 +1,9 @@
 """The site's own power-saving program, which gets the nodes that are not ours."""
 
+import errno
 import logging
 import subprocess
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -29,6 +31,8 @@ def other_program(
 
     log.info("passing %s to %s", fold(nodes), program)
     try:
+        if program.resolve() == Path(sys.argv[0]).resolve():
+            raise OSError(errno.ELOOP, "it is this very hook, and would call itself without end")
         # SLURM_RESUME_FILE may name a descriptor that we inherited.
         child = subprocess.Popen(
             (program, fold(nodes)), env=environ, stdin=subprocess.DEVNULL, close_fds=False

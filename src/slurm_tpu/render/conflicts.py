@@ -1,6 +1,7 @@
 """What in a site's slurm.conf would be harmed by our include, or would defeat it."""
 
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 
 from slurm_tpu.config.schema import Config
 from slurm_tpu.core.errors import Error
@@ -24,7 +25,11 @@ def conflicts(config: Config, site: Site, settings: Mapping[str, str]) -> Iterat
 def _power_saving(config: Config, site: Site, settings: Mapping[str, str]) -> Iterator[str]:
     for hook in Hook:
         key, ours = hook.setting, hook.other_key
-        if site.get(key) and key in settings and not getattr(config.slurm, ours):
+        if not (site.get(key) and key in settings) or getattr(config.slurm, ours):
+            continue
+        if Path(site.get(key)).name == hook.program:
+            yield f"slurm.conf names another copy of {hook.program}; remove its {key} line"
+        else:
             yield f"slurm.conf has its own {key}; to keep it working, set slurm.{ours}: {site.get(key)}"
     timed = any(line.get("suspendtime", "").isdecimal() for line in (site.settings, *site.partitions))
     if timed and not site.get("SuspendProgram") and not config.slurm.other_suspend_program:

@@ -23,3 +23,14 @@ def test_one_that_cannot_run_is_an_error_only_after_our_own_work(tmp_path):
     with pytest.raises(Error, match="other_resume_program"), other_program(Hook.RESUME, config, ["n1"], {}):
         worked.append(True)
     assert worked
+
+
+def test_a_hook_that_is_named_as_the_sites_program_does_not_call_itself(tmp_path, monkeypatch):
+    hook = tmp_path / "resume.py"
+    hook.write_text('#!/bin/sh\n: > "$0.called"\n')
+    hook.chmod(0o755)
+    monkeypatch.setattr("sys.argv", [str(hook)])
+    config = SlurmConfig(other_resume_program=str(hook))
+    with pytest.raises(Error, match="call itself"), other_program(Hook.RESUME, config, ["n1"], {}):
+        pass
+    assert not Path(f"{hook}.called").exists()

@@ -139,6 +139,7 @@ def test_a_submit_script_that_the_site_does_not_run_stays_idle(rendered):
     [
         ("Include slurm-tpu.conf\nGresTypes=gpu", "move the Include to the end"),
         ("ResumeProgram=/opt/wake", "set slurm.other_resume_program: /opt/wake"),
+        ("ResumeProgram=/old/bin/slurm-tpu-resume", "remove its ResumeProgram line"),
         ("SuspendTime=600", "remove that SuspendTime"),
         ("NodeName=c[1-2]\nPartitionName=all Nodes=ALL", "write Nodes=c[1-2]"),
         ("PartitionName=a Nodes=c1", "already has a partition a; rename pools.a"),
