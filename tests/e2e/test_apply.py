@@ -97,6 +97,13 @@ def test_a_first_install_leaves_the_sites_job_running_and_can_be_undone_to_the_b
     assert site.tpu("plan", "--json")["slurmctld"] == planned["slurmctld"]
     conf.write_text(without)
 
+    if site.must_restart:
+        site.edit(slurm={})
+        site.tpu("apply")
+        site.edit(slurm={"restart_command": [str(site.restart_command)]})
+        assert "and apply that first" in refusal(site, "--uninstall")
+        site.tpu("apply")
+
     site.tpu("apply", "--uninstall")
     assert site.slurm_files() == original
     assert set(site.nodes()) == {"cpu0"}

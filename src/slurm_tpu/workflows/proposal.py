@@ -201,6 +201,8 @@ def _obstacles(proposal: Proposal, request: Request, site: Site) -> Iterator[str
         yield (
             "before Slurm 23.11 this change needs a restart of slurmctld, which running jobs survive; "
             "say how in the config, as in `slurm: {restart_command: [systemctl, restart, slurmctld]}`"
+            # Uninstalling reads the applied copy.
+            + ("" if request.content is not None else ", and apply that first")
         )
 
 
