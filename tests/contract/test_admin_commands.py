@@ -204,3 +204,20 @@ def test_a_name_that_is_not_text_is_bad_usage(host):
 def test_a_closed_output_is_no_error(host):
     done = host.run("usage", "--csv", preexec_fn=lambda: os.close(1))
     assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_an_unreadable_ledger_is_not_taken_for_a_sync_that_never_ran(host):
+    (host.dir / "state_dir").mkdir()
+    (host.dir / "state_dir/ledger.db").write_text("not a database")
+    assert "Last sync: unknown" in host.run("status").stdout
+    examined = host.run("doctor").stdout
+    assert ("cannot read the ledger" in examined, "never run" in examined) == (True, False)
+
+
+def test_doctor_never_advises_giving_the_state_to_someone_who_is_not_slurm_user(host):
+    (host.dir / "slurm.conf").write_text("ClusterName=lab\nSlurmctldHost=localhost\nSlurmUser=no-such-user\n")
+    (host.dir / "state_dir").touch()
+    host.write("slurm-tpu.yaml", slurm={"bin_dir": "/nowhere"})
+    checks = json.loads(host.run("doctor", "--json").stdout)["checks"]
+    assert [it["status"] != "ok" for it in checks if it["name"] == "SlurmUser"] == [True]
+    assert not [it for it in checks if "install -d" in it["fix"]]

@@ -57,7 +57,9 @@ def examine(option: Path | None) -> Iterator[Check]:
             yield from _guarded("SlurmUser", _become_slurm_user(stack, site))
             yield from _guarded("hooks", _hooks(conf, programs))
         if config:
-            yield from _guarded("state_dir", check_directories(config, _user()))
+            # Giving the directories to anyone else, as the fix would say, locks the hooks out.
+            if not site or _is_slurm_user(site):
+                yield from _guarded("state_dir", check_directories(config, _user()))
             yield from _forget_our_environment(config)
             cluster = wiring.build(config, writes=False, retry=BRIEFLY)
             yield from _guarded("sync", check_sync(cluster))
@@ -134,11 +136,16 @@ def _hooks(conf: ConfDir, programs: SlurmConfig) -> Iterator[Check]:
 
 def _become_slurm_user(stack: ExitStack, site: Site) -> Iterator[Check]:
     stack.enter_context(as_slurm_user(site, ()))
-    if site.slurm_user in (_user(), str(os.geteuid())):
+    if _is_slurm_user(site):
         yield Check("SlurmUser", "ok", f"what follows is checked as {_user()}")
     else:
-        detail = f"what follows is checked as {_user()}, but the hooks run as {site.slurm_user}"
-        yield Check("SlurmUser", "warn", detail, f"run this as root or {site.slurm_user}")
+        detail = f"what follows is checked as {_user()}, and the directories are not"
+        fix = "run this as root" + ("" if site.slurm_user == "root" else f" or {site.slurm_user}")
+        yield Check("SlurmUser", "warn", f"the hooks run as {site.slurm_user}, but {detail}", fix)
+
+
+def _is_slurm_user(site: Site) -> bool:
+    return site.slurm_user in (_user(), str(os.geteuid()))
 
 
 def _user() -> str:

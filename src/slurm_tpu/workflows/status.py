@@ -32,6 +32,7 @@ class Status:
     slices: list[SliceStatus]
     closed_pools: dict[str, str]
     last_sync_age_seconds: int | None
+    ledger_readable: bool
     problems: list[str]
 
 
@@ -49,6 +50,7 @@ def status(cluster: Cluster) -> Status:
         ],
         {name: closure(record) for name, record in pools.items() if closure(record)},
         None if synced_at is None else max(int(now - synced_at), 0),
+        not seen.ledger_problem,
         seen.unseen,
     )
 

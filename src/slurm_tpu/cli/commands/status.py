@@ -55,7 +55,8 @@ def _show(seen: Status) -> None:
         advice = f" (when that is put right: slurm-tpu unpause {name})" if why.startswith("paused") else ""
         say(f"Pool {name} is {why}{advice}")
     age = shown_age(seen.last_sync_age_seconds)
-    say(f"Last sync: {age} ago" if age else "Last sync: never (`slurm-tpu sync --watch` should be running)")
+    otherwise = "never (`slurm-tpu sync --watch` should be running)" if seen.ledger_readable else "unknown"
+    say(f"Last sync: {age} ago" if age else f"Last sync: {otherwise}")
 
 
 def _row(it: SliceStatus) -> tuple[str | None, ...]:

@@ -86,6 +86,7 @@ def check_sync(cluster: Cluster) -> Iterator[Check]:
     synced_at, pools = cluster.ledger.time_of(SYNC), cluster.ledger.memory().pools
     if problem := cluster.ledger.database.take_problem():
         yield from_sentence("ledger", "warn", problem, "run `slurm-tpu sync`")
+        return
     age = None if synced_at is None else cluster.clock.time() - synced_at
     last = "sync has never run" if age is None else f"sync last ran {span(age)} ago"
     if age is not None and age <= 2 * cluster.config.sync.interval + SLOWEST_PASS:
