@@ -34,6 +34,7 @@ def site():
             config={
                 "state_dir": str(lab.dir / "var/state"),
                 "log_dir": str(lab.dir / "var/log"),
+                "sync": {"metrics_file": str(lab.dir / "var/metrics/tpu.prom")},
                 "slurm": {
                     "other_resume_program": str(programs["wake"]),
                     "other_suspend_program": str(programs["sleep"]),
@@ -123,6 +124,8 @@ def test_a_cluster_in_use_gets_tpus_and_loses_them_again_with_all_of_its_own_int
 def the_service_runs_and_is_sound(site, ansible):
     assert (ansible.units / "enabled").exists()
     site.wait_for(lambda: "watching" in (ansible.units / "journal").read_text())
+    site.wait_for((site.dir / "var/metrics/tpu.prom").exists)
+    assert (site.dir / "var/metrics").stat().st_mode & 0o777 == 0o755
     if shutil.which("systemd-analyze"):
         verified = site.attempt("systemd-analyze", "verify", ansible.unit)
         assert verified.returncode == 0

@@ -149,6 +149,18 @@ def test_root_checks_the_directories_as_slurm_user(site):
     assert f"fail log_dir: {nobody} cannot write" in found
 
 
+@pytest.mark.root
+@pytest.mark.parametrize(("folder", "fix"), [("", "setfacl -m u:{}:rwx"), ("missing", "install -d -o {}")])
+def test_the_fix_for_the_metrics_directory_takes_none_from_its_owner(site, folder, fix):
+    nobody, directory = pwd.getpwuid(65534).pw_name, site.dir / folder
+    with (
+        edited(site.cluster.slurm_conf, lambda text: f"{text}SlurmUser={nobody}\n"),
+        configured(site, sync={"metrics_file": str(directory / "tpu.prom")}),
+    ):
+        _, found = doctor(site)
+    assert f"warn metrics: {nobody} cannot write in {directory} -> {fix.format(nobody)} {directory}" in found
+
+
 def test_without_slurmctld_the_files_are_checked(site):
     site.cluster.stop()
     own = "ResumeProgram=/opt/site/wake\nInclude slurm-tpu.conf\nGresTypes=gpu\n"

@@ -31,6 +31,12 @@ def as_slurm_user(site: Site, directories: Sequence[Path]) -> Iterator[None]:
         yield
 
 
+def make_public_directory(site: Site, directory: Path) -> None:
+    """For SlurmUser to write and anyone to read. One that exists is another program's, and stays as it is."""
+    if os.geteuid() == 0:
+        _make_directories(_slurm_user(site, ()), [directory], 0o755)
+
+
 def _become(user: pwd.struct_passwd, directories: Sequence[Path], *, for_good: bool) -> None:
     _make_directories(user, directories)
     os.initgroups(user.pw_name, user.pw_gid)
@@ -55,12 +61,12 @@ def _slurm_user(site: Site, directories: Sequence[Path]) -> pwd.struct_passwd:
         raise Error(f"SlurmUser is {name}, but this host has no such user") from None
 
 
-def _make_directories(user: pwd.struct_passwd, directories: Sequence[Path]) -> None:
+def _make_directories(user: pwd.struct_passwd, directories: Sequence[Path], mode: int = 0o750) -> None:
     """Those that are missing. Root's umask must not close the way to them."""
     umask = os.umask(0o022)
     for directory in directories:
         with suppress(OSError):
-            directory.mkdir(mode=0o750, parents=True)
+            directory.mkdir(mode=mode, parents=True)
             os.chown(directory, user.pw_uid, user.pw_gid)
     os.umask(umask)
 

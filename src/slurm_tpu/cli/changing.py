@@ -11,7 +11,7 @@ from typing import Any
 import click
 
 from slurm_tpu.cli import logs
-from slurm_tpu.cli.account import as_slurm_user
+from slurm_tpu.cli.account import as_slurm_user, make_public_directory
 from slurm_tpu.cli.choosing import insist_on_this_cluster
 from slurm_tpu.cli.output import print_table, say, warn
 from slurm_tpu.cli.rendering import supported
@@ -50,6 +50,8 @@ def read_request(option: Path | None, program_dir: Path, *, uninstall: bool, wri
     def in_force() -> Iterator[Cluster]:
         cluster = build(load(active_path(option, os.environ)), writes=writes)
         directories = (cluster.config.state_dir, cluster.config.log_dir) if writes else ()
+        if writes and (metrics := cluster.config.sync.metrics_file):  # The service's sandbox cannot.
+            make_public_directory(cluster.site, metrics.parent)
         with (
             as_slurm_user(cluster.site, directories),
             _logging_to(cluster.config.log_dir if writes else None),

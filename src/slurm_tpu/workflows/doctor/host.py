@@ -7,7 +7,7 @@ from pathlib import Path
 
 from slurm_tpu.config.location import LOG_NAME, active_path
 from slurm_tpu.config.schema import Config, SlurmConfig
-from slurm_tpu.core.checks import Check, Verdict, from_sentence
+from slurm_tpu.core.checks import Check, from_sentence
 from slurm_tpu.core.hooks import Hook
 from slurm_tpu.core.planner.pools import closure
 from slurm_tpu.core.text import span
@@ -61,21 +61,29 @@ def _starts(program: Path, environ: dict[str, str]) -> Check:
 
 
 def check_directories(config: Config, user: str) -> Iterator[Check]:
-    yield _writable("state_dir", config.state_dir, (LEDGER_NAME, LOCK_NAME), user, "fail")
-    yield _writable("log_dir", config.log_dir, (LOG_NAME,), user, "fail")
+    yield _writable("state_dir", config.state_dir, (LEDGER_NAME, LOCK_NAME), user)
+    yield _writable("log_dir", config.log_dir, (LOG_NAME,), user)
     if metrics := config.sync.metrics_file:
-        yield _writable("metrics", metrics.parent, (), user, "warn")
+        yield _metrics_directory(metrics.parent, user)
 
 
-def _writable(name: str, directory: Path, files: tuple[str, ...], user: str, otherwise: Verdict) -> Check:
+def _metrics_directory(directory: Path, user: str) -> Check:
+    """The service cannot make it, and one that exists is node_exporter's to own."""
+    if os.access(directory, os.W_OK | os.X_OK):
+        return Check("metrics", "ok", f"{user} can write in {directory}")
+    fix = f"setfacl -m u:{user}:rwx" if os.path.lexists(directory) else f"install -d -o {user}"
+    return Check("metrics", "warn", f"{user} cannot write in {directory}", f"{fix} {directory}")
+
+
+def _writable(name: str, directory: Path, files: tuple[str, ...], user: str) -> Check:
     """A directory that is missing will be made, if its parent allows."""
     nearest = next(path for path in (directory, *directory.parents) if os.path.lexists(path))
     if not (os.path.isdir(nearest) and os.access(nearest, os.W_OK | os.X_OK)):  # noqa: PTH112
         fix = f"install -d -o {user} {directory}"
-        return Check(name, otherwise, f"{user} cannot write in {directory}", fix)
+        return Check(name, "fail", f"{user} cannot write in {directory}", fix)
     for path in (directory / file for file in files):
         if os.path.lexists(path) and not os.access(path, os.R_OK | os.W_OK):
-            return Check(name, otherwise, f"{user} cannot write {path}", f"chown -R {user} {directory}")
+            return Check(name, "fail", f"{user} cannot write {path}", f"chown -R {user} {directory}")
     return Check(name, "ok", f"{user} can write in {directory}")
 
 
