@@ -113,7 +113,7 @@ def test_a_waiting_job_cannot_be_changed_to_take_parts_of_slices(busy_site):
 def test_a_job_moved_to_the_sites_partition_may_cross_its_switches(busy_site):
     job = busy_site.sbatch("--hold", "-p", "single", script="true")
     move = ("scontrol", "update", f"job={job}", "partition=cpu", "numnodes=2-2", "numtasks=2")
-    # Slurm 24.11 may answer "Resource temporarily unavailable" for a job that is only just submitted.
+    # Slurm 24.11 often answers a change of partition with EAGAIN, with or without a submit plugin.
     busy_site.wait_for(lambda: busy_site.attempt(*move).returncode == 0)
     busy_site.run("scontrol", "release", job)
     assert busy_site.wait_for_job(job, "COMPLETED").nodes == ["cpu0", "cpu1"]
