@@ -112,6 +112,20 @@ def test_a_partition_of_several_nodesets_becomes_several_and_says_so(tmp_path):
     assert "for b, jobs now name partition b, not tpu" in conversion.text
 
 
+def test_a_suspend_time_of_zero_does_not_become_the_default_ten_minutes(tmp_path):
+    conversion = converted(
+        tmp_path,
+        "nodeset_tpu: {a: {node_type: v2-8}}\n"
+        "partitions: {a: {partition_nodeset_tpu: [a], partition_conf: {SuspendTime: 0}}}",
+    )
+    assert yaml.safe_load(conversion.text)["pools"]["a"]["idle_time"] == "1s"
+
+
+def test_a_reservation_beside_flex_start_is_not_dropped_in_silence(tmp_path):
+    nodeset = "{machine_type: ct6e-standard-4t, reservation_name: ours, dws_flex: {enabled: true}}"
+    assert "to do: pools.a.reservation" in converted(tmp_path, f"nodeset: {{a: {nodeset}}}").text
+
+
 def test_a_circular_variable_is_left_to_be_filled_in(tmp_path):
     text = (
         (DATA / "blueprint.yaml").read_text().replace("region: us-east5", "region: $(vars.zone)$(vars.zone)")

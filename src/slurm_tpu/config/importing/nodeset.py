@@ -45,12 +45,12 @@ def pool_of(nodeset: Settings, notes: list[Mistake]) -> Keys:
 
 def partition_keys(partition: Settings) -> Keys:
     conf = partition.section("partition_conf")
-    idle = conf.number("SuspendTime") or partition.number("suspend_time")
+    idle = conf.number("SuspendTime") if "SuspendTime" in conf else partition.number("suspend_time")
     boot = conf.number("ResumeTimeout") or partition.number("resume_timeout")
     known = {option.lower() for option in PARTITION_OPTIONS}
     options = {key: conf.text(key) for key in conf.names() if str(key).lower() in known}
     return {
-        "idle_time": idle and written_duration(idle),
+        "idle_time": None if idle is None else written_duration(max(idle, 1)),
         "boot_timeout": boot and written_duration(boot),
         "partition": ({"Default": "YES"} if partition.flag("is_default") else {}) | options,
     }
@@ -120,7 +120,11 @@ def _capacity(nodeset: Settings) -> Keys:
     flex, reservation = nodeset.section("dws_flex"), nodeset.text("reservation_name")
     if flex.flag("enabled"):
         longest = flex.number("max_run_duration")
-        return {"capacity": "flex-start", "max_run_time": longest and written_duration(longest)}
+        return {
+            "capacity": "flex-start",
+            "max_run_time": longest and written_duration(longest),
+            "reservation": reservation,
+        }
     if any([nodeset.flag("preemptible"), nodeset.flag("enable_spot_vm"), nodeset.flag("spot")]):
         return {"capacity": "spot", "reservation": reservation}
     return {
