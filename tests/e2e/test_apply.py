@@ -188,6 +188,32 @@ def test_each_policy_has_its_effect_on_a_slice_that_is_up(site):
     assert drained(site) == {"b-0"}
 
 
+def test_jobs_from_before_a_pool_allowed_several_slices_still_get_whole_ones(site):
+    site.start({"big": {"slices": 2}}, site_nodes=1).tpu("apply")
+    running = site.hold_job("-p", "big")
+    site.wait_for_job(running, "RUNNING")
+    waiting, odd = site.hold_job("--hold", "-p", "big"), site.hold_job("-p", "big", "-N6")
+    array = site.hold_job("--hold", "--array=1-2", "-p", "big")
+    site.edit(pools={"big": {"slices": 2, "slices_per_job": 2}})
+
+    assert f"could start on parts of slices: {odd};" in refusal(site)
+    site.run("scancel", odd)
+    done = site.try_tpu("apply")
+    assert (done.returncode, "parts of slices" in done.stderr) == (0, False)
+    for job in (running, waiting, array):
+        assert "Switches=1@365-00:00:00" in site.run("scontrol", "show", "job", job)
+    assert site.job(running).state == "RUNNING"
+
+
+def test_a_waiting_job_does_not_keep_its_limit_on_switches_when_the_slices_change_size(site):
+    pool = {"slices": 2, "slices_per_job": 2}
+    site.start({"big": pool}, site_nodes=1).tpu("apply")
+    job = site.hold_job("--hold", "-p", "big", "-N8")
+    site.edit(pools={"big": pool | {"accelerator": "v6e-32"}})
+    site.tpu("apply")
+    assert "Switches=1@365-00:00:00" in site.run("scontrol", "show", "job", job)
+
+
 def test_files_that_slurm_will_not_take_are_refused_or_rolled_back(site):
     site.start({"a": ONE_HOST}, site_nodes=1).tpu("apply")
     job = site.hold_job()

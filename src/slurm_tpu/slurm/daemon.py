@@ -9,8 +9,10 @@ from pathlib import Path
 
 from slurm_tpu.slurm.controller import Controller
 from slurm_tpu.slurm.programs import Programs, SlurmError
+from slurm_tpu.slurm.reading import table
 
 PING_TIMEOUT = 5
+JOBS_AT_ONCE = 1000
 _NODE = re.compile(r"^NodeName=(\S+) .*? State=(\S+)", re.MULTILINE)
 
 
@@ -34,6 +36,19 @@ class Slurmctld(Controller):
         """Those that it read from its files, whether or not they are in a partition."""
         listed = self.programs.run("scontrol", "--all", "--oneliner", "show", "nodes")
         return {name for name, state in _NODE.findall(listed) if "DYNAMIC" not in state}
+
+    def nodes_asked_for(self, partition: str) -> dict[str, int]:
+        """For each job there that has not ended, the most nodes that it would take."""
+        rows = table(self.programs, "squeue", ("JobID", "NumNodes", "MaxNodes"), f"--partition={partition}")
+        return {
+            job: max(map(int, re.findall(r"\d+", f"{least} {most}")), default=0) for job, least, most in rows
+        }
+
+    def keep_on_one_switch(self, jobs: Sequence[str]) -> None:
+        """Our job_submit.lua, once Slurm runs it, makes the limit last."""
+        for start in range(0, len(jobs), JOBS_AT_ONCE):
+            named = ",".join(jobs[start : start + JOBS_AT_ONCE])
+            self.programs.run("scontrol", "update", f"jobid={named}", "switches=1")
 
     def check(self, slurm_conf: Path) -> None:
         """Slurm's commands read the whole config as they start, and refuse much of what slurmctld would."""

@@ -56,7 +56,10 @@ class Applying:
                     raise Error("\n".join([*refusals, "nothing was changed"]))
                 self._clear(proposal)
                 if proposal.changes_anything:
+                    # The first limit covers the reload, but Slurm would lift it after `max_switch_wait`.
+                    self._keep_jobs_whole(proposal)
                     self._change(proposal)
+                    self._keep_jobs_whole(proposal)
             changed = recovered or proposal.changes_anything or any(lifted)
             if changed and self.request.content is not None:
                 self._first_pass(proposal)
@@ -78,6 +81,15 @@ class Applying:
                 raise Error(
                     "Slurm's files were edited meanwhile; the config was not changed, so run this again"
                 )
+
+    def _keep_jobs_whole(self, proposal: Proposal) -> None:
+        """job_submit.lua has not seen the jobs that are already there, and running ones may be requeued."""
+        slurmctld = self.request.slurmctld
+        for pool in proposal.regrouped:
+            try:
+                slurmctld.keep_on_one_switch(list(slurmctld.nodes_asked_for(pool)))
+            except SlurmError as error:
+                self.report(f"warning: a job in {pool} may get parts of slices: {error}")
 
     @contextmanager
     def _drains_lifted(self, proposal: Proposal) -> Iterator[list[bool]]:

@@ -64,6 +64,8 @@ class Proposal:
     """What may be done only while the cloud holds nothing of ours."""
     jobs: Sequence[Job] = ()
     """Those on the cleared nodes."""
+    regrouped: Sequence[str] = ()
+    """The pools of several slices a job whose present jobs have no limit on switches, or a stale one."""
     obstacles: Sequence[str] = ()
     """What no waiting would cure."""
     warnings: Sequence[str] = ()
@@ -169,8 +171,18 @@ def _with_slurm(proposal: Proposal, request: Request, site: Site, before: Site, 
         nodes=frozenset(will_be),
         cleared=cleared,
         jobs=jobs_on(cleared, jobs),
+        regrouped=list(_regrouped(before, request.config)) if request.content is not None else (),
         warnings=warnings,
     )
+
+
+def _regrouped(before: Site, config: Config) -> Iterator[str]:
+    for line in before.partitions:
+        pool = config.pools.get(line["partitionname"])
+        if pool and pool.slices_per_job > 1 and pool.shape.hosts > 1:
+            least, most = line.get("minnodes"), line.get("maxnodes")
+            if least == most or least != str(pool.shape.hosts):
+                yield line["partitionname"]
 
 
 def nodes_differ(slurmctld: Slurmctld, lines: Collection[Line]) -> bool:
@@ -197,6 +209,14 @@ def _obstacles(proposal: Proposal, request: Request, site: Site) -> Iterator[str
             yield from teardown_obstacles(proposal, cluster)
     if request.content is not None:
         yield from partitions_taking_our_nodes(request.config.fleet(), site)
+    awaited = {str(job.number) for job in proposal.jobs}
+    for pool in proposal.regrouped:
+        hosts, asked = request.config.pools[pool].shape.hosts, request.slurmctld.nodes_asked_for(pool)
+        if unchecked := [job for job, nodes in asked.items() if nodes > hosts and job not in awaited]:
+            yield (
+                f"these jobs ask for more than a slice of {pool}, and could start on parts of slices: "
+                f"{', '.join(unchecked)}; cancel them, and submit them again afterwards"
+            )
     if proposal.reload is Reload.RESTART and not request.slurmctld.restart_command:
         yield (
             "before Slurm 23.11 this change needs a restart of slurmctld, which running jobs survive; "

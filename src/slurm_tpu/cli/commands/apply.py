@@ -55,7 +55,7 @@ def command(
 ) -> None:
     """Put the config into force on the live cluster.
 
-    It writes Slurm's files and has slurmctld take them, or else restores the old ones. No job is ended.
+    It writes Slurm's files and has slurmctld take them, or else restores the old ones. No running job ends.
     """
     request = read_request(config_path, program_dir, uninstall=uninstall, writes=True)
     if not uninstall and not os.access(program_dir / Hook.RESUME.program, os.X_OK):
