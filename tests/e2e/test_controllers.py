@@ -1,4 +1,4 @@
-"""Controllers that are not what they were, or not the one in charge."""
+"""Controllers that are not what they were."""
 
 import os
 import pwd
@@ -60,28 +60,6 @@ def test_a_cloned_controller_neither_deletes_nor_takes_the_originals_slice(lab):
     original.machines.release()
     assert pool.wait_for_job(job, "COMPLETED").restarts == 0
     assert (len(pool.creates()), pool.deletes()) == (1, [])
-
-
-@pytest.mark.root
-def test_the_backup_controllers_host_stands_by(lab):
-    lab = lab(POOLS)
-    pool = Pool(lab, "a", [ZONE])
-    labels = {"slurm-tpu-cluster": "lab", "slurm-tpu-pool": "a", "slurm-tpu-slice": "0"}
-    lab.cloud.plant(ZONE, pool.slice(), labels)
-    # Both names lead to the one slurmctld, so each answers a ping, as a live pair would.
-    text = lab.cluster.slurm_conf.read_text()
-    primary = next(line for line in text.splitlines() if line.startswith("SlurmctldHost="))
-    paired = lab.dir / "paired.conf"
-    paired.write_text(text.replace(primary, f"{primary}\nSlurmctldHost=standby({primary.partition('(')[2]}"))
-    env = {"SLURM_CONF": str(paired)}
-    rename = "import os, socket, sys; socket.sethostname('standby'); os.execvp(sys.argv[1], sys.argv[1:])"
-    on_standby = ("unshare", "--uts", sys.executable, "-c", rename)
-
-    assert "standing by" in lab.attempt(*on_standby, *SLURM_TPU, "sync", env=env).stdout
-    assert "run this there" in lab.attempt(*on_standby, "slurm-tpu-suspend", "a-0", env=env).stderr
-    assert lab.cloud.calls() == []
-
-    pool.wait_for(lambda: lab.attempt(*SLURM_TPU, "sync", env=env) and not pool.slices())
 
 
 def test_a_hook_at_work_neither_holds_up_a_reconfigure_nor_is_ended_by_it(lab):

@@ -1,25 +1,18 @@
 """The startup script of a real create request, on emulated hosts that join a real slurmctld."""
 
-import re
-import shutil
-import subprocess
 import sys
 import time
-from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from contextlib import ExitStack
 from functools import partial
 
 import pytest
 
-from slurm_tpu.emulator.cloud import Cloud, Server, Settings
-from slurm_tpu.emulator.cluster.controller import Cluster
-from tests.support.hosts import GATEWAY, HAS_OWN_UPTIME, NETWORK, Host, Rack
-from tests.support.vms import Vms
+from tests.support.hosts import HAS_OWN_UPTIME
+from tests.support.racked import RackedSite
 from tests.support.waiting import wait_for
 
 pytestmark = [pytest.mark.root, pytest.mark.xdist_group("worker-boot")]
 
-ZONE = "europe-west4-a"
 POOLS = {
     "pod": {"accelerator": "v6e-16", "api": "tpu"},
     "gce": {"accelerator": "v6e-16", "api": "compute"},
@@ -27,12 +20,7 @@ POOLS = {
     "spot": {"accelerator": "v6e-4", "api": "tpu", "capacity": "spot"},
     "chipless": {"accelerator": "v6e-4", "api": "tpu"},
 }
-WORKER = {
-    "key": {"file": "/mnt/keys/munge.key"},
-    "mounts": [{"source": "ctl:/keys", "target": "/mnt/keys"}, {"source": "ctl:/home", "target": "/home"}],
-    "script": 'echo "$SLURM_TPU_NODE" >>/var/log/site-script',
-    "retry_time": "2s",
-}
+WORKER = {"script": 'echo "$SLURM_TPU_NODE" >>/var/log/site-script', "retry_time": "2s"}
 SUM = """
 import jax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec as P
@@ -46,70 +34,11 @@ print("sum", os.environ["SLURMD_NODENAME"], jax.process_index(), os.getuid(), to
 """
 
 
-@dataclass
-class Site:
-    cluster: Cluster
-    controller: Host
-    vms: Vms
-
-    def run(self, *command, user=None, **options):
-        env = {"SLURM_CONF": str(self.cluster.slurm_conf), "HOME": f"/home/{user}", "JAX_PLATFORMS": "cpu"}
-        env["SLURM_TIME_FORMAT"] = "%s"
-        home = ["env", f"--chdir=/home/{user}"] if user else []
-        return self.controller.run(*home, *command, user=user, env=env, **options)
-
-    def srun(self, pool, script, user="ada"):
-        return self.run("srun", "--quiet", "-p", pool, "sh", "-ec", script, user=user).splitlines()
-
-    def sbatch(self, pool, script, *flags):
-        return self.run("sbatch", "--parsable", "-p", pool, *flags, "--wrap", script, user="ada").strip()
-
-    def show(self, kind, name, key):
-        return re.search(rf"\b{key}=(.*?)(?= \w+=|$)", self.run("scontrol", "-o", "show", kind, name))[
-            1
-        ].strip()
-
-    def output(self, job):
-        return self.run("cat", f"/home/ada/slurm-{job}.out", check=False)
-
-
 @pytest.fixture(scope="module")
 def running_site(tmp_path_factory):
     with ExitStack() as stack:
-        rack = stack.enter_context(Rack(tmp_path_factory.mktemp("disks")))
-        cluster = stack.enter_context(Cluster())
-        exports = cluster.dir / "exports"
-        (exports / "home").mkdir(parents=True)
-        (exports / "keys").mkdir(mode=0o700)
-        shutil.copy(cluster.dir / "munge.key", exports / "keys")
-        vms = stack.enter_context(closing(Vms(rack, exports, chipless=["chipless"])))
-        vms.cloud = Cloud(Settings(address_range=NETWORK, vm_order_is_worker_order=False), machines=vms)
-        cloud = {"credentials": "anonymous", "endpoint": stack.enter_context(Server(vms.cloud)).url}
-        pools = {name: {"zones": [ZONE], **pool} for name, pool in POOLS.items()}
-        cluster.configure(
-            {"cluster": "lab", "project": "my-project", "cloud": cloud, "worker": WORKER, "pools": pools},
-            {
-                "SlurmctldHost": f"ctl({GATEWAY})",
-                "CommunicationParameters": None,
-                "SlurmUser": "slurm",
-                "SlurmctldPidFile": cluster.dir / "slurmctld" / "pid",
-                "DebugFlags": None,
-            },
-        )
-        if not (cgroup_conf := cluster.dir / "cgroup.conf").exists():
-            cgroup_conf.write_text("CgroupPlugin=cgroup/v1\n")  # Unused, but the hosts have none to detect.
-        controller = rack.host("ctl", shares={cluster.dir: cluster.dir, "/home": exports / "home"})
-        controller.run("groupadd", "--gid=7100", "physics")
-        controller.run("useradd", "--create-home", "--uid=7001", "--groups=physics", "ada")
-        controller.run("useradd", "--create-home", "--uid=7002", "bob")
-        controller.run(
-            "chown", "-R", "slurm:", *(cluster.dir / name for name in ("state", "log", "slurmctld"))
-        )
-        site = Site(cluster, controller, vms)
-        log = stack.enter_context((cluster.log_dir / "slurmctld.log").open("w"))
-        conf = {"SLURM_CONF": str(cluster.slurm_conf)}
-        controller.spawn("slurmctld", "-D", user="slurm", env=conf, stdout=log, stderr=subprocess.STDOUT)
-        wait_for(lambda: "UP" in site.run("scontrol", "ping", check=False))
+        site = RackedSite(stack, tmp_path_factory.mktemp("disks"), POOLS, WORKER, chipless=["chipless"])
+        site.start_slurmctld(site.controller)
         yield site
 
 
@@ -118,10 +47,7 @@ def site(running_site, request):
     failures = request.session.testsfailed
     yield running_site
     if request.session.testsfailed > failures:
-        for log in running_site.cluster.log_dir.iterdir():
-            print(log.name, *log.read_text().splitlines()[-15:], sep="\n")
-        for vm in list(running_site.vms.running.values()):
-            print(vm.worker.vm_name, vm.logs(), sep="\n")
+        print(running_site.logs())
     running_site.run("scancel", "--user=ada")
 
 
