@@ -1,9 +1,10 @@
 """The `worker` section: how a TPU host becomes a Slurm node."""
 
 import ipaddress
+from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, model_validator
+from pydantic import AfterValidator, field_validator, model_validator
 
 from slurm_tpu.config.fields import (
     LOWER_CASE,
@@ -15,6 +16,7 @@ from slurm_tpu.config.fields import (
     matching,
     setting,
 )
+from slurm_tpu.worker.settings import OWN_FOLDERS
 
 _NEXT = Policy.NEXT_SLICE
 _LONGEST_SCRIPT = 32768
@@ -86,6 +88,13 @@ class MountConfig(Section):
                 f"{self.source!r} is no source for type {self.type}; write {_SOURCES[self.type]}"
             )
         return self
+
+    @field_validator("target")
+    @classmethod
+    def _covers_nothing_of_ours(cls, target: Path) -> Path:
+        if covered := next((it for it in OWN_FOLDERS if Path(it).is_relative_to(target)), None):
+            raise ValueError(f"each worker needs a {covered} of its own; mount this elsewhere, as in /mnt")
+        return target
 
 
 class PackageConfig(Section):

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeVar
 
-from slurm_tpu.worker import chips, identity, key, launch, mounts, names, packages, services, users
+from slurm_tpu.worker import chips, commands, identity, key, mounts, names, packages, services, users
 from slurm_tpu.worker.errors import Failure, Hopeless
 from slurm_tpu.worker.machine import Machine
 from slurm_tpu.worker.metadata import Metadata
@@ -88,13 +88,13 @@ def _join(machine: Machine, metadata: Metadata, stages: Stages) -> list[str]:
         stages.run("script", _run_script, machine, settings.script, me.name)
     if settings.slurm_prefix:  # Only now, since the script may have installed libraries that it needs.
         provide_slurm()
-    no_launcher = stages.run("launcher", launch.install, machine, prefix)
+    no_commands = stages.run("commands", commands.install, machine, prefix)
     controller = stages.run("controller", services.choose_controller, settings)
     slurm_conf = settings.slurm_conf or services.FETCHED_CONF
     node = Node(machine, me.name, prefix, slurm_conf, settings.multislice, settings.clear_leftovers)
     stages.run("slurmd", services.start, node, settings, controller, metadata.host)
     logging.info("%s has joined the cluster", me.name)
-    return [warning for warning in (me.warning, no_launcher, "" if has_nss else _NO_NSS) if warning]
+    return [warning for warning in (me.warning, no_commands, "" if has_nss else _NO_NSS) if warning]
 
 
 def _read_settings(metadata: Metadata) -> Settings:

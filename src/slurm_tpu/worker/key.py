@@ -9,7 +9,8 @@ from slurm_tpu.worker.machine import Machine
 from slurm_tpu.worker.metadata import Metadata
 from slurm_tpu.worker.settings import Settings
 
-SLURM_KEY = "/etc/slurm/slurm.key"
+SLURM_KEY = "/run/slurm-tpu/slurm.key"
+"""Not in /etc/slurm, which may be the controller's own, over NFS."""
 _MUNGE_KEY = "/etc/munge/munge.key"
 _MUNGE_SOCKET = "/run/munge/munge.socket.2"
 _SHORTEST = 32

@@ -12,18 +12,10 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple, NoReturn
 
 from slurm_tpu.worker.errors import Failure
-from slurm_tpu.worker.machine import Machine, last_lines
-from slurm_tpu.worker.settings import HOME
+from slurm_tpu.worker.machine import last_lines
 
 _USAGE = "usage: slurm-tpu run -- COMMAND [ARG]..."
 _FIRST_SPECIAL_STEP = 0xFFFFFFF0  # Such as salloc's shell, which holds no CPUs.
-_PROGRAM = """\
-#!/usr/bin/python3 -IS
-import sys
-sys.path.insert(0, {home!r})
-from slurm_tpu.worker.launch import main
-main(sys.argv[1:], {bin_dir!r})
-"""
 
 # srun gives all tasks one environment, so each looks up its own slice. Slurm signals every process of a task,
 # and this shell only outlives the command to keep a failure's status: srun reports the highest, which would
@@ -49,17 +41,6 @@ class Host(NamedTuple):
     name: str
     address: str
     features: str
-
-
-def install(machine: Machine, prefix: str) -> str:
-    """Unless the site has put the whole of slurm-tpu here. Returns a warning, or nothing."""
-    try:
-        if not machine.which("slurm-tpu"):
-            program = _PROGRAM.format(home=HOME, bin_dir=f"{prefix}/bin")
-            machine.write("/usr/local/bin/slurm-tpu", program, 0o755)
-    except OSError as error:
-        return f"jobs have no `slurm-tpu run`, since /usr/local/bin cannot be written: {error.strerror}"
-    return ""
 
 
 def main(args: Sequence[str], bin_dir: str) -> None:

@@ -44,7 +44,8 @@ def _require_gcsfuse(machine: Machine, repository: str) -> None:
     with open_url(Request(f"{repository}/doc/apt-key.gpg")) as reply:
         machine.write(keyring, reply.read())
     # apt refuses a repository that is listed twice with different keys.
-    if not any("gcsfuse-" in path.read_text() for path in machine.root.glob("etc/apt/sources.list.d/*")):
+    lists = (it for it in machine.root.glob("etc/apt/sources.list.d/*") if it.suffix in (".list", ".sources"))
+    if not any(re.search("^[^#\n]*gcsfuse-", path.read_text(), re.MULTILINE) for path in lists):
         line = f"deb [signed-by={keyring}] {repository} gcsfuse-{release[1]} main\n"
         machine.write("/etc/apt/sources.list.d/slurm-tpu-gcsfuse.list", line)
     apt.install(machine, "gcsfuse")

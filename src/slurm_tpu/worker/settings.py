@@ -4,10 +4,12 @@ import json
 from typing import Any, NamedTuple
 
 METADATA_KEY = "slurm-tpu-settings"
-HOME = "/opt/slurm-tpu"
+HOME = "/var/lib/slurm-tpu-worker"
 PROGRAM = "/usr/bin/python3 -Es -m slurm_tpu.worker"
 BOOT_LOCK = "/run/slurm-tpu-boot.lock"
 FIRST_USER_UID = 1000
+OWN_FOLDERS = (HOME, "/run/slurm-tpu", "/run/slurm", "/etc/munge", "/etc/systemd/system")
+"""The boot writes there what is for one host only. A mount over one would hide that, or share it."""
 
 
 class Mount(NamedTuple):

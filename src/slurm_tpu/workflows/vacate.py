@@ -70,6 +70,7 @@ def vacate(
     started_at, idle_since, said, pause = None, None, "", 0.0
     while True:
         with opened() as cluster, cluster.lock.held():
+            cluster.insist_on_control()
             clock, jobs = cluster.clock, keep_jobs_off(cluster, nodes)
             now = clock.time()
             started_at = started_at or now

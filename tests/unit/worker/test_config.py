@@ -22,6 +22,8 @@ def test_an_empty_section_is_valid_but_says_what_a_real_worker_would_lack():
         ({"mounts": [{"source": "gs://bucket", "target": "/data"}]}, "SERVER:/PATH"),
         ({"mounts": [{"type": "gcsfuse", "source": "--help", "target": "/data"}]}, "leading dash"),
         ({"mounts": 2 * [{"source": "filer:/a", "target": "/data"}]}, "two mounts"),
+        ({"mounts": [{"source": "ctl:/etc/munge", "target": "/etc/munge/"}]}, "a /etc/munge of its own"),
+        ({"mounts": [{"source": "filer:/var", "target": "/var"}]}, "mount this elsewhere"),
         ({"hosts": {"ctl\nother": "10.0.0.1"}}, "host name"),
         ({"hosts": {"ctl": "ctl.example"}}, "IPv4 or IPv6"),
     ],

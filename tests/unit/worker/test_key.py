@@ -17,7 +17,7 @@ def _programs(machine):
 
 
 @pytest.mark.parametrize(
-    ("auth", "path"), [("munge", "/etc/munge/munge.key"), ("slurm", "/etc/slurm/slurm.key")]
+    ("auth", "path"), [("munge", "/etc/munge/munge.key"), ("slurm", "/run/slurm-tpu/slurm.key")]
 )
 def test_a_secret_arrives_whole_in_a_private_file(machine, server, metadata, settings, auth, path):
     payload = {"payload": {"data": base64.b64encode(KEY).decode()}}
@@ -26,6 +26,14 @@ def test_a_secret_arrives_whole_in_a_private_file(machine, server, metadata, set
     assert machine.path(path).read_bytes() == KEY
     assert machine.path(path).stat().st_mode & 0o777 == 0o600
     assert bool(machine.calls("systemctl")) == (auth == "munge")
+
+
+def test_the_controllers_own_key_on_a_shared_etc_slurm_is_only_read(machine, metadata, settings):
+    machine.write("/etc/slurm/slurm.key", KEY, 0o400)
+    before = machine.path("/etc/slurm/slurm.key").stat()
+    install_key(machine, metadata, settings._replace(key_file="/etc/slurm/slurm.key", auth="slurm"))
+    after = machine.path("/etc/slurm/slurm.key").stat()
+    assert (after.st_ino, after.st_ctime_ns) == (before.st_ino, before.st_ctime_ns)
 
 
 def test_munged_is_stopped_only_when_its_key_changes(machine, metadata, settings):
@@ -51,4 +59,4 @@ def test_an_unfit_source_is_named_and_installs_nothing(machine, metadata, settin
     machine.write("/empty", b"", 0o600)
     with pytest.raises(Failure, match=message):
         install_key(machine, metadata, settings._replace(**source))
-    assert not machine.path("/etc").exists()
+    assert not (machine.path("/etc").exists() or machine.path("/run").exists())

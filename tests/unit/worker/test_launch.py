@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from slurm_tpu.worker.launch import Host, Misuse, install, main, task_script, whole_slices
+from slurm_tpu.worker.launch import Host, Misuse, main, task_script, whole_slices
 
 SHOW = [
     "printenv",
@@ -66,19 +66,3 @@ def test_the_workers_program_says_what_it_can_do(args, capsys):
     with pytest.raises(SystemExit, match="2"):
         main(args, "/usr/bin")
     assert "usage: slurm-tpu run -- COMMAND" in capsys.readouterr().err
-
-
-def test_the_program_uses_the_slurm_that_the_boot_chose(machine):
-    assert install(machine, "/opt/slurm") == ""
-    assert "'/opt/slurm/bin'" in machine.read(machine.which("slurm-tpu"))
-
-
-def test_the_sites_own_installation_is_left_alone(machine):
-    machine.program("slurm-tpu")
-    install(machine, "/usr")
-    assert machine.which("slurm-tpu") == "/usr/bin/slurm-tpu"
-
-
-def test_a_host_that_cannot_take_the_program_only_warns(machine):
-    machine.write("/usr/local", "not a directory")
-    assert "jobs have no `slurm-tpu run`" in install(machine, "/usr")

@@ -33,6 +33,18 @@ def test_a_buckets_folder_is_open_to_every_user_once_gcsfuse_is_installed(machin
     assert (bucket, target) == ("data", "/gcs")
 
 
+@pytest.mark.parametrize(
+    ("file", "start", "added"),
+    [("a.list", "deb", False), ("a.list", "# deb", True), ("a.list.save", "deb", True)],
+)
+def test_the_repository_of_gcsfuse_is_added_unless_apt_already_reads_it(machine, server, file, start, added):
+    machine.write("/etc/os-release", "VERSION_CODENAME=jammy\n")
+    machine.write(f"/etc/apt/sources.list.d/{file}", f"{start} https://example.org gcsfuse-jammy main\n")
+    server.files["/apt/doc/apt-key.gpg"] = b"key"
+    mount(machine, Mount("gcsfuse", "data", "/gcs"), f"http://{server.host}/apt")
+    assert machine.path("/etc/apt/sources.list.d/slurm-tpu-gcsfuse.list").exists() == added
+
+
 def test_a_failure_names_the_mount_and_quotes_the_cause(machine):
     machine.program("mount", "echo access denied by server >&2; exit 32")
     with pytest.raises(Failure, match="filer:/home on /home: mount exited with 32: access denied by server"):
