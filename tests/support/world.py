@@ -196,6 +196,11 @@ class World:
         self.until(lambda: job.state == "RUNNING")
         return job
 
+    def idle_out(self, job):
+        """Until Slurm has powered the job's slice down, with nothing of ours running."""
+        self.slurm.end(job)
+        self.tick(POOL["idle_time"])
+
     # Things that happen.
 
     @contextmanager

@@ -1,0 +1,69 @@
+"""The config changes under slices that exist."""
+
+from dataclasses import replace
+
+from tests.support.world import A, B
+
+
+def test_a_shape_that_slurm_does_not_have_yet_drains_the_nodes_and_fails_one_attempt(
+    world_of, api, monkeypatch
+):
+    world = world_of()
+    monkeypatch.setattr(world.slurm, "add_nodes", lambda config: None)
+    world.configure({"a": {"api": api, "accelerator": "v6e-32"}})
+    job = world.slurm.submit("a")
+    world.run(60, every=2)
+    assert (job.restarts, world.google.resources()) == (1, [])
+    assert "it has 8 hosts, but Slurm shows 4" in job.comment
+
+
+def test_a_job_on_a_slice_in_a_zone_that_ledger_and_config_have_both_forgotten_is_not_harmed(world_with):
+    pool = {"api": "compute", "wait_for_capacity": "1h"}
+    world = world_with({"a": pool})
+    world.google.stockout(A)
+    job = world.slurm.submit("a")
+    world.run(60)
+    world.lose_ledger()
+    world.configure({"a": pool | {"zones": [B]}})
+    world.google.set_unreachable(A)
+    world.google.stockout(B)
+    world.run(30)
+    world.google.clear_faults()
+    world.google.stockout(B)
+    world.until(lambda: job.state == "RUNNING")
+    world.until(lambda: world.zones_of("a-0") == [A], within=400)
+    assert (job.state, job.restarts) == ("RUNNING", 0)
+
+
+def test_a_pool_and_its_zone_that_leave_the_config_lose_the_idle_slice_now_and_the_busy_one_later(
+    world_with, api
+):
+    world = world_with({"a": {"api": api, "slices": 2, "idle_time": "9h"}})
+    busy, done = world.running_job("a"), world.running_job("a")
+    world.slurm.end(done)
+    world.configure({"b": {"api": api, "zones": [B]}})
+    world.run(100)
+    assert (list(world.slices()), busy.state) == (["a-0"], "RUNNING")
+    world.slurm.end(busy)
+    late = world.slurm.submit("a")
+    world.run(100)
+    assert (world.google.resources(), late.state) == ([], "PENDING")
+
+
+def test_new_settings_retire_a_slice_only_after_its_job(world_of, api):
+    world = world_of(idle_time="9h")
+    job = world.running_job("a")
+    world.configure({"a": {"api": api, "idle_time": "9h", "capacity": "spot"}})
+    world.run(100)
+    assert job.state == "RUNNING"
+    world.slurm.end(job)
+    world.until(lambda: not world.google.resources(), within=100)
+
+
+def test_a_spec_hash_of_another_release_retires_nothing(world_of, monkeypatch):
+    world = world_of(idle_time="9h")
+    world.slurm.end(world.running_job("a"))
+    pools = world.cluster.fleet.pools
+    monkeypatch.setitem(pools, "a", replace(pools["a"], spec="2-abcdef"))
+    world.run(100)
+    assert world.google.deletions() == []
