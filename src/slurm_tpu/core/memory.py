@@ -143,6 +143,8 @@ class Record:
     """Slurm or an admin has let it go, so it is deleted without an orphan's grace."""
     orphaned_at: float | None = None
     repairing_at: float | None = None
+    outlived: float = 0
+    """When the latest job ended that the slice was seen to outlive, and so cannot have harmed."""
     runs: tuple[Run, ...] = ()
     """Slurm forgets a requeued job's nodes, so this is how we know whom it requeued."""
     casualties: tuple[Casualty, ...] = ()

@@ -10,7 +10,9 @@ from slurm_tpu.core.planner.step import SLURMS_TURN, Scene, Step
 from slurm_tpu.core.snapshot import Slice
 
 CRASH_WINDOW = 45
-"""A job that crashed this shortly before a loss was seen is taken to have died of it."""
+"""A job is taken to have died of a loss, unless its slice was seen to be sound this long after the crash."""
+LONGEST_HINDSIGHT = 600
+"""However long nobody was looking, a crash that is older than this stays one."""
 NOTICE_WINDOW = 3
 """The signal of a preemption notice can reach a job this long before the worker has told Slurm."""
 FOLLOW_FOR = 300
@@ -41,6 +43,12 @@ def runs_to_remember(s: Slice, scene: Scene) -> tuple[Run, ...]:
     return current_runs(s) or (tuple(_requeued_by_slurm(s, scene)) if s.busy else ())
 
 
+def outlived(s: Slice, now: float) -> float:
+    """For a slice that is sound now. It changes only after a job has ended, which spares the ledger."""
+    ends = (job.ended_at for job in s.jobs if job.ended and job.ended_at)
+    return max([s.record.outlived, *(end for end in ends if end < now - CRASH_WINDOW)])
+
+
 def _requeued_by_slurm(s: Slice, scene: Scene) -> list[Run]:
     return [run for run in s.record.runs if _requeued(scene.jobs.get(run.job), run)]
 
@@ -50,7 +58,9 @@ def _requeued(job: Job | None, run: Run) -> bool:
 
 
 def _just_ended(s: Slice, now: float) -> list[Job]:
-    since = max(now - CRASH_WINDOW, s.record.attempt.wanted_at - 1 if s.record.attempt else 0)
+    since = now - CRASH_WINDOW
+    if attempt := s.record.attempt:
+        since = max(now - LONGEST_HINDSIGHT, attempt.wanted_at - 1, s.record.outlived + 1)
     ended = sorted((job for job in s.jobs if job.ended_since(since)), key=lambda job: job.ended_at or 0)
     # A job that ran to its end proves that the slice was sound for those before it.
     sound = [position for position, job in enumerate(ended) if job.state == "COMPLETED"]
@@ -61,8 +71,9 @@ def follow(s: Slice, step: Step, scene: Scene) -> Step:
     """Add what the casualties need next to a step, and forget those that need nothing more."""
     if not step.record.casualties:
         return step
-    # Requeued any sooner, a job would go straight back to the dead slice.
-    out_of_reach = not any(host.takes_jobs and host.active for host in s.hosts)
+    # Requeued any sooner, a job would go straight back to the dead slice. Its successor is no danger.
+    dead = step.record.failed or step.record.repairing_at
+    out_of_reach = not (dead and any(host.takes_jobs and host.active for host in s.hosts))
     kept: list[Casualty] = []
     actions: list[Action] = []
     for casualty in step.record.casualties:

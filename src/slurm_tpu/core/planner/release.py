@@ -8,7 +8,7 @@ from slurm_tpu.core.hosts import HELD, Host
 from slurm_tpu.core.memory import Record, Verb
 from slurm_tpu.core.planner import calls, casualties, failure, service, withdrawal
 from slurm_tpu.core.planner.step import LOOK_AGAIN, SLURMS_TURN, Lesson, Scene, Step
-from slurm_tpu.core.snapshot import Slice
+from slurm_tpu.core.snapshot import ALIVE, Slice
 
 
 def change_nothing(s: Slice, scene: Scene) -> Step:
@@ -41,7 +41,8 @@ def released(s: Slice, scene: Scene) -> Step:
     record = replace(s.record, released=True, runs=())
     idled_out = not (s.record.released or s.record.failed or any(host.down for host in s.hosts))
     lesson = Lesson.BOOTED if idled_out and s.phase is Phase.READY else None
-    if idled_out and s.phase is Phase.LOST:
+    booted = record.attempt is not None and (record.attempt.registered or record.attempt.up)
+    if idled_out and (s.phase is Phase.LOST or (booted and s.phase not in ALIVE)):
         record = replace(record, casualties=casualties.of(s, scene, failure.loss(s), lost=True))
 
     if s.busy:

@@ -21,6 +21,7 @@ def in_service(s: Slice, scene: Scene) -> Step:
         place=s.record.place,
         attempt=attempt if attempt.up else Attempt(attempt.wanted_at, up=True),
         spoiled=s.record.spoiled if attempt.up else "",
+        outlived=casualties.outlived(s, scene.now),
         runs=casualties.runs_to_remember(s, scene),
     )
     step = Step(record, lesson=None if attempt.up else Lesson.BOOTED)
