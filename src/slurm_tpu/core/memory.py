@@ -46,9 +46,8 @@ class Call:
 
     def answered(self, progress: Progress) -> Call:
         accepted = self.accepted or progress.fault is None
-        return Call(
-            self.verb, self.sent_at, self.tries, progress.operations, progress.fault, accepted, progress.brief
-        )
+        brief = self.brief or progress.brief
+        return Call(self.verb, self.sent_at, self.tries, progress.operations, progress.fault, accepted, brief)
 
     @property
     def retry_at(self) -> float:
@@ -64,6 +63,10 @@ class Call:
     @property
     def surely_failed(self) -> bool:
         return self.fault is not None and (self.accepted or self.fault.cause is not Cause.UNKNOWN)
+
+    @property
+    def succeeded(self) -> bool:
+        return self.fault is None and not self.operations
 
     def under_way(self, now: float) -> bool:
         return bool(self.operations) and now < self.sent_at + OPERATION_PATIENCE

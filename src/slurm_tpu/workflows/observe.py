@@ -109,7 +109,7 @@ def _confirmed(
 
 
 def _seems_lost(s: Slice) -> bool:
-    return s.up and s.phase not in ALIVE
+    return s.phase not in ALIVE if s.up else s.starting and s.phase is Phase.LOST
 
 
 def _silent(cluster: Cluster, listing: Listing, slices: Sequence[Slice], eager: bool) -> frozenset[SliceId]:

@@ -75,7 +75,7 @@ def _outcome(planned: Plan, acting: Acting, snapshot: Snapshot, started_at: floa
         elif slice_id in acting.deferred or (call is not step.record.call and call and not call.operations):
             # The request was put off, refused or done at once, and the planner has yet to hear of it.
             due = now
-        elif step.watch and call and call.brief:
+        elif step.watch and call and call.brief and call.operations:
             due = now + brief_pause(now - call.sent_at)
         elif step.watch:
             since = call.sent_at if call else attempt.placed_at if attempt else 0

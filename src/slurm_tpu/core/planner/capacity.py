@@ -6,7 +6,7 @@ from slurm_tpu.core.actions import Create
 from slurm_tpu.core.cloud import CloudSlice, Phase, Place
 from slurm_tpu.core.faults import Cause, Fault
 from slurm_tpu.core.fleet import Pool
-from slurm_tpu.core.memory import Attempt, Refusal, Verb
+from slurm_tpu.core.memory import LANDING_TIME, Attempt, Refusal, Verb
 from slurm_tpu.core.planner import calls
 from slurm_tpu.core.planner.failure import fail
 from slurm_tpu.core.planner.step import LOOK_AGAIN, Lesson, Scene, Step
@@ -16,6 +16,8 @@ from slurm_tpu.core.text import moment, span
 OUTAGE = 120
 """A zone that was sent nothing and cannot be listed for this long is passed over."""
 SHORTEST_RETRY = 5
+NAME_TRIES = 7
+"""A minute's worth. A name that is taken for so long by nothing that we can see is someone else's."""
 
 DEFINITE = (Cause.STOCKOUT, Cause.QUOTA, Cause.PREEMPTED, Cause.INTERNAL, Cause.NOT_FOUND, *calls.INCURABLE)
 
@@ -30,8 +32,13 @@ def create(s: Slice, pool: Pool, attempt: Attempt, scene: Scene) -> Step:
     if place != attempt.place:
         attempt = replace(attempt, place=place, placed_at=now)
     call = s.record.call
-    if call and call.surely_failed and now >= call.retry_at:
-        # Its request id would only fetch that failure again.
+    if call and call.verb is Verb.CREATE and call.succeeded and not call.brief:
+        # The last part was made, and yet some are missing: the listing lags, or they have been deleted.
+        if now < call.sent_at + LANDING_TIME:
+            return Step(s.record, note=f"being created in {place.zone}", due=now + LOOK_AGAIN)
+        attempt = replace(attempt, granted_at=None, registered=False)
+    if call and (call.succeeded or call.surely_failed) and now >= call.retry_at:
+        # Its request id would only fetch that outcome again.
         attempt = replace(attempt, orders=attempt.orders + 1)
     record = replace(s.record, attempt=attempt)
     if place not in pool.places:
@@ -104,6 +111,8 @@ def refusal(s: Slice, pool: Pool, attempt: Attempt, now: float) -> Fault | None:
         # A repeated request can be refused because the first, whose reply was lost, went through.
         went_through = s.phase is Phase.READY or (not call.accepted and s.phase in (*ALIVE, Phase.QUEUED))
         return None if went_through else call.fault
+    if call and call.fault and call.fault.cause is Cause.EXISTS and s.phase in (None, Phase.UNFINISHED):
+        return call.fault if call.tries >= NAME_TRIES else None
     made = attempt.granted_at is not None or (call and call.verb is Verb.CREATE and call.fault is None)
     if found is None and made and not (call and call.operations):
         return Fault(Cause.PREEMPTED, "it vanished before it had booted")

@@ -51,6 +51,9 @@ def remembering_its_place(s: Slice, now: float) -> Slice:
         place = s.found.ref.place
     elif s.doubt or s.up or (s.record.call and s.record.call.may_yet_create(now)):
         return s
+    elif s.stranger and s.stranger.ref.place == s.record.place:
+        # Listings hold only TPUs. Anything else with our name stays in sight only while we ask for it.
+        return s
     else:
         place = None
     return s if place == s.record.place else replace(s, record=replace(s.record, place=place))
