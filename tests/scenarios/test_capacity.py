@@ -103,8 +103,9 @@ def test_a_zone_that_is_down_for_minutes_is_passed_over(world_of):
     assert world.zones_of("a-0") == [B]
 
 
-def test_a_slice_that_can_never_fit_the_quota_pauses_the_pool(world_of, api):
-    world = world_of({f"{api}_chip_quota": 8})
+@pytest.mark.parametrize("wait", [0, "6h"])
+def test_a_slice_that_can_never_fit_the_quota_pauses_the_pool(world_of, api, wait):
+    world = world_of({f"{api}_chip_quota": 8}, wait_for_capacity=wait)
     job = world.slurm.submit("a")
     world.run(1000, every=20)
     assert "never fit" in world.pool("a").paused
@@ -154,6 +155,15 @@ def test_forty_slices_are_all_created_once_at_ten_creates_a_minute(world_with):
     assert world.calls("nodes.create") - world.google.counts().throttled == 40
 
 
+@pytest.mark.parametrize("pool", [{}, {"accelerator": "v6e-8"}, {"wait_for_capacity": "1m"}], ids=str)
+def test_throttling_is_no_stockout_even_when_it_outlasts_the_wait_for_capacity(world_of, pool):
+    world = world_of({"creates_per_minute": 2, "queue_seconds": 15}, slices=6, **pool)
+    jobs = [world.slurm.submit("a") for _ in range(6)]
+    world.until(lambda: all(job.state == "RUNNING" or job.restarts for job in jobs), within=400)
+    assert ([job.comment for job in jobs if job.restarts], world.google.deletions()) == ([], [])
+    assert world.google.counts().throttled
+
+
 def test_a_configured_rate_is_never_throttled(world_with):
     limit = {"creates_per_minute": 10}
     world = world_with({"a": {"slices": 25}}, emulator=limit, cloud=limit)
@@ -175,6 +185,15 @@ def test_a_waiting_job_runs_when_capacity_comes(world_of, accelerator):
     assert (job.restarts, job.nodes[0].comment) == (0, "")
 
 
+def test_a_group_that_waits_for_quota_says_so(world_with):
+    pool = {"api": "compute", "slices": 2, "wait_for_capacity": "2h"}
+    world = world_with({"a": pool}, emulator={"compute_chip_quota": 16})
+    world.running_job("a")
+    job = world.slurm.submit("a")
+    world.run(60)
+    assert "Quota 'TPUS_PER_TPU_FAMILY' exceeded" in job.nodes[0].comment
+
+
 def test_hours_of_provisioning_count_as_waiting_and_not_as_booting(world_with):
     world = world_with({"a": {"wait_for_capacity": "6h"}}, emulator={"create_seconds": 7000})
     job = world.slurm.submit("a")
@@ -189,8 +208,9 @@ def test_a_create_that_never_ends_is_given_up_but_is_no_failed_boot(world_with):
     assert ("was not created in" in job.comment, world.pool("a").boot_failures) == (True, 0)
 
 
-def test_a_hook_does_not_wait_in_the_queue(world_of):
-    world = world_of(wait_for_capacity="2h")
+@pytest.mark.parametrize("pool", [{}, {"accelerator": "v6e-8", "capacity": "flex-start"}], ids=str)
+def test_a_hook_does_not_wait_in_the_queue(world_of, pool):
+    world = world_of(wait_for_capacity="2h", **pool)
     world.google.stockout(A)
     world.slurm.submit("a")
     world.tick()

@@ -106,7 +106,7 @@ def _advance(s: Slice, pool: Pool, attempt: Attempt, scene: Scene) -> Step:
     if s.found and s.phase in ALIVE:
         return _boot(s, s.found, pool, attempt, scene)
     if s.found and s.phase is Phase.QUEUED:
-        return capacity.queued(s, s.found, pool, attempt)
+        return capacity.queued(s, s.found, pool, attempt, scene.now)
     if s.found and s.phase in (Phase.STOPPING, Phase.DELETING):
         return Step(s.record, note=f"an earlier slice is {s.found.phase.value}", public=True, watch=True)
     if not all(host.powering_up for host in s.hosts):

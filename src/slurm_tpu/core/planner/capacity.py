@@ -16,6 +16,10 @@ from slurm_tpu.core.text import moment, span
 OUTAGE = 120
 """A zone that was sent nothing and cannot be listed for this long is passed over."""
 SHORTEST_RETRY = 5
+FAIR_CHANCE = 60
+"""How long a request stays in the queue though it was sent late. Even free chips take moments to grant."""
+QUEUEING_TIME = 20
+"""How long a hook follows a queued request's operation, which may last as long as the wait."""
 NAME_TRIES = 7
 """A minute's worth. A name that is taken for so long by nothing that we can see is someone else's."""
 
@@ -51,7 +55,7 @@ def create(s: Slice, pool: Pool, attempt: Attempt, scene: Scene) -> Step:
     if now < attempt.not_before:
         return Step(record, note=_waiting(pool, attempt, place), public=True)
     note = with_refusals(f"being created in {place.zone}", attempt)
-    wait = max(_gives_up_at(pool, attempt) - now, 1) if pool.wait_for_capacity else 0
+    wait = max(_gives_up_at(pool, attempt) - now, _fair_chance(pool))
     order = f"{attempt.wanted_at!r}/{attempt.orders}"
     step = calls.send(record, Verb.CREATE, Create(s.id, _demand(s), place, order, wait, s.found), note, now)
     if step.actions and now < scene.creates_open_at:
@@ -86,10 +90,17 @@ def _gives_up_at(pool: Pool, attempt: Attempt) -> float:
     return attempt.placed_at + left / max(len(pool.places) - len(attempt.refusals), 1)
 
 
-def queued(s: Slice, found: CloudSlice, pool: Pool, attempt: Attempt) -> Step:
-    record = replace(s.record, attempt=replace(attempt, granted_at=None))
-    under_way = bool(record.call and record.call.operations)
-    return Step(record, note=_waiting(pool, attempt, found.ref.place), public=True, watch=under_way)
+def _fair_chance(pool: Pool) -> float:
+    return min(FAIR_CHANCE, pool.wait_for_capacity / len(pool.places))
+
+
+def queued(s: Slice, found: CloudSlice, pool: Pool, attempt: Attempt, now: float) -> Step:
+    record, call = replace(s.record, attempt=replace(attempt, granted_at=None)), s.record.call
+    queueing = call is not None and call.under_way(now) and now < call.sent_at + QUEUEING_TIME
+    note = _waiting(pool, attempt, found.ref.place)
+    if found.fault and found.fault.cause is not Cause.STOCKOUT:
+        note += f" ({found.fault})"
+    return Step(record, note=note, public=True, watch=queueing)
 
 
 def _waiting(pool: Pool, attempt: Attempt, place: Place) -> str:
@@ -104,8 +115,11 @@ def refusal(s: Slice, pool: Pool, attempt: Attempt, now: float) -> Fault | None:
         return found.fault or Fault(Cause.INTERNAL, "the request failed")
     if found and found.phase is Phase.LOST:
         return Fault(Cause.PREEMPTED, "it was taken away before it had booted")
-    if found and found.phase is Phase.QUEUED and now >= _gives_up_at(pool, attempt):
-        return found.fault or Fault(Cause.STOCKOUT, f"no capacity came in {span(now - attempt.placed_at)}")
+    if found and found.phase is Phase.QUEUED:
+        sent_at = call.sent_at if call else attempt.placed_at
+        over = now >= max(_gives_up_at(pool, attempt), sent_at + _fair_chance(pool))
+        if over or (found.fault and _incurable(found.fault, pool)):
+            return found.fault or Fault(Cause.STOCKOUT, f"no capacity came in {span(now - sent_at)}")
 
     if call and call.verb in (Verb.CREATE, Verb.START) and call.fault and call.fault.cause in DEFINITE:
         # A repeated request can be refused because the first, whose reply was lost, went through.
