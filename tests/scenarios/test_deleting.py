@@ -31,6 +31,18 @@ def test_a_forbidden_delete_is_an_error_and_the_slice_stays_on_the_books(world_o
     world.until(lambda: not world.google.resources(), within=200)
 
 
+@pytest.mark.parametrize("accelerator", ["v6e-8", "v6e-16"])
+def test_a_delete_that_never_ends_is_reported_and_sent_again(world_of, accelerator):
+    world = world_of({"delete_seconds": 9000}, accelerator=accelerator)
+    world.idle_out(world.running_job("a"))
+    world.run(1500, every=300)
+    assert (world.sync().problems, len(world.google.deletions())) == ([], 1)
+    world.run(2700, every=300)
+    assert "since" in world.sync().problems[0]
+    assert len(world.google.deletions()) == 2
+    world.until(lambda: world.free("a-0"), within=6000, every=300)
+
+
 def test_a_slice_that_is_already_gone_at_suspend_is_a_success(world_of):
     world = world_of()
     world.idle_out(world.running_job("a"))
@@ -81,6 +93,11 @@ class TestStopInsteadOfDelete:
         with world.running() as current:
             reimage(current, [SliceId("a", 0)])
         world.until(lambda: not world.google.resources(), within=40)
+
+    def test_one_that_never_finishes_stopping_is_deleted(self, world):
+        world.google.configure(stop_seconds=99999)
+        world.slurm.end(world.running_job("a"))
+        world.until(lambda: not world.google.resources(), within=2400, every=200)
 
     def test_one_that_will_not_stop_is_deleted(self, world):
         world.google.fail("nodes.stop", status=500, times=None)

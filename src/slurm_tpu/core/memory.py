@@ -144,6 +144,8 @@ class Record:
     """When slurmctld stops repeating its order to kill the jobs of a slice that failed under them."""
     released: bool = False
     """Slurm or an admin has let it go, so it is deleted without an orphan's grace."""
+    ending_at: float | None = None
+    """When we began to delete or stop it."""
     orphaned_at: float | None = None
     repairing_at: float | None = None
     outlived: float = 0

@@ -96,7 +96,7 @@ def _advance(s: Slice, pool: Pool, attempt: Attempt, scene: Scene) -> Step:
         step = calls.delete(s, s.record, s.record.spoiled, scene.now)
         return replace(step, note=f"an earlier slice is {step.note}", public=True)
     if s.record.spoiled:
-        s = replace(s, record=replace(s.record, spoiled="", call=None))
+        s = replace(s, record=replace(s.record, spoiled="", call=None, ending_at=None))
     elif s.found and attempt.place != s.found.ref.place:
         attempt = replace(attempt, place=s.found.ref.place, placed_at=scene.now)
         s = replace(s, record=replace(s.record, attempt=attempt))

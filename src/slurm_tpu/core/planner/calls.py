@@ -8,10 +8,13 @@ from slurm_tpu.core.faults import Cause
 from slurm_tpu.core.memory import Record, Verb
 from slurm_tpu.core.planner.step import Step
 from slurm_tpu.core.snapshot import Slice
+from slurm_tpu.core.text import moment
 
 INCURABLE = (Cause.DENIED, Cause.INVALID)
 LISTING_LAG = 0.25
 """A request that is done is repeated no sooner than this, lest a listing that lags cause a flood."""
+LONGEST_ENDING = 1800
+"""A delete or a stop takes minutes. After this it is stuck, whatever its operation and the listing say."""
 
 
 def send(record: Record, verb: Verb, action: Action, note: str, now: float) -> Step:
@@ -38,7 +41,15 @@ def send(record: Record, verb: Verb, action: Action, note: str, now: float) -> S
 
 def delete(s: Slice, record: Record, reason: str, now: float) -> Step:
     assert s.found is not None
-    note = f"being deleted in {s.found.zone}"
-    if s.phase is Phase.DELETING:
+    note, since = f"being deleted in {s.found.zone}", record.ending_at or now
+    record = replace(record, ending_at=since)
+    if s.phase is Phase.DELETING and not overdue(record, now):
         return Step(record, note=note, watch=True)
-    return send(record, Verb.DELETE, Delete(s.id, reason, s.found), note, now)
+    step = send(record, Verb.DELETE, Delete(s.id, reason, s.found), note, now)
+    if overdue(record, now) and not step.problem:
+        return replace(step, problem=f"it has been on its way out of {s.found.zone} since {moment(since)}")
+    return step
+
+
+def overdue(record: Record, now: float) -> bool:
+    return record.ending_at is not None and now >= record.ending_at + LONGEST_ENDING

@@ -51,7 +51,7 @@ def released(s: Slice, scene: Scene) -> Step:
         step = Step(record, note="waiting for Slurm to stop calling its old workers", due=record.quiet_at)
     elif s.found is None or is_kept_stopped(s):
         step = at_rest(replace(s, record=record), scene)
-    elif _stops(s):
+    elif _stops(s) and not calls.overdue(record, scene.now):
         step = _stop(s, record, scene)
     else:
         step = calls.delete(s, record, record.failed or record.spoiled or "Slurm powered it down", scene.now)
@@ -81,6 +81,7 @@ def is_kept_stopped(s: Slice) -> bool:
 def _stop(s: Slice, record: Record, scene: Scene) -> Step:
     assert s.found is not None
     note = f"being stopped in {s.found.zone}"
+    record = replace(record, ending_at=record.ending_at or scene.now)
     if s.phase is Phase.STOPPING:
         return Step(record, note=note, watch=True)
     return calls.send(record, Verb.STOP, Stop(s.id, "Slurm powered it down", s.found), note, scene.now)
