@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from slurm_tpu.workflows.sync import StandingBy
-from tests.support.world import SITE
+from tests.support.world import SITE, A, B
 
 
 def test_a_slurmctld_that_lost_its_state_loses_no_slice(world_of):
@@ -15,6 +15,29 @@ def test_a_slurmctld_that_lost_its_state_loses_no_slice(world_of):
     world.run(1000, every=100)
     assert world.google.deletions() == []
     assert "a slurmd answers on it" in world.sync().problems[0]
+
+
+def test_a_live_orphan_outlives_a_probe_that_goes_unanswered(world_of):
+    world = world_of()
+    world.running_job("a")
+    world.slurm.lose_state()
+    world.run(400, every=100)
+    world.workers.broken.update(world.slurm.nodes)
+    world.run(20)
+    assert world.google.deletions() == []
+    world.until(lambda: not world.google.resources(), within=400)
+
+
+def test_with_slurms_state_and_the_ledger_lost_neither_of_two_live_namesakes_is_deleted(world_of, api):
+    world = world_of(zones=[A, B])
+    world.running_job("a")
+    world.google.plant(B, "lab-a-0", world.mark("a-0"), api=api, age=9999)
+    world.slurm.lose_state()
+    world.lose_ledger()
+    world.run(600, every=100)
+    assert world.google.deletions() == []
+    world.workers.broken.update(world.slurm.nodes)
+    world.until(lambda: not world.google.resources(), within=500, every=20)
 
 
 def test_a_live_orphan_that_is_listed_without_addresses_is_not_taken_for_silent(world_with, monkeypatch):

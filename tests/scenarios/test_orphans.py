@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support.emulator import ok, send
 from tests.support.world import A, B, C
 
 
@@ -72,3 +73,22 @@ def test_a_zone_that_cannot_be_listed_loses_no_slice(world_of):
     world.lose_ledger()
     world.run(600, every=60)
     assert (job.state, job.restarts) == ("RUNNING", 0)
+
+
+@pytest.mark.parametrize("state", ["SUSPENDED", "FAILED"])
+def test_our_dead_request_is_deleted_and_a_colleagues_beside_it_is_left(world_with, state):
+    world = world_with({"a": {}})
+    owners = {"lab-a-0": world.mark("a-0"), "lab-a-1": {"owner": "colleague"}}
+    parent = f"projects/my-project/locations/{A}"
+    world.google.stockout(A, times=None if state == "FAILED" else 0)
+    for name, labels in owners.items():
+        node = {"acceleratorType": "v6e-16", "runtimeVersion": "v2-alpha-tpuv6e", "labels": labels}
+        body = {"tpu": {"nodeSpec": [{"parent": parent, "nodeId": name, "node": node}]}}
+        ok(send(world.google, "POST", f"v2/{parent}/queuedResources", body, queuedResourceId=name))
+    world.tick(60)
+    for name in owners:
+        world.google.terminate(A, name)
+    world.tick(60)
+    assert world.slices() == {"a-0": state, "a-1": state}
+    world.until(lambda: world.slices() == {"a-1": state}, within=400, every=20)
+    assert [it.name for it in world.google.deletions()] == ["lab-a-0"]

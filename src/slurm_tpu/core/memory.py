@@ -147,6 +147,8 @@ class Record:
     ending_at: float | None = None
     """When we began to delete or stop it."""
     orphaned_at: float | None = None
+    silent_at: float | None = None
+    """Since when no probe of this orphan has been answered."""
     repairing_at: float | None = None
     outlived: float = 0
     """When the latest job ended that the slice was seen to outlive, and so cannot have harmed."""

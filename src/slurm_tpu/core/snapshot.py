@@ -16,6 +16,8 @@ from slurm_tpu.core.names import SPEC_LABEL, SliceId
 
 ALIVE = (Phase.CREATING, Phase.STARTING, Phase.READY, Phase.REPAIRING)
 """The phases in which a worker may be running."""
+SILENCE = 60
+"""How long an orphan's workers must be silent. One probe without an answer may be the network's doing."""
 
 _NO_RECORD = Record()
 _ELSEWHERE = Fault(Cause.UNKNOWN, "its slurmd answers, but it runs in none of the zones that we know")
@@ -118,6 +120,10 @@ class Slice:
     @property
     def released(self) -> bool:
         return self.record.released or any(host.released for host in self.hosts)
+
+    @property
+    def silence_needed(self) -> float:
+        return min(SILENCE, self.orphan_grace)
 
     @property
     def static(self) -> bool:

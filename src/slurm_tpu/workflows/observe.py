@@ -133,7 +133,7 @@ def _needs_probing(s: Slice, now: float, eager: bool) -> bool:
     if s.active or any(host.released for host in s.hosts):
         return False
     since = now if s.record.orphaned_at is None else s.record.orphaned_at
-    return eager or (now >= since + s.orphan_grace and not s.record.released)
+    return eager or (now >= since + s.orphan_grace - s.silence_needed and not s.record.released)
 
 
 def _hides_its_workers(s: Slice, listing: Listing) -> bool:
@@ -147,9 +147,8 @@ def _endpoints(s: Slice, default_port: int) -> list[Endpoint]:
     if s.found is None or s.untraced:
         return [(host.address, host.port) for host in s.hosts if host.up][:HOSTS_PROBED]
     ports = [host.port for host in s.hosts] + [default_port] * HOSTS_PROBED
-    return [
-        pair for it in (s.found, *s.doubles) for pair in zip(it.addresses[:HOSTS_PROBED], ports, strict=False)
-    ]
+    running = (it for it in (s.found, *s.doubles) if it.phase is not Phase.STOPPED)
+    return [pair for it in running for pair in zip(it.addresses[:HOSTS_PROBED], ports, strict=False)]
 
 
 def _boot_failures(cluster: Cluster, slices: Sequence[Slice], thorough: bool) -> Mapping[SliceId, str]:

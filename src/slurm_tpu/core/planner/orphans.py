@@ -18,9 +18,11 @@ def orphan(s: Slice, scene: Scene) -> Step:
     if s.phase is Phase.STOPPED and s.record.spoiled:
         return _delete(s, scene, s.record.spoiled)
     since = scene.now if s.record.orphaned_at is None else s.record.orphaned_at
-    record = replace(s.record, orphaned_at=since)
-    if scene.now < since + s.orphan_grace:
-        return Step(record, note=f"an orphan, to be deleted at {moment(since + s.orphan_grace)}")
+    silent_at = (s.record.silent_at or scene.now) if s.silent else None
+    record = replace(s.record, orphaned_at=since, silent_at=silent_at)
+    ends_at = max(since + s.orphan_grace, silent_at + s.silence_needed if silent_at else 0)
+    if scene.now < ends_at:
+        return Step(record, note=f"an orphan, to be deleted at {moment(ends_at)}")
     if not s.silent:
         return Step(record, problem=f"{why(s)}, {_ALIVE}")
     return _delete(s, scene, f"an orphan: {why(s)}")

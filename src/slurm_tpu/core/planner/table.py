@@ -61,7 +61,11 @@ def remembering_its_place(s: Slice, now: float) -> Slice:
 
 def _doubles(s: Slice) -> list[DeleteDouble]:
     """Ours in two zones: keep the registered one. While that is unclear, keep all that could be it."""
-    clear = not s.up or (s.found is not None and s.registered_from(s.found))
+    if s.up:
+        clear = s.found is not None and s.registered_from(s.found)
+    else:
+        # Of an orphan, any copy may run a job that Slurm has forgotten. They share its grace and its probe.
+        clear = s.active or s.released or release.is_kept_stopped(s)
     return [
         DeleteDouble(s.id, f"it also exists in {s.found.zone}", double)
         for double in s.doubles
