@@ -30,6 +30,20 @@ KINDS = [
     {"accelerator": "v6e-16", "slices_per_job": 2},
 ]
 STOPPING = {"accelerator": "v6e-8", "when_idle": "stop"}
+# The other reading of each guess about Google, in a cloud where nothing is instant.
+CONTRARY = {
+    "project_number_in_names": True,
+    "self_link_root": "",
+    "wrong_state_status": 409,
+    "delete_while_deleting": False,
+    "delete_unsettled_requests": True,
+    "in_use_fails_at_once": True,
+    "no_guest_attributes_is_404": True,
+    "lost_group_state": "INCOMPLETE",
+    "boot_lead_seconds": 25,
+    "queue_seconds": 12,
+    "operation_seconds": 4,
+}
 CALLS = ["*", "create|insert|createInstances", "delete", "list", "get", "batch"]
 
 zones = st.sampled_from([A, B])
@@ -58,12 +72,14 @@ class Cluster(RuleBasedStateMachine):
         warm=st.booleans(),
         scarce=st.booleans(),
         conflicts=st.booleans(),
+        contrary=st.booleans(),
         page_size=st.sampled_from([500, 3]),
     )
-    def begin(self, kind, warm, scarce, conflicts, page_size):
+    def begin(self, kind, warm, scarce, conflicts, contrary, page_size):
         kind = KINDS[0] if kind is STOPPING and self.api != "tpu" else kind
         self.pool = {"api": self.api, "slices": 2, "zones": [A, B], "boot_timeout": "5m", **kind}
         emulator = {"delete_while_creating": not conflicts, "page_size": page_size}
+        emulator |= CONTRARY if contrary else {}
         self.world = world = World(self.dir, {"a": self.pool}, emulator=emulator)
         self.foreign = {
             "lab-a-7": {"owner": "colleague"},
@@ -161,12 +177,10 @@ class Cluster(RuleBasedStateMachine):
 
     # Faults.
 
-    @rule(which=numbers, loss=st.sampled_from(["preempt", "vanish", "repair"]))
+    @rule(which=numbers, loss=st.sampled_from(["preempt", "terminate", "vanish", "repair"]))
     def a_slice_is_lost(self, which, loss):
         world = self.world
-        if it := pick(
-            (it for it in world.google.slices() if it.running and it.name not in self.foreign), which
-        ):
+        if it := pick((it for it in world.google.slices() if it.name not in self.foreign), which):
             with world.outside_force(), contextlib.suppress(ValueError):
                 getattr(world.google, loss)(it.zone, it.name, *([90] if loss == "repair" else []))
 

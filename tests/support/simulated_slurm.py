@@ -293,7 +293,9 @@ class SimulatedSlurm(Programs):
             self.jobs[int(args[1])].notices.append(args[2])
             return
         if args[0] == "requeue":
-            self._requeue(self.jobs[int(args[1])])
+            job = self.jobs[int(args[1])]
+            assert not job.active and job.state != "PENDING", f"job {job.id} was requeued twice"
+            self._requeue(job)
             return
         given = dict(arg.split("=", 1) for arg in args[1:])
         if "jobid" in given:
