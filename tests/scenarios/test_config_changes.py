@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import pytest
+
 from tests.support.world import A, B
 
 
@@ -48,6 +50,21 @@ def test_a_pool_and_its_zone_that_leave_the_config_lose_the_idle_slice_now_and_t
     late = world.slurm.submit("a")
     world.run(100)
     assert (world.google.resources(), late.state) == ([], "PENDING")
+
+
+@pytest.mark.parametrize("accelerator", ["v6e-8", "v6e-16"])
+@pytest.mark.parametrize("change", ["zone", "api"])
+def test_a_waiting_job_follows_its_pool_to_another_zone_or_api(world_of, api, accelerator, change):
+    world = world_of(wait_for_capacity="6h", accelerator=accelerator, cooldown="1m")
+    world.google.stockout(A)
+    job = world.slurm.submit("a")
+    world.run(60)
+    zone, api = (B, api) if change == "zone" else (A, "compute" if api == "tpu" else "tpu")
+    world.configure({"a": world.pools["a"] | {"zones": [zone], "api": api}})
+    world.run(60)
+    world.google.restock(A)
+    world.until(lambda: job.state == "RUNNING", within=200)
+    assert (job.restarts, [(it.zone, it.api) for it in world.google.slices()]) == (0, [(zone, api)])
 
 
 def test_new_settings_retire_a_slice_only_after_its_job(world_of, api):

@@ -105,6 +105,8 @@ def _advance(s: Slice, pool: Pool, attempt: Attempt, scene: Scene) -> Step:
         return capacity.refused(s, pool, attempt, fault, scene)
     if s.found and s.phase in ALIVE:
         return _boot(s, s.found, pool, attempt, scene)
+    if s.found and s.phase is Phase.QUEUED and s.found.ref.place not in pool.places:
+        return capacity.leave(s, pool, attempt, scene)
     if s.found and s.phase is Phase.QUEUED:
         return capacity.queued(s, s.found, pool, attempt, scene.now)
     if s.found and s.phase in (Phase.STOPPING, Phase.DELETING):

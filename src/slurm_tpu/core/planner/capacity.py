@@ -46,7 +46,7 @@ def create(s: Slice, pool: Pool, attempt: Attempt, scene: Scene) -> Step:
         attempt = replace(attempt, orders=attempt.orders + 1)
     record = replace(s.record, attempt=attempt)
     if place not in pool.places:
-        return _leave(replace(s, record=record), pool, attempt, scene)
+        return leave(replace(s, record=record), pool, attempt, scene)
 
     if fault := scene.unreadable.get(place):
         if not record.place and (fault.cause in calls.INCURABLE or now >= attempt.placed_at + OUTAGE):
@@ -69,12 +69,17 @@ def _demand(s: Slice) -> str:
     return f"job {jobs} needs it" if jobs else "it is static" if s.static else "it was powered up"
 
 
-def _leave(s: Slice, pool: Pool, attempt: Attempt, scene: Scene) -> Step:
-    """The config has dropped the zone, so nothing more may be sent there."""
+def leave(s: Slice, pool: Pool, attempt: Attempt, scene: Scene) -> Step:
+    """The config has dropped the zone, so nothing may be sent or wait there. That is no refusal."""
     call = s.record.call
     if s.found is None and call and call.may_yet_create(scene.now):
         return Step(s.record, note="waiting for an earlier create to end", due=scene.now + LOOK_AGAIN)
-    return refused(s, pool, attempt, Fault(Cause.CONFLICT, "the zone has left the config"), scene)
+    attempt = replace(attempt, place=None, orders=attempt.orders + 1, not_before=0, granted_at=None)
+    record = replace(s.record, attempt=attempt, call=None)
+    if s.found:
+        reason = "its zone has left the config"
+        return calls.delete(s, replace(record, spoiled=reason), reason, scene.now)
+    return create(replace(s, record=replace(record, place=None)), pool, attempt, scene)
 
 
 def _candidates(s: Slice, pool: Pool, attempt: Attempt, scene: Scene) -> list[Place]:
