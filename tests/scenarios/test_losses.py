@@ -5,7 +5,7 @@ import pytest
 from slurm_tpu.core.hosts import PREEMPTION_NOTICE
 from slurm_tpu.gcp.client import Pages
 from slurm_tpu.gcp.compute.backend import ComputeBackend
-from slurm_tpu.gcp.compute.parts import GROUPS
+from slurm_tpu.gcp.compute.parts import GROUPS, VMS
 from slurm_tpu.gcp.tpu import slices as tpu_slices
 from tests.support.world import A
 
@@ -133,6 +133,42 @@ def test_a_host_that_goes_down_takes_its_whole_slice_along(world_of):
     assert "a-0-3 went down (Not responding)" in job.comment
 
 
+def test_a_host_that_registers_with_too_little_memory_is_a_failed_boot(world_of):
+    world = world_of()
+    world.workers.broken.add("a-0-1")
+    job = world.slurm.submit("a")
+    world.until(lambda: world.slurm.nodes["a-0-0"].up)
+    node = world.slurm.nodes["a-0-1"]
+    node.flags |= {"invalid_reg", "drain"}
+    node.mark("Low RealMemory", world.clock.now)
+    world.sync()
+    assert (job.restarts, world.pool("a").boot_failures) == (1, 1)
+    assert "a-0-1 went down (Low RealMemory)" in job.comment
+    world.until(lambda: not world.google.resources(), within=100)
+
+
+def test_a_host_that_slurm_drains_has_its_slice_replaced_after_the_job(world_of):
+    world = world_of(idle_time="9h")
+    job, waiting = world.running_job("a"), world.slurm.submit("a")
+    old = job.nodes[0].worker
+    world.admin("a-0-2", state="drain", reason="Kill task failed")
+    world.run(60)
+    world.slurm.end(job)
+    world.until(lambda: waiting.state == "RUNNING", within=200)
+    assert (job.restarts, waiting.nodes[0].worker is old) == (0, False)
+
+
+@pytest.mark.parametrize("accelerator", ["v6e-8", "v6e-16"])
+def test_a_flex_start_slice_that_runs_out_of_time_requeues_its_job_once(world_of, accelerator):
+    world = world_of(capacity="flex-start", max_run_time="20m", accelerator=accelerator)
+    job = world.running_job("a")
+    world.tick(1150)
+    with world.outside_force():
+        world.tick(60)
+    world.until(lambda: job.restarts and job.state == "RUNNING", within=200)
+    assert (job.restarts, world.doubles()) == (1, [])
+
+
 def test_a_slice_under_repair_takes_no_job_and_is_given_up_at_the_deadline(world_of):
     world = world_of(repair_timeout="4m", idle_time="1h")
     job = world.running_job("a")
@@ -184,6 +220,23 @@ def test_a_group_missing_from_one_listing_keeps_its_job(world_with, monkeypatch)
     monkeypatch.setattr(ComputeBackend, "_list", without_groups)
     world.run(30)
     assert (job.state, job.restarts) == ("RUNNING", 0)
+
+
+def test_a_vm_missing_from_one_listing_is_no_repair(world_with, monkeypatch):
+    world = world_with({"a": {"api": "compute"}})
+    job = world.running_job("a")
+    real = ComputeBackend._list
+
+    def once_without_vms(backend, wanted):
+        monkeypatch.undo()
+        return {key: Pages() if key[1] == VMS else pages for key, pages in real(backend, wanted).items()}
+
+    monkeypatch.setattr(ComputeBackend, "_list", once_without_vms)
+    world.run(20)
+    assert not any("drain" in node.flags for node in job.nodes)
+    world.slurm.end(job, "FAILED")
+    world.run(20)
+    assert job.state == "FAILED"
 
 
 def test_announced_maintenance_lets_the_job_finish_and_then_retires_the_slice(world_of):

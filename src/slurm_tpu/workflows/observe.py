@@ -109,7 +109,10 @@ def _confirmed(
 
 
 def _seems_lost(s: Slice) -> bool:
-    return s.phase not in ALIVE if s.up else s.starting and s.phase is Phase.LOST
+    """A listing that misses a part makes a slice look lost, or newly in repair."""
+    if s.up:
+        return s.phase not in ALIVE or (s.phase is Phase.REPAIRING and s.record.repairing_at is None)
+    return s.starting and s.phase is Phase.LOST
 
 
 def _silent(cluster: Cluster, listing: Listing, slices: Sequence[Slice], eager: bool) -> frozenset[SliceId]:
