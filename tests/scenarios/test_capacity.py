@@ -18,6 +18,17 @@ def test_a_slice_is_created_for_a_job_and_deleted_after_it(world_of):
     assert world.cluster.ledger.memory().slices == {}
 
 
+def test_a_cluster_with_a_pool_on_each_api_serves_both_and_falls_from_one_to_the_other(world_with):
+    pools = {"a": {"api": "tpu", "slices": 2}, "b": {"api": "compute", "slices": 2}}
+    world = world_with(pools, emulator={"tpu_chip_quota": 16})
+    jobs = [world.slurm.submit("a"), world.slurm.submit("b"), world.slurm.submit("a", "b")]
+    world.until(lambda: all(job.state == "RUNNING" for job in jobs))
+    assert [(job.nodes[0].slice, job.restarts) for job in jobs] == [("a-0", 0), ("b-0", 0), ("b-1", 1)]
+    for job in jobs:
+        world.slurm.end(job)
+    world.until(lambda: not world.google.resources(), within=300)
+
+
 def test_hooks_alone_create_and_delete(world_of):
     world = world_of()
     job = world.slurm.submit("a")

@@ -50,6 +50,24 @@ def test_a_slice_that_is_already_gone_at_suspend_is_a_success(world_of):
     assert (world.hook("a-0"), world.free("a-0"), world.google.resources()) == ([], True, [])
 
 
+@pytest.mark.parametrize("ending", ["idle", "vanish"])
+def test_the_addresses_of_a_slice_that_is_gone_are_safe_to_give_to_another(world_with, api, ending):
+    world = world_with({"a": {"api": api}, "b": {"api": api}})
+    first = world.running_job("a")
+    addresses = {node.address for node in first.nodes}
+    world.slurm.end(first)
+    if ending == "vanish":
+        world.befall("vanish", "a-0")
+    else:
+        world.until(lambda: not world.slices())
+    job = world.running_job("b")
+    world.run(60)
+    assert {node.name for node in world.slurm.nodes.values() if node.address in addresses} == {
+        node.name for node in job.nodes
+    }
+    assert (job.state, job.restarts) == ("RUNNING", 0)
+
+
 def test_a_partial_suspend_keeps_the_slice_until_its_job_ends(world_of):
     world = world_of(idle_time="3h")
     job = world.running_job("a")
