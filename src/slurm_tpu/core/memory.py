@@ -46,9 +46,8 @@ class Call:
 
     def answered(self, progress: Progress) -> Call:
         accepted = self.accepted or progress.fault is None
-        return Call(
-            self.verb, self.sent_at, self.tries, progress.operations, progress.fault, accepted, progress.brief
-        )
+        brief = self.brief or progress.brief
+        return Call(self.verb, self.sent_at, self.tries, progress.operations, progress.fault, accepted, brief)
 
     @property
     def retry_at(self) -> float:
@@ -64,6 +63,10 @@ class Call:
     @property
     def surely_failed(self) -> bool:
         return self.fault is not None and (self.accepted or self.fault.cause is not Cause.UNKNOWN)
+
+    @property
+    def succeeded(self) -> bool:
+        return self.fault is None and not self.operations
 
     def under_way(self, now: float) -> bool:
         return bool(self.operations) and now < self.sent_at + OPERATION_PATIENCE
@@ -141,8 +144,14 @@ class Record:
     """When slurmctld stops repeating its order to kill the jobs of a slice that failed under them."""
     released: bool = False
     """Slurm or an admin has let it go, so it is deleted without an orphan's grace."""
+    ending_at: float | None = None
+    """When we began to delete or stop it."""
     orphaned_at: float | None = None
+    silent_at: float | None = None
+    """Since when no probe of this orphan has been answered."""
     repairing_at: float | None = None
+    outlived: float = 0
+    """When the latest job ended that the slice was seen to outlive, and so cannot have harmed."""
     runs: tuple[Run, ...] = ()
     """Slurm forgets a requeued job's nodes, so this is how we know whom it requeued."""
     casualties: tuple[Casualty, ...] = ()

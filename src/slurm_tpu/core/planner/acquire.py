@@ -96,7 +96,7 @@ def _advance(s: Slice, pool: Pool, attempt: Attempt, scene: Scene) -> Step:
         step = calls.delete(s, s.record, s.record.spoiled, scene.now)
         return replace(step, note=f"an earlier slice is {step.note}", public=True)
     if s.record.spoiled:
-        s = replace(s, record=replace(s.record, spoiled="", call=None))
+        s = replace(s, record=replace(s.record, spoiled="", call=None, ending_at=None))
     elif s.found and attempt.place != s.found.ref.place:
         attempt = replace(attempt, place=s.found.ref.place, placed_at=scene.now)
         s = replace(s, record=replace(s.record, attempt=attempt))
@@ -105,8 +105,10 @@ def _advance(s: Slice, pool: Pool, attempt: Attempt, scene: Scene) -> Step:
         return capacity.refused(s, pool, attempt, fault, scene)
     if s.found and s.phase in ALIVE:
         return _boot(s, s.found, pool, attempt, scene)
+    if s.found and s.phase is Phase.QUEUED and s.found.ref.place not in pool.places:
+        return capacity.leave(s, pool, attempt, scene)
     if s.found and s.phase is Phase.QUEUED:
-        return capacity.queued(s, s.found, pool, attempt)
+        return capacity.queued(s, s.found, pool, attempt, scene.now)
     if s.found and s.phase in (Phase.STOPPING, Phase.DELETING):
         return Step(s.record, note=f"an earlier slice is {s.found.phase.value}", public=True, watch=True)
     if not all(host.powering_up for host in s.hosts):

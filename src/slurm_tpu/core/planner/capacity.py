@@ -6,7 +6,7 @@ from slurm_tpu.core.actions import Create
 from slurm_tpu.core.cloud import CloudSlice, Phase, Place
 from slurm_tpu.core.faults import Cause, Fault
 from slurm_tpu.core.fleet import Pool
-from slurm_tpu.core.memory import Attempt, Refusal, Verb
+from slurm_tpu.core.memory import LANDING_TIME, Attempt, Refusal, Verb
 from slurm_tpu.core.planner import calls
 from slurm_tpu.core.planner.failure import fail
 from slurm_tpu.core.planner.step import LOOK_AGAIN, Lesson, Scene, Step
@@ -16,6 +16,12 @@ from slurm_tpu.core.text import moment, span
 OUTAGE = 120
 """A zone that was sent nothing and cannot be listed for this long is passed over."""
 SHORTEST_RETRY = 5
+FAIR_CHANCE = 60
+"""How long a request stays in the queue though it was sent late. Even free chips take moments to grant."""
+QUEUEING_TIME = 20
+"""How long a hook follows a queued request's operation, which may last as long as the wait."""
+NAME_TRIES = 7
+"""A minute's worth. A name that is taken for so long by nothing that we can see is someone else's."""
 
 DEFINITE = (Cause.STOCKOUT, Cause.QUOTA, Cause.PREEMPTED, Cause.INTERNAL, Cause.NOT_FOUND, *calls.INCURABLE)
 
@@ -30,12 +36,17 @@ def create(s: Slice, pool: Pool, attempt: Attempt, scene: Scene) -> Step:
     if place != attempt.place:
         attempt = replace(attempt, place=place, placed_at=now)
     call = s.record.call
-    if call and call.surely_failed and now >= call.retry_at:
-        # Its request id would only fetch that failure again.
+    if call and call.verb is Verb.CREATE and call.succeeded and not call.brief:
+        # The last part was made, and yet some are missing: the listing lags, or they have been deleted.
+        if now < call.sent_at + LANDING_TIME:
+            return Step(s.record, note=f"being created in {place.zone}", due=now + LOOK_AGAIN)
+        attempt = replace(attempt, granted_at=None, registered=False)
+    if call and (call.succeeded or call.surely_failed) and now >= call.retry_at:
+        # Its request id would only fetch that outcome again.
         attempt = replace(attempt, orders=attempt.orders + 1)
     record = replace(s.record, attempt=attempt)
     if place not in pool.places:
-        return _leave(replace(s, record=record), pool, attempt, scene)
+        return leave(replace(s, record=record), pool, attempt, scene)
 
     if fault := scene.unreadable.get(place):
         if not record.place and (fault.cause in calls.INCURABLE or now >= attempt.placed_at + OUTAGE):
@@ -44,7 +55,7 @@ def create(s: Slice, pool: Pool, attempt: Attempt, scene: Scene) -> Step:
     if now < attempt.not_before:
         return Step(record, note=_waiting(pool, attempt, place), public=True)
     note = with_refusals(f"being created in {place.zone}", attempt)
-    wait = max(_gives_up_at(pool, attempt) - now, 1) if pool.wait_for_capacity else 0
+    wait = max(_gives_up_at(pool, attempt) - now, _fair_chance(pool))
     order = f"{attempt.wanted_at!r}/{attempt.orders}"
     step = calls.send(record, Verb.CREATE, Create(s.id, _demand(s), place, order, wait, s.found), note, now)
     if step.actions and now < scene.creates_open_at:
@@ -58,12 +69,17 @@ def _demand(s: Slice) -> str:
     return f"job {jobs} needs it" if jobs else "it is static" if s.static else "it was powered up"
 
 
-def _leave(s: Slice, pool: Pool, attempt: Attempt, scene: Scene) -> Step:
-    """The config has dropped the zone, so nothing more may be sent there."""
+def leave(s: Slice, pool: Pool, attempt: Attempt, scene: Scene) -> Step:
+    """The config has dropped the zone, so nothing may be sent or wait there. That is no refusal."""
     call = s.record.call
     if s.found is None and call and call.may_yet_create(scene.now):
         return Step(s.record, note="waiting for an earlier create to end", due=scene.now + LOOK_AGAIN)
-    return refused(s, pool, attempt, Fault(Cause.CONFLICT, "the zone has left the config"), scene)
+    attempt = replace(attempt, place=None, orders=attempt.orders + 1, not_before=0, granted_at=None)
+    record = replace(s.record, attempt=attempt, call=None)
+    if s.found:
+        reason = "its zone has left the config"
+        return calls.delete(s, replace(record, spoiled=reason), reason, scene.now)
+    return create(replace(s, record=replace(record, place=None)), pool, attempt, scene)
 
 
 def _candidates(s: Slice, pool: Pool, attempt: Attempt, scene: Scene) -> list[Place]:
@@ -79,10 +95,17 @@ def _gives_up_at(pool: Pool, attempt: Attempt) -> float:
     return attempt.placed_at + left / max(len(pool.places) - len(attempt.refusals), 1)
 
 
-def queued(s: Slice, found: CloudSlice, pool: Pool, attempt: Attempt) -> Step:
-    record = replace(s.record, attempt=replace(attempt, granted_at=None))
-    under_way = bool(record.call and record.call.operations)
-    return Step(record, note=_waiting(pool, attempt, found.ref.place), public=True, watch=under_way)
+def _fair_chance(pool: Pool) -> float:
+    return min(FAIR_CHANCE, pool.wait_for_capacity / len(pool.places))
+
+
+def queued(s: Slice, found: CloudSlice, pool: Pool, attempt: Attempt, now: float) -> Step:
+    record, call = replace(s.record, attempt=replace(attempt, granted_at=None)), s.record.call
+    queueing = call is not None and call.under_way(now) and now < call.sent_at + QUEUEING_TIME
+    note = _waiting(pool, attempt, found.ref.place)
+    if found.fault and found.fault.cause is not Cause.STOCKOUT:
+        note += f" ({found.fault})"
+    return Step(record, note=note, public=True, watch=queueing)
 
 
 def _waiting(pool: Pool, attempt: Attempt, place: Place) -> str:
@@ -97,13 +120,18 @@ def refusal(s: Slice, pool: Pool, attempt: Attempt, now: float) -> Fault | None:
         return found.fault or Fault(Cause.INTERNAL, "the request failed")
     if found and found.phase is Phase.LOST:
         return Fault(Cause.PREEMPTED, "it was taken away before it had booted")
-    if found and found.phase is Phase.QUEUED and now >= _gives_up_at(pool, attempt):
-        return found.fault or Fault(Cause.STOCKOUT, f"no capacity came in {span(now - attempt.placed_at)}")
+    if found and found.phase is Phase.QUEUED:
+        sent_at = call.sent_at if call else attempt.placed_at
+        over = now >= max(_gives_up_at(pool, attempt), sent_at + _fair_chance(pool))
+        if over or (found.fault and _incurable(found.fault, pool)):
+            return found.fault or Fault(Cause.STOCKOUT, f"no capacity came in {span(now - sent_at)}")
 
     if call and call.verb in (Verb.CREATE, Verb.START) and call.fault and call.fault.cause in DEFINITE:
         # A repeated request can be refused because the first, whose reply was lost, went through.
         went_through = s.phase is Phase.READY or (not call.accepted and s.phase in (*ALIVE, Phase.QUEUED))
         return None if went_through else call.fault
+    if call and call.fault and call.fault.cause is Cause.EXISTS and s.phase in (None, Phase.UNFINISHED):
+        return call.fault if call.tries >= NAME_TRIES else None
     made = attempt.granted_at is not None or (call and call.verb is Verb.CREATE and call.fault is None)
     if found is None and made and not (call and call.operations):
         return Fault(Cause.PREEMPTED, "it vanished before it had booted")

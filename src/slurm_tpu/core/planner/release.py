@@ -8,7 +8,7 @@ from slurm_tpu.core.hosts import HELD, Host
 from slurm_tpu.core.memory import Record, Verb
 from slurm_tpu.core.planner import calls, casualties, failure, service, withdrawal
 from slurm_tpu.core.planner.step import LOOK_AGAIN, SLURMS_TURN, Lesson, Scene, Step
-from slurm_tpu.core.snapshot import Slice
+from slurm_tpu.core.snapshot import ALIVE, Slice
 
 
 def change_nothing(s: Slice, scene: Scene) -> Step:
@@ -41,7 +41,8 @@ def released(s: Slice, scene: Scene) -> Step:
     record = replace(s.record, released=True, runs=())
     idled_out = not (s.record.released or s.record.failed or any(host.down for host in s.hosts))
     lesson = Lesson.BOOTED if idled_out and s.phase is Phase.READY else None
-    if idled_out and s.phase is Phase.LOST:
+    booted = record.attempt is not None and (record.attempt.registered or record.attempt.up)
+    if idled_out and (s.phase is Phase.LOST or (booted and s.phase not in ALIVE)):
         record = replace(record, casualties=casualties.of(s, scene, failure.loss(s), lost=True))
 
     if s.busy:
@@ -50,7 +51,7 @@ def released(s: Slice, scene: Scene) -> Step:
         step = Step(record, note="waiting for Slurm to stop calling its old workers", due=record.quiet_at)
     elif s.found is None or is_kept_stopped(s):
         step = at_rest(replace(s, record=record), scene)
-    elif _stops(s):
+    elif _stops(s) and not calls.overdue(record, scene.now):
         step = _stop(s, record, scene)
     else:
         step = calls.delete(s, record, record.failed or record.spoiled or "Slurm powered it down", scene.now)
@@ -80,6 +81,7 @@ def is_kept_stopped(s: Slice) -> bool:
 def _stop(s: Slice, record: Record, scene: Scene) -> Step:
     assert s.found is not None
     note = f"being stopped in {s.found.zone}"
+    record = replace(record, ending_at=record.ending_at or scene.now)
     if s.phase is Phase.STOPPING:
         return Step(record, note=note, watch=True)
     return calls.send(record, Verb.STOP, Stop(s.id, "Slurm powered it down", s.found), note, scene.now)

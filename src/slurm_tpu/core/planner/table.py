@@ -51,6 +51,9 @@ def remembering_its_place(s: Slice, now: float) -> Slice:
         place = s.found.ref.place
     elif s.doubt or s.up or (s.record.call and s.record.call.may_yet_create(now)):
         return s
+    elif s.stranger and s.stranger.ref.place == s.record.place:
+        # Listings hold only TPUs. Anything else with our name stays in sight only while we ask for it.
+        return s
     else:
         place = None
     return s if place == s.record.place else replace(s, record=replace(s.record, place=place))
@@ -58,7 +61,11 @@ def remembering_its_place(s: Slice, now: float) -> Slice:
 
 def _doubles(s: Slice) -> list[DeleteDouble]:
     """Ours in two zones: keep the registered one. While that is unclear, keep all that could be it."""
-    clear = not s.up or (s.found is not None and s.registered_from(s.found))
+    if s.up:
+        clear = s.found is not None and s.registered_from(s.found)
+    else:
+        # Of an orphan, any copy may run a job that Slurm has forgotten. They share its grace and its probe.
+        clear = s.active or s.released or release.is_kept_stopped(s)
     return [
         DeleteDouble(s.id, f"it also exists in {s.found.zone}", double)
         for double in s.doubles
