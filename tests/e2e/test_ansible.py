@@ -81,11 +81,12 @@ def test_a_cluster_in_use_gets_tpus_and_loses_them_again_with_all_of_its_own_int
     old_job, original = site.hold_job(), files_of(site)
     site.wait_for_job(old_job, "RUNNING")
 
-    dry = ansible.succeed("install.yml", "--check", "--diff", "--limit", "ctl")
+    dry = ansible.succeed("install.yml", "--check", "--diff")
     for line in ("+Include slurm-tpu.conf", "+GresTypes=fpga,tpu", f"+User={SLURM_USER.pw_name}"):
         assert line in dry.stdout
     assert files_of(site) == original
-    assert not (installed_on(ansible, "ctl") or ansible.unit.exists() or (site.dir / "var").exists())
+    assert not (installed_on(ansible, "ctl") or installed_on(ansible, "login"))
+    assert not (ansible.unit.exists() or (site.dir / "var").exists())
 
     ansible.succeed("install.yml")
     assert ansible.succeed("install.yml").changed == {"ctl": 0, "login": 0}
@@ -95,6 +96,9 @@ def test_a_cluster_in_use_gets_tpus_and_loses_them_again_with_all_of_its_own_int
     config = yaml.safe_load(ansible.config.read_text())
     config["pools"]["big"]["partition"] = {"MaxTime": "4:00:00"}
     ansible.config.write_text(yaml.safe_dump(config))
+    installed = files_of(site)
+    assert "MaxTime=4:00:00" in ansible.succeed("install.yml", "--check", "--diff", "--limit", "ctl").stdout
+    assert files_of(site) == installed
     ansible.add_to_wheel("slurm_tpu/newer.py")
     old_service = (ansible.units / "pid").read_text()
     ansible.succeed("install.yml", "--limit", "ctl")
@@ -112,6 +116,8 @@ def test_a_cluster_in_use_gets_tpus_and_loses_them_again_with_all_of_its_own_int
     site.finish(tpu_job)
     assert site.wait_for_job(tpu_job, "COMPLETED").restarts == 0
     site.run(ansible.root_of("ctl") / "bin/slurm-tpu", "cleanup", "--all", "--yes")
+    assert "-Include slurm-tpu.conf" in ansible.succeed("uninstall.yml", "--check", "--diff").stdout
+    assert files_of(site) == installed
     ansible.succeed("uninstall.yml")
     assert files_of(site) == original
     assert not (installed_on(ansible, "ctl") or installed_on(ansible, "login") or ansible.unit.exists())

@@ -7,6 +7,7 @@ from functools import partial
 
 import pytest
 
+from slurm_tpu.emulator.cluster.processes import SLURM_TPU
 from tests.support.hosts import HAS_OWN_UPTIME
 from tests.support.racked import RackedSite
 from tests.support.waiting import wait_for
@@ -18,7 +19,7 @@ POOLS = {
     "gce": {"accelerator": "v6e-16", "api": "compute"},
     "duo": {"accelerator": "v6e-4", "api": "tpu", "slices": 2, "slices_per_job": 2},
     "spot": {"accelerator": "v6e-4", "api": "tpu", "capacity": "spot"},
-    "chipless": {"accelerator": "v6e-4", "api": "tpu"},
+    "chipless": {"accelerator": "v6e-4", "api": "tpu", "slices": 2},
 }
 WORKER = {"script": 'echo "$SLURM_TPU_NODE" >>/var/log/site-script', "retry_time": "2s"}
 SUM = """
@@ -68,7 +69,7 @@ def test_jax_sums_an_array_across_four_hosts_that_booted_bare(site):
 
 
 def test_a_job_has_its_owners_groups_and_cannot_read_the_key(site):
-    script = "id -G; cat /etc/munge/munge.key /mnt/keys/munge.key /srv/exports/keys/munge.key 2>&- | wc -c"
+    script = "id -G; cat /etc/munge/munge.key /mnt/keys/key /srv/exports/keys/key 2>&- | wc -c"
 
     assert sorted(site.srun("pod", script)) == 4 * ["0"] + 4 * [site.run("id", "-G", "ada").strip()]
 
@@ -161,7 +162,7 @@ def test_a_job_outlives_reruns_and_restarts_but_a_preemption_requeues_it(site):
 
 
 def test_a_failed_stage_is_reported_until_a_later_boot_succeeds(site):
-    job = site.sbatch("chipless", "echo ran")
+    job = site.sbatch("chipless", "echo ran", "--nodelist=chipless-0")
     [vm] = wait_for(lambda: site.vms.of("lab-chipless-0"))
     assert vm.boot_status() == 1
     assert vm.metadata.guest_attributes["slurm-tpu/failed"].startswith("chips: the host shows 0 of 4 chips")
@@ -179,3 +180,14 @@ def test_a_failed_stage_is_reported_until_a_later_boot_succeeds(site):
     wait_for(lambda: "chipless-0 has joined" in vm.host.run("cat", "/var/log/slurm-tpu-boot.service.log"))
     assert vm.host.run("cat", "/var/log/site-script") == 2 * "chipless-0\n"
     assert vm.host.run("cat", "/etc/hosts") == hosts_file
+
+
+def test_a_failed_stage_reaches_the_jobs_owner_and_the_admin(site):
+    job = site.sbatch("chipless", "true", "--nodelist=chipless-1", "--no-requeue")
+    [vm] = wait_for(lambda: site.vms.of("lab-chipless-1"))
+    assert vm.boot_status() == 1
+    assert "chips: the host shows 0 of 4" in site.run(*SLURM_TPU, "describe", "chipless-1")
+
+    site.run(*SLURM_TPU, "sync", check=False)
+
+    assert "chips: the host shows 0 of 4" in site.run(*SLURM_TPU, "why", job, user="ada")

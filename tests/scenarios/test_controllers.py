@@ -1,10 +1,14 @@
 """Controllers that are silent, forgetful, cloned, renamed or not in charge."""
 
+from contextlib import contextmanager
 from dataclasses import replace
 
 import pytest
 
+from slurm_tpu.core.errors import Error
+from slurm_tpu.core.names import SliceId
 from slurm_tpu.workflows.sync import StandingBy
+from slurm_tpu.workflows.vacate import vacate
 from tests.support.world import SITE, A, B
 
 
@@ -101,3 +105,20 @@ def test_nothing_is_deleted_while_slurm_does_not_answer(world_of):
     world.run(600, every=60)
     assert world.google.deletions() == []
     assert "cannot read Slurm" in world.sync().problems[0]
+
+
+def test_a_change_applied_on_a_controller_that_stands_by_clears_no_slice(world_of):
+    world = world_of(idle_time="1h")
+    world.site = replace(SITE, controllers=("primary.example", "localhost"))
+    world.restart()
+    world.slurm.end(world.running_job("a"))
+    world.slurm.in_control = "primary.example"
+
+    @contextmanager
+    def opened():
+        with world.running():
+            yield world.cluster
+
+    with pytest.raises(Error, match="is the controller in charge; run this there"):
+        vacate(opened, {f"a-0-{host}": SliceId.parse("a-0") for host in range(4)}, 0, print)
+    assert world.google.deletions() == []

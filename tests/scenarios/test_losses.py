@@ -276,6 +276,18 @@ def test_three_failed_boots_in_a_row_pause_the_pool_with_the_stage(world_of):
     assert (job.restarts, world.google.resources()) == (3, [])
 
 
+def test_a_boot_that_hangs_fails_only_at_its_timeout_and_with_the_stage(world_of):
+    world = world_of(boot_timeout="5m")
+    world.workers.broken.add("a-0-1")
+    job = world.slurm.submit("a")
+    world.until(lambda: world.workers.running)
+    world.google.set_guest_attribute(world.google.workers(A, "lab-a-0")[1], "slurm-tpu/slow", "script")
+    world.run(200)
+    assert job.restarts == 0
+    world.until(lambda: job.restarts)
+    assert "within the boot timeout of 5m, still in stage script (worker 1)" in job.comment
+
+
 def test_a_good_boot_ends_a_run_of_failures(world_of):
     world = world_of(boot_timeout="2m")
     for _ in range(2):

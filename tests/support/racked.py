@@ -14,7 +14,7 @@ from tests.support.waiting import wait_for
 ZONE = "europe-west4-a"
 BACKUP = "10.77.255.253"
 _WORKER = {
-    "key": {"file": "/mnt/keys/munge.key"},
+    "key": {"file": "/mnt/keys/key"},
     "mounts": [{"source": "ctl:/keys", "target": "/mnt/keys"}, {"source": "ctl:/home", "target": "/home"}],
 }
 _CONTROLLER = """
@@ -24,20 +24,21 @@ groupadd --gid=7100 physics
 useradd --create-home --uid=7001 --groups=physics ada
 useradd --create-home --uid=7002 bob
 install -d -o slurm /var/lib/slurm-tpu /run/slurmctld
-chown -R slurm: "$2/log" "$2/slurmctld"
+chown -R slurm: "$2/log" "$2/slurmctld" "$2/slurm.key"
 """
 
 
 class RackedSite:
     """With `backup`, slurm.conf names a second controller, which shares Slurm's state but not ours."""
 
-    def __init__(self, stack, disks, pools, worker=None, *, chipless=(), backup=False):
+    def __init__(self, stack, disks, pools, worker=None, *, chipless=(), backup=False, munge=True):
         self._stack, self._rack = stack, stack.enter_context(Rack(disks))
         self.cluster = cluster = stack.enter_context(Cluster())
         exports = cluster.dir / "exports"
         (exports / "home").mkdir(parents=True)
         (exports / "keys").mkdir(mode=0o700)
-        shutil.copy(cluster.dir / "munge.key", exports / "keys")
+        shutil.copy(cluster.dir / "munge.key", exports / "keys/key")
+        shutil.copy(cluster.dir / "munge.key", cluster.dir / "slurm.key")
         self.vms = stack.enter_context(closing(Vms(self._rack, exports, chipless)))
         settings = Settings(address_range=NETWORK, vm_order_is_worker_order=False)
         self.cloud = self.vms.cloud = Cloud(settings, machines=self.vms)
@@ -59,6 +60,7 @@ class RackedSite:
                 "SlurmUser": "slurm",
                 "SlurmctldPidFile": "/run/slurmctld/pid",
                 "DebugFlags": None,
+                **({} if munge else {"AuthType": "auth/slurm", "CredType": "cred/slurm", "AuthInfo": None}),
             },
             [f"SlurmctldHost=backup({BACKUP})", "SlurmctldTimeout=10"] if backup else [],
         )

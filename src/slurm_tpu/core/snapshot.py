@@ -41,6 +41,7 @@ class Snapshot:
     silent: frozenset[SliceId] = frozenset()
     """Slices that were probed, and on which no slurmd answered."""
     boot_failures: Mapping[SliceId, str] = field(default_factory=dict)
+    slow_stages: Mapping[SliceId, str] = field(default_factory=dict)
 
     @property
     def pending_jobs(self) -> Counter[str]:
@@ -69,6 +70,7 @@ class Slice:
     """Why, with nothing found, we cannot say that there is nothing."""
     silent: bool = False
     boot_failure: str = ""
+    slow_stage: str = ""
     orphan_grace: float = DEFAULT_ORPHAN_GRACE
 
     @property
@@ -183,6 +185,7 @@ def slices_of(snapshot: Snapshot, fleet: Fleet, *, other_controllers: bool = Fal
             doubt=doubt,
             silent=slice_id in snapshot.silent,
             boot_failure=snapshot.boot_failures.get(slice_id, ""),
+            slow_stage=snapshot.slow_stages.get(slice_id, ""),
             orphan_grace=former.orphan_grace if former else DEFAULT_ORPHAN_GRACE,
         )
         return replace(s, doubt=_ELSEWHERE) if s.untraced and not (s.doubt or s.silent) else s

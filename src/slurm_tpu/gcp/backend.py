@@ -8,8 +8,8 @@ from slurm_tpu.config.pool import PoolConfig
 from slurm_tpu.core.cloud import CloudSlice, Listing, Progress, Ref
 from slurm_tpu.core.faults import Fault
 
-Report = Literal["failed", "warning"]
-"""The guest attributes under `slurm-tpu/` that a worker writes. The first is `STAGE: message`."""
+Report = Literal["failed", "slow", "warning"]
+"""The guest attributes under `slurm-tpu/` that a worker writes: `STAGE: message`, `STAGE`, and a message."""
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,10 @@
 """From a bare host to a Slurm node, stage by stage. Every stage may run again."""
 
 import logging
+import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeVar
@@ -17,6 +19,7 @@ from slurm_tpu.worker.settings import HOME, METADATA_KEY, Settings
 T = TypeVar("T")
 
 _LONGEST_PAUSE = 15
+_SLOW = 60
 _REPORT_PATIENCE = 75
 _SCRIPT = f"{HOME}/site-script"
 _JOINED = "/run/slurm-tpu/joined"
@@ -70,29 +73,54 @@ def _report(metadata: Metadata, stages: Stages, kind: str, text: str) -> None:
         logging.warning("the controller will not hear of this: %s", error)
 
 
+@contextmanager
+def _watched(metadata: Metadata, stage: str) -> Iterator[None]:
+    """A stage that hangs never fails, and the slice is deleted with its log. So a slow one is named early."""
+    named = threading.Event()
+
+    def report(text: str) -> None:
+        named.set()
+        with suppress(Failure):
+            metadata.report("slow", text)
+
+    timer = threading.Timer(_SLOW, report, [stage])
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
+        timer.join()
+        if named.is_set():
+            report("")
+
+
 def _join(machine: Machine, metadata: Metadata, stages: Stages) -> list[str]:
-    settings = stages.run("settings", _read_settings, metadata)
+    def run(name: str, stage: Callable[..., T], *args: object) -> T:
+        with _watched(metadata, name):
+            return stages.run(name, stage, *args)
+
+    settings = run("settings", _read_settings, metadata)
     stages.patience = settings.patience
-    me = stages.run("identity", identity.identify, metadata, settings)
-    stages.run("names", names.publish, machine, "slice", dict(settings.addresses) | me.addresses)
+    me = run("identity", identity.identify, metadata, settings)
+    run("names", names.publish, machine, "slice", dict(settings.addresses) | me.addresses)
     for mount in settings.mounts:
-        stages.run("mounts", mounts.mount, machine, mount)
-    provide_slurm = partial(stages.run, "slurm", packages.provide_slurm, machine, metadata, settings)
+        run("mounts", mounts.mount, machine, mount)
+    provide_slurm = partial(run, "slurm", packages.provide_slurm, machine, metadata, settings)
     prefix = settings.slurm_prefix or provide_slurm()
-    stages.run("key", key.install_key, machine, metadata, settings)
-    stages.run("users", users.add_slurm_user, machine, settings)
+    run("key", key.install_key, machine, metadata, settings)
+    run("users", users.add_slurm_user, machine, settings)
     spool_dir = services.for_node(settings.spool_dir, me.name)
-    has_nss = stages.run("users", users.enable_nss_slurm, machine, prefix, me.name, spool_dir)
-    stages.run("chips", chips.check_chips, machine, settings.chips)
+    has_nss = run("users", users.enable_nss_slurm, machine, prefix, me.name, spool_dir)
+    run("chips", chips.check_chips, machine, settings.chips)
     if settings.script:
-        stages.run("script", _run_script, machine, settings.script, me.name)
+        run("script", _run_script, machine, settings.script, me.name)
     if settings.slurm_prefix:  # Only now, since the script may have installed libraries that it needs.
         provide_slurm()
-    no_commands = stages.run("commands", commands.install, machine, prefix)
-    controller = stages.run("controller", services.choose_controller, settings)
+    no_commands = run("commands", commands.install, machine, prefix)
+    controller = run("controller", services.choose_controller, settings)
     slurm_conf = settings.slurm_conf or services.FETCHED_CONF
     node = Node(machine, me.name, prefix, slurm_conf, settings.multislice, settings.clear_leftovers)
-    stages.run("slurmd", services.start, node, settings, controller, metadata.host)
+    run("slurmd", services.start, node, settings, controller, metadata.host)
     logging.info("%s has joined the cluster", me.name)
     return [warning for warning in (me.warning, no_commands, "" if has_nss else _NO_NSS) if warning]
 

@@ -7,7 +7,9 @@ from slurm_tpu.core.cloud import CloudSlice, Listing, Phase, Place, Progress, Re
 from slurm_tpu.core.faults import Fault
 from slurm_tpu.core.memory import Memory, Record
 from slurm_tpu.core.names import SliceId
+from slurm_tpu.core.planner.acquire import deadline_of
 from slurm_tpu.core.snapshot import ALIVE, Slice, Snapshot, slices_of
+from slurm_tpu.gcp.backend import Report
 from slurm_tpu.slurm.probe import Endpoint
 from slurm_tpu.slurm.programs import SlurmError
 from slurm_tpu.workflows.cluster import Cluster
@@ -15,6 +17,8 @@ from slurm_tpu.workflows.cluster import Cluster
 AT_WORK = (Phase.CREATING, Phase.STARTING, Phase.STOPPING, Phase.DELETING)
 """While a listing shows one of these, polling the slice's operation would only say the same."""
 BOOT_REPORTS_PER_PASS = 100
+NEAR_DEADLINE = 10
+"""The planner reads the clock a little later than we do."""
 HOSTS_PROBED = 4
 
 
@@ -41,8 +45,8 @@ def observe(
     snapshot = _confirmed(cluster, snapshot, slices, late)
     if snapshot.listing is not listing:
         slices = slices_of(snapshot, cluster.fleet)
-    reports = _boot_failures(cluster, slices, thorough)
-    return replace(snapshot, silent=_silent(cluster, snapshot.listing, slices, eager), boot_failures=reports)
+    snapshot = _with_boot_reports(cluster, snapshot, slices, thorough)
+    return replace(snapshot, silent=_silent(cluster, snapshot.listing, slices, eager))
 
 
 def _not_at_work(cluster: Cluster, memory: Memory, listing: Listing) -> dict[SliceId, Record]:
@@ -154,16 +158,24 @@ def _endpoints(s: Slice, default_port: int) -> list[Endpoint]:
     return [pair for it in running for pair in zip(it.addresses[:HOSTS_PROBED], ports, strict=False)]
 
 
-def _boot_failures(cluster: Cluster, slices: Sequence[Slice], thorough: bool) -> Mapping[SliceId, str]:
-    booting = [
-        (s.id, s.found)
-        for s in slices
-        if s.found and s.record.attempt and s.record.attempt.registered and not s.record.failed
-        if (thorough and s.starting) or (any(host.down for host in s.hosts) and not s.record.released)
-    ]
-    if len(booting) > BOOT_REPORTS_PER_PASS:
+def _with_boot_reports(
+    cluster: Cluster, snapshot: Snapshot, slices: Sequence[Slice], thorough: bool
+) -> Snapshot:
+    now, booting, late = cluster.clock.time(), [], []
+    for s in slices:
+        if s.found and (attempt := s.record.attempt) and attempt.registered and not s.record.failed:
+            if (thorough and s.starting) or (any(host.down for host in s.hosts) and not s.record.released):
+                booting.append((s.id, s.found))
+            if s.starting and s.pool and now + NEAR_DEADLINE >= deadline_of(s.pool, attempt):
+                late.append((s.id, s.found))
+    failures, slow = _reports(cluster, booting, "failed"), _reports(cluster, late, "slow")
+    return replace(snapshot, boot_failures=failures, slow_stages=slow)
+
+
+def _reports(cluster: Cluster, asked: list[tuple[SliceId, CloudSlice]], kind: Report) -> dict[SliceId, str]:
+    if len(asked) > BOOT_REPORTS_PER_PASS:
         # Each costs a call, so they take turns.
-        turn = int(cluster.clock.time()) * BOOT_REPORTS_PER_PASS % len(booting)
-        booting = (booting[turn:] + booting[:turn])[:BOOT_REPORTS_PER_PASS]
-    reports = cluster.cloud.boot_reports([found for _, found in booting], "failed")
-    return {slice_id: reports[found.ref] for slice_id, found in booting if reports.get(found.ref)}
+        turn = int(cluster.clock.time()) * BOOT_REPORTS_PER_PASS % len(asked)
+        asked = (asked[turn:] + asked[:turn])[:BOOT_REPORTS_PER_PASS]
+    reports = cluster.cloud.boot_reports([found for _, found in asked], kind)
+    return {slice_id: reports[found.ref] for slice_id, found in asked if reports.get(found.ref)}

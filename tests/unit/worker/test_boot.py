@@ -76,6 +76,19 @@ def test_a_stage_gives_up_in_time_and_no_slurmd_starts(machine, server, clock, r
     assert not machine.calls("systemctl")
 
 
+def test_a_slow_stage_is_named_for_as_long_as_it_runs(machine, server, monkeypatch, run_boot):
+    def release(key, value):
+        if (key, value) == ("slurm-tpu/slow", "script"):
+            machine.write("/released", "")
+
+    server.on_guest_attribute = release
+    monkeypatch.setattr("slurm_tpu.worker.boot._SLOW", 0)
+    run_boot(
+        script=f"timeout 60 sh -c 'until [ -e {machine.root}/released ]; do sleep 0.05; done'", patience=0
+    )
+    assert server.guest_attributes == {}
+
+
 def test_a_wrong_version_is_reported_at_once(server, clock, run_boot):
     with pytest.raises(Failure):
         run_boot(slurm_version="22.05.8")

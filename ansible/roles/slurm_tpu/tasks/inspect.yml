@@ -13,7 +13,8 @@
     that: slurm_tpu_wheel_file.stat.exists
     fail_msg: >-
       There must be exactly one wheel ({{ slurm_tpu_wheel | default('none found', true) }}). In the checkout, empty
-      dist/ and run `python3 -m pip wheel --no-deps --wheel-dir dist .`, or set slurm_tpu_wheel.
+      dist/ and run `python3 -m pip wheel --no-deps --ignore-requires-python --wheel-dir dist .`,
+      or set slurm_tpu_wheel.
     quiet: true
 
 - name: List the virtualenv's directory

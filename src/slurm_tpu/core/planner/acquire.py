@@ -36,7 +36,7 @@ def wanted(slice_: Slice, scene: Scene) -> Step:
     step = _advance(s, s.pool, attempt, scene)
     if step.record.failed:
         return step
-    deadline = _deadline(s.pool, step.record.attempt or attempt)
+    deadline = deadline_of(s.pool, step.record.attempt or attempt)
     if scene.now >= deadline:
         return _too_late(s, s.pool, step, scene)
     if step.watch or step.due is not None:
@@ -54,7 +54,7 @@ def wait_for_sight(slice_: Slice, scene: Scene) -> Step:
     reason = f"{s.id} cannot be created: {s.doubt}"
     if s.doubt.cause in calls.INCURABLE and not s.record.place:
         return fail(s, scene, reason, Lesson.INCURABLE)
-    if s.pool and scene.now >= _deadline(s.pool, replace(attempt, granted_at=None)):
+    if s.pool and scene.now >= deadline_of(s.pool, replace(attempt, granted_at=None)):
         return fail(s, scene, reason)
     note = f"waiting for the cloud to answer ({s.doubt.message})"
     return Step(s.record, tuple(placeholders(s)), note, public=True, due=scene.now + LOOK_AGAIN)
@@ -161,7 +161,7 @@ def _is_address(text: str) -> bool:
     return True
 
 
-def _deadline(pool: Pool, attempt: Attempt) -> float:
+def deadline_of(pool: Pool, attempt: Attempt) -> float:
     overall = attempt.wanted_at + pool.resume_timeout - RESUME_MARGIN
     return overall if attempt.granted_at is None else min(overall, attempt.granted_at + pool.boot_timeout)
 
@@ -174,4 +174,6 @@ def _too_late(s: Slice, pool: Pool, step: Step, scene: Scene) -> Step:
         return fail(s, scene, f"{s.id} was not created in {waited}; it was still {step.note or 'on its way'}")
     missing = fold([host.name for host in s.hosts if not host.up])
     reason = f"{missing} did not register within the boot timeout of {span(pool.boot_timeout)}"
+    if s.slow_stage:
+        reason += f", still in stage {s.slow_stage}"
     return fail(s, scene, reason, Lesson.BOOT_FAILED)
