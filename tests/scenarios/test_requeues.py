@@ -56,6 +56,23 @@ def test_a_crashed_job_that_is_slow_to_complete_is_requeued_though_its_hosts_are
     assert job.restarts == 1
 
 
+def test_a_job_that_a_notice_left_completing_between_our_two_reads_is_told_and_not_delayed(world_of):
+    world = world_of(capacity="spot")
+    job = world.running_job("a")
+    first = job.nodes[0]
+
+    def notice():
+        if world.slurm.commands[-1][0] == "sinfo" and not job.restarts:
+            world.admin("a-0-2", state="down", reason=PREEMPTION_NOTICE)
+            job.state, job.nodes, job.ended_at = "COMPLETING", [first], world.clock.now
+
+    world.between_steps = notice
+    world.sync()
+    job.state, job.nodes = "PENDING", []
+    world.run(30)
+    assert (job.restarts, job.eligible_at <= world.clock.now, "preempted" in job.comment) == (1, True, True)
+
+
 def test_a_crashed_job_that_lost_both_its_slices_is_requeued_once(world_of):
     world = world_of(slices=2, slices_per_job=2, capacity="spot")
     job = world.running_job("a", slices=2)

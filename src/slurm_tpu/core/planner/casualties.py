@@ -39,8 +39,11 @@ def current_runs(s: Slice) -> tuple[Run, ...]:
 
 
 def runs_to_remember(s: Slice, scene: Scene) -> tuple[Run, ...]:
-    """Hosts are read before jobs. Busy hosts with no job may have gone down in between, and requeued it."""
-    return current_runs(s) or (tuple(_requeued_by_slurm(s, scene)) if s.busy else ())
+    """Hosts are read before jobs. Busy hosts may have gone down in between, and requeued their job."""
+    requeued = tuple(_requeued_by_slurm(s, scene)) if s.busy else ()
+    # While it completes, a requeued job still shows on its hosts, but with the count of its next run.
+    completing = {run.job for run in requeued}
+    return tuple(run for run in current_runs(s) if run.job not in completing) or requeued
 
 
 def outlived(s: Slice, now: float) -> float:
