@@ -131,6 +131,7 @@ def test_a_group_that_has_capacity_is_creating_and_not_queued():
     assert bench.see(REF).phase is Phase.CREATING
 
 
-def test_a_slice_of_many_hosts_cannot_stop(bench):
-    bench.create(order())
+@pytest.mark.parametrize("accelerator", ["v6e-4", "v6e-16"])
+def test_a_slice_is_never_stopped_since_it_could_not_start_again(bench, accelerator):
+    bench.create(order(accelerator=accelerator))
     assert bench.cloud.stop([bench.see(REF)])[REF].fault.cause is Cause.INVALID

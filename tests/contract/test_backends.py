@@ -287,9 +287,8 @@ def test_empty_input_makes_no_request(bench):
     assert bench.google.counts().round_trips == 0
 
 
-@pytest.mark.parametrize("api", ["tpu", "compute"])
-def test_a_single_host_stops_and_starts(bench, api):
-    wanted = orders.order(api=api, accelerator="v6e-4")
+def test_a_single_host_of_the_tpu_api_stops_and_starts(bench):
+    wanted = orders.order(api="tpu", accelerator="v6e-4")
     bench.create(wanted)
     for verb, phase in ((bench.cloud.stop, Phase.STOPPED), (bench.cloud.start, Phase.READY)):
         assert bench.finish(verb([bench.see(wanted.ref)])[wanted.ref]) is None

@@ -22,7 +22,6 @@ from slurm_tpu.gcp.records import (
     ATTRIBUTE_NAMESPACE,
     boot_report,
     marked_first,
-    new_request_id,
     owner,
     reported,
     request_id,
@@ -88,10 +87,10 @@ class ComputeBackend:
         return _by_slice(self._api.delete(links), {it.ref for it in slices if not _links(it, GROUPS, VMS)})
 
     def stop(self, slices: Sequence[CloudSlice]) -> Mapping[Ref, Progress]:
-        return self._switch(slices, "stop")
+        refusal = Fault(Cause.INVALID, "Compute Engine does not restart a TPU VM")
+        return {found.ref: progress(refusal) for found in slices}
 
-    def start(self, slices: Sequence[CloudSlice]) -> Mapping[Ref, Progress]:
-        return self._switch(slices, "start")
+    start = stop
 
     def poll(self, operations: Sequence[str]) -> Mapping[str, Progress]:
         def listing(scope: str) -> PageRequest:
@@ -135,15 +134,6 @@ class ComputeBackend:
         return self._api.request(
             "insert", part(order.ref, kind), body=body, requestId=request_id(order, kind)
         )
-
-    def _switch(self, slices: Sequence[CloudSlice], verb: str) -> Mapping[Ref, Progress]:
-        single = [found.ref for found in slices if part(found.ref, VMS) in _links(found, VMS)]
-        requests = {
-            ref: self._api.request(verb, part(ref, VMS), requestId=new_request_id()) for ref in single
-        }
-        results = self._client.call(requests)
-        refusal = Fault(Cause.INVALID, f"only a slice of one host can {verb}")
-        return {found.ref: progress(results.get(found.ref, refusal)) for found in slices}
 
 
 def _refusal(order: Order) -> Fault | None:

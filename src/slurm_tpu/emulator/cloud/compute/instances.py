@@ -54,20 +54,6 @@ class Instance(ComputeSlice):
         self.boot()
         self._settle("RUNNING")
 
-    def start(self, operation: Operation, doom: ApiError | None) -> None:
-        self.enter("STAGING")
-        self._operation = operation
-        if error := doom or self.shortage():
-            self.later(self.project.settings.stockout_seconds, lambda: self._settle("TERMINATED", error))
-        else:
-            self.later(self.project.settings.start_seconds, self._run)
-
-    def stop(self, operation: Operation) -> None:
-        self.enter("STOPPING")
-        self._operation = operation
-        self.halt()
-        self.later(self.project.settings.stop_seconds, lambda: self._settle("TERMINATED"))
-
     def delete(self, operation: Operation | None) -> None:
         self._end_operation(ApiError(400, "The instance was deleted.", code="OPERATION_CANCELED_BY_USER"))
         self.tear_down("STOPPING", operation)
@@ -114,8 +100,6 @@ class Instances(Collection[Vm]):
         return super().handlers(prefix) | {
             f"{prefix}.insert": self._insert,
             f"{prefix}.delete": self._delete,
-            f"{prefix}.stop": self._stop,
-            f"{prefix}.start": self._start,
             f"{prefix}.getGuestAttributes": self._guest_attributes,
         }
 
@@ -151,30 +135,6 @@ class Instances(Collection[Vm]):
         operation = self._operations.begin(call, self)
         slice_.delete(operation)
         return operation.record
-
-    def _stop(self, call: Call) -> Json:
-        instance = self._settled(call)
-        if call.doom or instance.state == "TERMINATED":
-            return self._operations.brief(call, self, call.doom)
-        operation = self._operations.begin(call, self)
-        instance.stop(operation)
-        return operation.record
-
-    def _start(self, call: Call) -> Json:
-        instance = self._settled(call)
-        if instance.state == "RUNNING":
-            return self._operations.brief(call, self, call.doom)
-        operation = self._operations.begin(call, self)
-        instance.start(operation, call.doom or call.vm_error)
-        return operation.record
-
-    def _settled(self, call: Call) -> Instance:
-        slice_ = self.find(call.location, call.name).slice
-        if not isinstance(slice_, Instance):
-            raise ApiError(400, "The VMs of a multi-host slice cannot be stopped or started.")
-        if slice_.state not in ("RUNNING", "TERMINATED"):
-            raise self.not_ready(call.location, call.name)
-        return slice_
 
     def _guest_attributes(self, call: Call) -> Json:
         vm, key = self.find(call.location, call.name), call.query.get("variableKey")
