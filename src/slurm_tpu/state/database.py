@@ -1,6 +1,7 @@
 """The ledger's file. Whatever is wrong with it, work goes on: it is replaced, or kept in memory."""
 
 import logging
+import os
 import sqlite3
 from collections.abc import Callable
 from contextlib import closing, suppress
@@ -116,6 +117,7 @@ class Database:
         if self._writable:
             self._report(f"cannot write the ledger {self.path} ({error}); {fix}. Going on from memory")
         else:
+            fix = fix if os.access(self.path, os.R_OK) else "run this as SlurmUser or root"
             self._report(f"cannot read the ledger {self.path} ({error}); {fix}")
 
     def _copy_all_but_history(self, spare: sqlite3.Connection) -> None:
