@@ -4,10 +4,11 @@ PYTHON ?= /usr/bin/python3
 WORKERS ?= 6
 TESTS ?=
 CASES ?=
+VM_IMAGE ?= /var/cache/slurm-tpu/vm
 BIN = $(VENV)/bin
 CODE = $(wildcard src scripts benchmarks tests)
 
-.PHONY: demo test lint bench test-debian13
+.PHONY: demo test lint bench test-debian13 test-booted
 
 demo: $(VENV)/.for-use
 	@.ci/packages slurm
@@ -30,6 +31,14 @@ bench: $(VENV)/.for-development
 
 test-debian13:
 	.ci/in-debian13 make test VENV=/opt/venv WORKERS=$(WORKERS) TESTS='$(or $(TESTS),tests/e2e)'
+
+test-booted: $(VENV)/.for-development $(VM_IMAGE)/disk.img
+	@.ci/packages tests qemu
+	VM_IMAGE=$(VM_IMAGE) $(BIN)/pytest --exitfirst --verbose tests/booted
+
+$(VM_IMAGE)/disk.img: setup.cfg .ci/vm-image
+	@.ci/packages qemu
+	.ci/vm-image $(VM_IMAGE)
 
 $(BIN)/pip:
 	@PYTHON=$(PYTHON) .ci/packages python

@@ -7,6 +7,8 @@ import pytest
 from slurm_tpu.emulator.cluster.network import host_address
 from tests.support import guard
 
+collect_ignore = ["booted"]  # Too slow for every run: see `make test-booted`.
+
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "root: needs root, for namespaces or to change user")

@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import subprocess
 import sys
 import sysconfig
 import zipfile
@@ -38,7 +39,7 @@ class Deployment:
             self.dir / "python",
             _PYTHON.format(python=Path(sys.executable).resolve(), dependencies=self._dependencies()),
         )
-        self._build_wheel()
+        self._wheel = build_wheel(self.dir)
         self._write_inventory()
 
     def root_of(self, host):
@@ -74,7 +75,7 @@ class Deployment:
 
     def add_to_wheel(self, name):
         """Makes it another build of the same version."""
-        with zipfile.ZipFile(next(self.dir.glob("*.whl")), "a") as wheel:
+        with zipfile.ZipFile(self._wheel, "a") as wheel:
             wheel.writestr(name, "")
 
     def stop_service(self):
@@ -90,7 +91,7 @@ class Deployment:
             "ansible_connection": "local",
             "ansible_become": False,
             "ansible_python_interpreter": sys.executable,
-            "slurm_tpu_wheel": str(next(self.dir.glob("*.whl"))),
+            "slurm_tpu_wheel": str(self._wheel),
             "slurm_tpu_python": str(self.dir / "python"),
             "slurm_tpu_os_packages": [],
             "slurm_tpu_pip_args": "--no-index --no-cache-dir",
@@ -107,16 +108,6 @@ class Deployment:
             "slurm_logins": {"hosts": host("login")},
         }
         (self.dir / "inventory.yml").write_text(yaml.safe_dump(inventory))
-
-    def _build_wheel(self):
-        source = self.dir / "source"
-        shutil.copytree(
-            CHECKOUT / "src", source / "src", ignore=shutil.ignore_patterns("__pycache__", "*.egg-info")
-        )
-        for name in ("setup.cfg", "pyproject.toml", "README.md", "LICENSE"):
-            shutil.copy(CHECKOUT / name, source)
-        offline = ("--no-index", "--no-deps", "--no-build-isolation", "--no-cache-dir")
-        self.lab.run(sys.executable, "-m", "pip", "wheel", *offline, "--wheel-dir", self.dir, source)
 
     def _dependencies(self):
         """Copies, since SlurmUser may have no way into the checkout."""
@@ -135,6 +126,18 @@ class Deployment:
     def _script(path, text):
         path.write_text(text)
         path.chmod(0o755)
+
+
+def build_wheel(folder):
+    """From a copy, since a build leaves files beside its source."""
+    source, junk = folder / "source", shutil.ignore_patterns("__pycache__", "*.egg-info")
+    shutil.copytree(CHECKOUT / "src", source / "src", ignore=junk)
+    for name in ("setup.cfg", "pyproject.toml", "README.md", "LICENSE"):
+        shutil.copy(CHECKOUT / name, source)
+    offline = ("--no-index", "--no-deps", "--no-build-isolation", "--no-cache-dir")
+    command = [sys.executable, "-m", "pip", "wheel", "--quiet", *offline, "--wheel-dir", folder, source]
+    subprocess.run(command, check=True, timeout=120)
+    return next(folder.glob("*.whl"))
 
 
 def _required(name, extras=()):
