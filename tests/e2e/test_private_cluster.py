@@ -1,5 +1,6 @@
 """The cluster that the demo and the other tests stand on."""
 
+import time
 from contextlib import ExitStack
 
 import pytest
@@ -64,3 +65,20 @@ def test_nothing_is_left_after_a_failure():
 def test_a_slurmctld_that_cannot_start_says_why(lab):
     with pytest.raises(ClusterError, match=r"(?s)slurmctld did not start.*nowhere"):
         lab({"a": {}}, slurm_conf={"SelectType": "select/nowhere"})
+
+
+def test_slurm_sees_that_a_host_has_rebooted_even_while_it_keeps_calling_it(lab):
+    lab = lab({"a": {"accelerator": "v6e-4"}})
+    job = lab.hold_job("-p", "a")
+    lab.wait_for_job(job, "RUNNING")
+    slurmd = (lab.node("a-0").address, lab.cluster.slurmd_port)
+    lab.cloud.repair(ZONE, "lab-a-0")
+    lab.wait_for(lambda: not answers(slurmd))
+    heard = time.time()
+    lab.wait_for(lambda: time.time() > heard + 3)  # Slurm compares whole seconds.
+
+    lab.cloud.repair(ZONE, "lab-a-0", 0)
+    lab.wait_for(lambda: answers(slurmd))
+
+    call = ("timeout", 2, "scancel", "--batch", "--signal=CONT", job)  # On a requeued job it blocks.
+    lab.wait_for(lambda: lab.attempt(*call) and lab.job(job).restarts)

@@ -10,6 +10,7 @@ import os
 import re
 import shutil
 import subprocess
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -44,7 +45,8 @@ class Host:
         with ExitStack() as stack:
             port = stack.enter_context(closing(Port())).number
             controller = (local, int(settings["SlurmctldPort"]))
-            outward = Forwarder(("127.0.0.1", 0), controller, self.address, REGISTRATION_DELAY * just_booted)
+            pause = functools.partial(time.sleep, REGISTRATION_DELAY * just_booted)
+            outward = Forwarder(("127.0.0.1", 0), controller, self.address, pause)
             stack.callback(outward.close)
             own = [
                 "SlurmctldHost=localhost(127.0.0.1)",
@@ -77,7 +79,9 @@ class Host:
                 {"PATH": os.environ.get("PATH", os.defpath)},
             )
             stack.callback(slurmd.kill)
-            inward = Forwarder((self.address, int(settings["SlurmdPort"])), (local, port), local)
+            # A real slurmd registers as it starts. An answer during our delay would hide the reboot.
+            registered = functools.partial(outward.used.wait, 30)
+            inward = Forwarder((self.address, int(settings["SlurmdPort"])), (local, port), local, registered)
             stack.callback(inward.close)
             self._running = stack.pop_all()
 

@@ -4,7 +4,7 @@ import contextlib
 import selectors
 import socket
 import threading
-import time
+from collections.abc import Callable
 
 Address = tuple[str, int]
 
@@ -40,10 +40,12 @@ def answers(address: Address) -> bool:
 
 
 class Forwarder:
-    """Passes connections on to `target`, which sees them come from `source`. The first waits for `delay`."""
+    """Passes connections on to `target`, which sees them come from `source`. The first waits for `gate`."""
 
-    def __init__(self, listen: Address, target: Address, source: str, delay: float = 0) -> None:
-        self._target, self._source, self._delay = target, source, delay
+    def __init__(self, listen: Address, target: Address, source: str, gate: Callable[[], object]) -> None:
+        self._target, self._source, self._gate = target, source, gate
+        self.used = threading.Event()
+        """Set once a connection has ended."""
         self._listener = socket.create_server(listen, backlog=128)
         self.port: int = self._listener.getsockname()[1]
         threading.Thread(target=self._accept, daemon=True).start()
@@ -56,8 +58,8 @@ class Forwarder:
         with contextlib.suppress(OSError), self._listener:
             while True:
                 client = self._listener.accept()[0]
-                time.sleep(self._delay)
-                self._delay = 0
+                self._gate()
+                self._gate = lambda: None
                 threading.Thread(target=self._relay, args=[client], daemon=True).start()
 
     def _relay(self, client: socket.socket) -> None:
@@ -79,3 +81,4 @@ class Forwarder:
                     else:
                         peer.shutdown(socket.SHUT_WR)
                         selector.unregister(end)
+        self.used.set()
