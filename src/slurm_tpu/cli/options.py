@@ -4,9 +4,6 @@ from pathlib import Path
 from typing import Any
 
 import click
-from pydantic import TypeAdapter, ValidationError
-
-from slurm_tpu.config.fields import Duration
 
 EMPTY = "it is empty; is a variable unset?"
 
@@ -21,20 +18,6 @@ class FilePath(click.Path):
         if value == "":
             self.fail(EMPTY, param, ctx)
         return super().convert(value, param, ctx)
-
-
-def duration(text: str) -> int:
-    """In seconds, written as in the config."""
-    try:
-        return TypeAdapter(Duration).validate_python(text)
-    except ValidationError:
-        raise click.BadParameter(f"{text!r} is not a duration; write one such as 90s, 10m or 2h") from None
-
-
-def positive_duration(text: str) -> int:
-    if seconds := duration(text):
-        return seconds
-    raise click.BadParameter("it must be at least 1s")
 
 
 config_option = click.option(

@@ -10,7 +10,8 @@ from pathlib import Path
 import click
 
 from slurm_tpu.cli.changing import described, diff_option, read_request, show, uninstall_option
-from slurm_tpu.cli.options import config_option, json_option, positive_duration
+from slurm_tpu.cli.durations import positive_duration
+from slurm_tpu.cli.options import config_option, json_option
 from slurm_tpu.cli.output import print_json, say, warn
 from slurm_tpu.cli.rendering import program_dir_option
 from slurm_tpu.core.errors import UsageError
