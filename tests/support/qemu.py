@@ -7,8 +7,7 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from tests.support.hosts import GATEWAY
-from tests.support.metadata import MetadataServer
+from tests.support.vms import metadata_server
 from tests.support.waiting import wait_for
 
 IMAGE = Path(os.environ.get("VM_IMAGE", "/var/cache/slurm-tpu/vm"))
@@ -104,11 +103,7 @@ class Machines:
             self._halt(address)
 
     def _boot(self, worker):
-        values = {f"attributes/{key}": value for key, value in worker.metadata.items()}
-        values |= {"name": worker.vm_name, "network-interfaces/0/ip": worker.address}
-        self.metadata[worker.address] = metadata = MetadataServer(
-            values, GATEWAY, lambda key, value: self.cloud.set_guest_attribute(worker, key, value or "")
-        )
+        self.metadata[worker.address] = metadata = metadata_server(self.cloud, worker)
         self.running[worker.address] = machine = Machine(worker.vm_name, worker.address, self._folder)
         machine.connect()
         machine.write("/etc/tmpfiles.d/chips.conf", "".join(f"f /dev/accel{chip}\n" for chip in range(4)))

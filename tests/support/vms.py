@@ -10,14 +10,18 @@ from tests.support.metadata import MetadataServer
 _MOUNT_NFS = '#!/bin/sh\nexec mount --bind "/srv/exports/${1##*/}" "$2"\n'
 
 
+def metadata_server(cloud, worker):
+    values = {f"attributes/{key}": value for key, value in worker.metadata.items()}
+    values |= {"name": worker.vm_name, "network-interfaces/0/ip": worker.address}
+    return MetadataServer(
+        values, GATEWAY, lambda key, value: cloud.set_guest_attribute(worker, key, value or "")
+    )
+
+
 class Vm:
     def __init__(self, rack, cloud, worker, exports, peers):
         self.worker, self.boots = worker, []
-        values = {f"attributes/{key}": value for key, value in worker.metadata.items()}
-        values |= {"name": worker.vm_name, "network-interfaces/0/ip": worker.address}
-        self.metadata = MetadataServer(
-            values, GATEWAY, lambda key, value: cloud.set_guest_attribute(worker, key, value or "")
-        )
+        self.metadata = metadata_server(cloud, worker)
         self.host = rack.host(worker.vm_name, worker.address, {"/srv/exports": exports})
         self.host.append("/usr/sbin/mount.nfs.new", _MOUNT_NFS, "755")
         self.host.run("mv", "/usr/sbin/mount.nfs.new", "/usr/sbin/mount.nfs")
