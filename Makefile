@@ -4,11 +4,16 @@ PYTHON ?= /usr/bin/python3
 WORKERS ?= 6
 TESTS ?=
 CASES ?=
+# 24.11 or 26.05, for test-slurm and soak. Left empty, they use this machine's Slurm.
+SLURM ?=
+MINUTES ?= 20
+SEED ?= 1
+LOGS ?=
 VM_IMAGE ?= /var/cache/slurm-tpu/vm
 BIN = $(VENV)/bin
 CODE = $(wildcard src scripts benchmarks tests)
 
-.PHONY: demo test lint bench test-debian13 test-booted
+.PHONY: demo test test-quick test-slurm soak lint bench test-booted
 
 demo: $(VENV)/.for-use
 	@.ci/packages slurm
@@ -17,6 +22,23 @@ demo: $(VENV)/.for-use
 test: $(VENV)/.for-development
 	@.ci/packages slurm tests
 	$(BIN)/pytest -n $(WORKERS) --dist loadgroup $(TESTS)
+
+# The simulated clusters write their state to disk thousands of times, so it goes to memory where that exists.
+test-quick: $(VENV)/.for-development
+	TMPDIR=$(or $(wildcard /dev/shm),/tmp) STATE_MACHINE_RUNS=10 $(BIN)/pytest -n auto --ignore tests/e2e
+
+ifeq ($(SLURM),)
+test-slurm:
+	$(MAKE) test TESTS='$(or $(TESTS),tests/e2e)'
+
+soak: $(VENV)/.for-development
+	@.ci/packages slurm tests
+	$(BIN)/python -m tests.soak --minutes $(MINUTES) --seed $(SEED) $(if $(LOGS),--keep-logs $(LOGS))
+else
+test-slurm soak:
+	.ci/with-slurm $(SLURM) make $@ SLURM= VENV=/opt/venv WORKERS=$(WORKERS) TESTS='$(TESTS)' \
+		MINUTES=$(MINUTES) SEED=$(SEED) LOGS='$(LOGS)'
+endif
 
 lint: $(VENV)/.for-development
 	$(BIN)/ruff check $(CODE)
@@ -28,9 +50,6 @@ lint: $(VENV)/.for-development
 bench: $(VENV)/.for-development
 	@.ci/packages slurm bench
 	$(BIN)/python -m benchmarks $(CASES)
-
-test-debian13:
-	.ci/in-debian13 make test VENV=/opt/venv WORKERS=$(WORKERS) TESTS='$(or $(TESTS),tests/e2e)'
 
 test-booted: $(VENV)/.for-development $(VM_IMAGE)/disk.img
 	@.ci/packages tests qemu

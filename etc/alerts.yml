@@ -57,6 +57,13 @@ groups:
           summary: "{{ $labels.pool }} is paused, and creates no slices"
           action: "`slurm-tpu status` says why. Put that right, then run `slurm-tpu unpause`."
 
+      - alert: SlurmTpuPoolStuck
+        expr: slurm_tpu_pool_stuck == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.pool }}: Slurm does not start a job, although slices are free for it"
+          action: "`slurm-tpu status` names the job. Try `scontrol reconfigure`."
+
       - alert: SlurmTpuNoCapacity
         expr: avg_over_time(slurm_tpu_pool_cooling[2h]) > 0.5 and slurm_tpu_pending_jobs > 0
         for: 30m

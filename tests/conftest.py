@@ -1,4 +1,5 @@
 import os
+import signal
 import tempfile
 from pathlib import Path
 
@@ -24,6 +25,8 @@ def pytest_configure(config):
     environment.setenv(guard.OWN_HOSTS, host_address() or "")
     environment.setenv("PYTHONPATH", str(Path(guard.__file__).with_name("guarded")), prepend=os.pathsep)
     guard.install()
+    # A shell ignores SIGINT in a background job, and the programs under test would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_collection_modifyitems(config, items):

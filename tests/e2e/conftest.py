@@ -3,15 +3,18 @@ from contextlib import ExitStack
 import pytest
 
 from tests.support.lab import Lab
+from tests.support.still_works import proving_it_still_works
 
 _running = []
 
 
-def _labs():
-    with ExitStack() as stack:
+def _labs(request):
+    labs = []
+    with ExitStack() as stack, proving_it_still_works(request, labs):
 
         def start(pools, *, emulator=None, **options):
             lab = Lab(stack, emulator=emulator)
+            labs.append(lab)
             _running.append(lab)
             stack.callback(_running.remove, lab)
             return lab.start(pools, **options)
@@ -20,15 +23,15 @@ def _labs():
 
 
 @pytest.fixture
-def lab():
+def lab(request):
     """`lab(pools, ...)` starts a cluster; see `Lab.start`. `emulator` holds the cloud's settings."""
-    yield from _labs()
+    yield from _labs(request)
 
 
 @pytest.fixture(scope="module")
-def module_lab():
+def module_lab(request):
     """The same, for a fixture that shares one cluster among a module's tests."""
-    yield from _labs()
+    yield from _labs(request)
 
 
 @pytest.hookimpl(wrapper=True)

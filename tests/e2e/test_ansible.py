@@ -13,6 +13,7 @@ import yaml
 
 from tests.support.deployment import Deployment
 from tests.support.site import BareLab
+from tests.support.still_works import run_a_job_on_each
 
 SLURM_USER = pwd.getpwnam("daemon") if os.geteuid() == 0 else pwd.getpwuid(os.geteuid())
 JOB_SUBMIT = """function slurm_job_submit(job) job.comment = "seen by the site" return slurm.SUCCESS end
@@ -115,6 +116,8 @@ def test_a_cluster_in_use_gets_tpus_and_loses_them_again_with_all_of_its_own_int
 
     site.finish(tpu_job)
     assert site.wait_for_job(tpu_job, "COMPLETED").restarts == 0
+    site.reconfigure()
+    run_a_job_on_each(site, site.hosts_by_slice())
     site.run(ansible.root_of("ctl") / "bin/slurm-tpu", "cleanup", "--all", "--yes")
     assert "-Include slurm-tpu.conf" in ansible.succeed("uninstall.yml", "--check", "--diff").stdout
     assert files_of(site) == installed

@@ -11,13 +11,15 @@ from slurm_tpu.slurm.files import ConfDir, Edit
 from slurm_tpu.workflows.vacate import REASON
 from tests.support.lab import ZONE
 from tests.support.site import ONE_HOST, BareLab
+from tests.support.still_works import proving_it_still_works
 
 
 @pytest.fixture
-def site():
+def site(request):
     with ExitStack() as stack:
         lab = BareLab(stack)
-        yield lab
+        with proving_it_still_works(request, lab):
+            yield lab
         print(lab.logs())
 
 
@@ -186,6 +188,8 @@ def test_each_policy_has_its_effect_on_a_slice_that_is_up(site):
     site.cloud.clear_faults()
     site.tpu("apply")
     assert drained(site) == {"b-0"}
+    site.edit(cluster="lab")
+    site.tpu("apply")
 
 
 def test_jobs_from_before_a_pool_allowed_several_slices_still_get_whole_ones(site):

@@ -20,5 +20,6 @@ def test_a_worker_joins_without_munge_and_jobs_cannot_read_the_key(tmp_path):
         site.start_slurmctld(site.controller)
 
         seen = site.srun("a", "sinfo -ho%R; cat /run/slurm-tpu/slurm.key 2>&1 || :; pgrep -c munged || :")
+        site.prove_it_still_works("a")
 
     assert seen == ["a", "cat: /run/slurm-tpu/slurm.key: Permission denied", "0"]

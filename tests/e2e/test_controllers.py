@@ -10,6 +10,7 @@ import pytest
 
 from slurm_tpu.emulator.cluster.processes import SLURM_TPU
 from tests.support.lab import ZONE, Lab
+from tests.support.still_works import prove_it_still_works
 from tests.support.stories import ONE_HOST, Pool
 
 POOLS = {"a": {"accelerator": ONE_HOST, "orphan_grace": "1s"}}
@@ -78,7 +79,8 @@ def test_at_slurms_own_timeout_the_resume_fail_program_deletes_the_slice_and_fre
     lab = lab(POOLS)
     pool = Pool(lab, "a", [ZONE])
     include = lab.dir / "slurm-tpu.conf"
-    words = include.read_text().split(" ")
+    rendered = include.read_text()
+    words = rendered.split(" ")
     include.write_text(" ".join("ResumeTimeout=8" if it.startswith("ResumeTimeout=") else it for it in words))
     lab.restart_slurmctld()
     lab.machines.hold()
@@ -86,6 +88,7 @@ def test_at_slurms_own_timeout_the_resume_fail_program_deletes_the_slice_and_fre
     pool.wait_for(pool.deletes)
     pool.wait_for_rest()
     assert "slurm-tpu-resume-fail" in pool.log()
+    include.write_text(rendered)
 
 
 @pytest.mark.root
@@ -115,3 +118,4 @@ def test_root_leaves_no_file_that_would_lock_slurm_users_hooks_out():
 
         stranger = subprocess.run([*SLURM_TPU, "sync"], user=65534, env=lab.environ, capture_output=True)
         assert b"run this as SlurmUser or root" in stranger.stderr
+        prove_it_still_works(lab)

@@ -1,13 +1,7 @@
 """Hooks that are killed or run in a crowd, and a ledger that fails. The cloud ends as Slurm wants it."""
 
-import os
-import random
-import re
-import signal
 import subprocess
-import time
-from contextlib import suppress
-from pathlib import Path
+import threading
 
 import pytest
 
@@ -15,49 +9,47 @@ from slurm_tpu.emulator.cluster.processes import SLURM_TPU
 from tests.support.lab import ZONE
 from tests.support.stories import ONE_HOST, TWO_HOSTS, Pool
 
-SEED = int(os.environ.get("KILL_SEED", 1))
-
 
 def up(lab):
     return {name for name, node in lab.nodes().items() if node.states == {"IDLE", "CLOUD"}}
 
 
-def kill_hooks(lab):
-    """Those that the lab's log names and that still run in the lab. Returns how many."""
-    log, killed = (lab.cluster.log_dir / "slurm-tpu.log").read_text(), 0
-    for pid in re.findall(r"\[(\d+)\] INFO called for", log):
-        with suppress(OSError):
-            environ, command = (Path(f"/proc/{pid}/{part}").read_bytes() for part in ("environ", "cmdline"))
-            if bytes(lab.dir) in environ and re.search(b"slurm-tpu-(resume|suspend)", command):
-                os.kill(int(pid), signal.SIGKILL)
-                killed += 1
-    return killed
+def kill_hooks_during_a_request(lab, nodes, state, changes):
+    """The cloud holds back its reply until the hooks are dead: that to the request which makes `changes`
+    creates or deletes, or with 0 that to the first."""
+    answer, killed, turn = lab.cloud.handle, [], threading.Lock()
+
+    def made():
+        return sum(call.method.endswith(("create", "insert", "delete")) for call in lab.cloud.calls())
+
+    def handle(*request):
+        with turn:
+            reply = answer(*request)
+            if made() >= before + changes and not killed:
+                killed.append(lab.kill_hooks())
+        return reply
+
+    before, lab.cloud.handle = made(), handle
+    lab.update(nodes, state=state)
+    lab.wait_for(lambda: killed)
+    lab.cloud.handle = answer
+    assert killed[0]
 
 
-def test_after_hooks_are_killed_at_random_moments_sync_makes_the_cloud_what_slurm_wants(lab):
+def test_after_hooks_are_killed_in_mid_request_sync_makes_the_cloud_what_slurm_wants(lab):
     pools = {api: {"accelerator": TWO_HOSTS, "api": api, "slices": 3} for api in ("tpu", "compute")}
-    lab = lab(pools, emulator={"latency": 0.03})
-    chance, killed = random.Random(SEED), 0
+    lab = lab(pools)
 
     def interrupt(number, state):
-        """Kill the hook some requests into its work, and some way into the next."""
-        until = lab.cloud.counts().round_trips + chance.randint(1, 7)
-        lab.update(f"tpu-{number}-[0-1],compute-{number}-[0-1]", state=state)
-        log = lab.cluster.log_dir / "slurm-tpu.log"
-        ended = log.read_text().count(" done after ")
-        lab.wait_for(
-            lambda: lab.cloud.counts().round_trips >= until or log.read_text().count(" done after ") > ended,
-            interval=0.01,
-        )
-        time.sleep(chance.uniform(0, 0.05))
-        return kill_hooks(lab)
+        kill_hooks_during_a_request(lab, f"tpu-{number}-[0-1],compute-{number}-[0-1]", state, changes=number)
 
-    lab.tpu("sync")
-    killed += sum(interrupt(number, "power_up") for number in range(3))
+    for number in range(3):
+        interrupt(number, "power_up")
     lab.start_sync()
     lab.wait_for(lambda: len(up(lab)) == 12, timeout=100)
     lab.stop_sync()
-    killed += sum(interrupt(number, "power_down") for number in (1, 2))
+    for number in (1, 2):
+        interrupt(number, "power_down")
     lab.start_sync()
 
     wanted = {f"{api}-0-{host}" for api in pools for host in (0, 1)}
@@ -68,7 +60,6 @@ def test_after_hooks_are_killed_at_random_moments_sync_makes_the_cloud_what_slur
     }
     lab.update(",".join(wanted), state="power_down")
     lab.wait_for(lambda: not lab.cloud.resources())
-    assert killed >= 3
 
 
 def test_twenty_hooks_at_once_create_and_delete_each_slice_once(lab):

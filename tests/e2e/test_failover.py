@@ -65,3 +65,4 @@ def test_only_the_controller_in_charge_acts_and_each_deletes_what_the_other_made
     assert_in_charge(site, site.controller, site.backup)
     finish_and_power_down(site, second, "a-1")
     wait_for(lambda: not slices())
+    site.prove_it_still_works("a")

@@ -73,7 +73,7 @@ def test_looking_at_running_jobs_and_then_deleting_their_slices(lab, tmp_path):
     assert site.wait_for_job(new, "PENDING").restarts == 1
     site.run("scancel", new)
     assert "new is open again" in site.tpu("unpause")
-    site.wait_for(lambda: all(it.states - {"NOT_RESPONDING"} == AT_REST for it in site.nodes().values()))
+    site.wait_for(lambda: all(it.states == AT_REST for it in site.nodes().values()))
 
     # At 900 an hour, four chips cost 1 a second. A run of this test may straddle two months.
     times = site.run("env", "SLURM_TIME_FORMAT=%s", "squeue", "-htall", "-j", old, "-o", "%S %e").split()

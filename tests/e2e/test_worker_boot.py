@@ -36,11 +36,14 @@ print("sum", os.environ["SLURMD_NODENAME"], jax.process_index(), os.getuid(), to
 
 
 @pytest.fixture(scope="module")
-def running_site(tmp_path_factory):
+def running_site(tmp_path_factory, request):
+    failures = request.session.testsfailed
     with ExitStack() as stack:
         site = RackedSite(stack, tmp_path_factory.mktemp("disks"), POOLS, WORKER, chipless=["chipless"])
         site.start_slurmctld(site.controller)
         yield site
+        if request.session.testsfailed == failures:
+            site.prove_it_still_works(*POOLS.keys() - {"chipless"})
 
 
 @pytest.fixture

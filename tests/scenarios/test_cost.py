@@ -34,13 +34,12 @@ def test_an_idle_pass_makes_no_call_for_each_slice(world_of):
 
 
 @pytest.mark.parametrize("seconds", [290, 300])
-def test_a_five_minute_create_takes_30_polls_and_is_seen_within_15_seconds(world_with, seconds):
+def test_a_five_minute_create_takes_at_most_32_polls_and_is_seen_within_15_seconds(world_with, seconds):
     world = world_with({"a": {}}, emulator={"create_seconds": seconds})
     started = world.clock.now
     resume(world, 1)
     assert world.clock.now - started < seconds + 15
-    # The pass at the start and the pass at the end each list once more.
-    assert world.calls("nodes.list") - 2 + world.calls("operations.get") <= 30
+    assert world.calls("nodes.list", "operations.get") <= 32
 
 
 @pytest.mark.parametrize("fails_after", [0.2, 3, 7, 14.1, 22, 29.9, 31, 100])

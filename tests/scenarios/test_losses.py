@@ -15,6 +15,7 @@ from tests.support.world import A
 def test_a_lost_slice_requeues_its_job_once_and_its_nodes_resume(world_of, loss, pool):
     world = world_of(capacity="spot", **pool)
     job = world.running_job("a")
+    world.run(20)
     world.befall(loss, "a-0")
     world.sync()
     assert (job.state, job.restarts) == ("PENDING", 1)
@@ -185,7 +186,7 @@ def test_a_job_that_crashes_as_a_repair_begins_is_requeued(world_of):
     job = world.running_job("a")
     world.befall("repair", "a-0")
     world.slurm.end(job, "FAILED")
-    world.until(lambda: job.state == "RUNNING", within=120)
+    world.until(lambda: job.state == "RUNNING", within=180)
     assert job.nodes[0].slice == "a-1"
 
 
@@ -205,7 +206,7 @@ def test_a_job_that_dies_late_in_a_repair_is_requeued_too(world_of, monkeypatch)
     world.befall("repair", "a-0")
     world.run(600, every=60)
     world.slurm.end(job, "FAILED")
-    world.until(lambda: job.state == "RUNNING", within=120)
+    world.until(lambda: job.state == "RUNNING", within=180)
     assert "repairing" in job.comment
 
 

@@ -81,3 +81,14 @@ def test_a_crashed_job_that_lost_both_its_slices_is_requeued_once(world_of):
         world.befall("preempt", name)
     world.until(lambda: job.state == "RUNNING", within=150)
     assert job.restarts == 1
+
+
+def test_a_job_sent_to_a_slice_that_had_just_died_is_not_killed_again_by_the_launch_timeout(world_of):
+    world = world_of(slices=2, capacity="spot", idle_time="1h")
+    for job in [world.running_job("a"), world.running_job("a")]:
+        world.slurm.end(job)
+    world.tick(1)
+    world.befall("preempt", "a-0")
+    job = world.slurm.submit("a")
+    world.run(30, every=1)
+    assert (job.state, job.nodes[0].slice) == ("RUNNING", "a-1")

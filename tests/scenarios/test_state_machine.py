@@ -204,6 +204,10 @@ class Cluster(RuleBasedStateMachine):
         self.world.google.set_unreachable(zone, unreachable)
 
     @rule()
+    def slurmctld_is_reconfigured(self):
+        self.world.slurm.scontrol("reconfigure")
+
+    @rule()
     def slurmctld_misses_a_pass(self):
         self.world.slurm.answers = False
         self.world.sync()
@@ -242,6 +246,7 @@ class Cluster(RuleBasedStateMachine):
         world.google.clear_faults()
         for name in self.drained:
             assert self.drain_comes_back(name), f"{name} lost its drain\n{world}"
+        world.slurm.scontrol("reconfigure")
         last = world.slurm.submit("a", slices=self.pool.get("slices_per_job", 1))
 
         for _ in range(120):
@@ -261,6 +266,7 @@ class Cluster(RuleBasedStateMachine):
                 if self.out_of_sight() and last.state == "COMPLETED":
                     found = survey(current(), lambda it: it.number < 2, orphans_only=True, force=True)
                     clean(current, found, lambda _: None)
+            assert not world.pool("a").stuck, world
             if self.at_rest():
                 return
         raise AssertionError(f"it never came to rest:\n{world}")

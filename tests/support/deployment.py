@@ -2,20 +2,14 @@
 
 import os
 import re
-import shutil
-import subprocess
 import sys
-import sysconfig
 import zipfile
-from importlib import metadata
 from pathlib import Path
 
 import yaml
-from packaging.requirements import Requirement
 
 from tests.support import sync_systemctl
-
-CHECKOUT = Path(__file__).parents[2]
+from tests.support.packaging import CHECKOUT, build_wheel, copy_dependencies
 
 # A virtualenv that finds pip and our dependencies already there, so that nothing is downloaded.
 _PYTHON = """#!/bin/sh -e
@@ -37,9 +31,12 @@ class Deployment:
         )
         self._script(
             self.dir / "python",
-            _PYTHON.format(python=Path(sys.executable).resolve(), dependencies=self._dependencies()),
+            _PYTHON.format(
+                python=Path(sys.executable).resolve(),
+                dependencies=copy_dependencies(self.dir / "dependencies"),
+            ),
         )
-        self._wheel = build_wheel(self.dir)
+        self._wheel = build_wheel(CHECKOUT, self.dir)
         self._write_inventory()
 
     def root_of(self, host):
@@ -109,39 +106,7 @@ class Deployment:
         }
         (self.dir / "inventory.yml").write_text(yaml.safe_dump(inventory))
 
-    def _dependencies(self):
-        """Copies, since SlurmUser may have no way into the checkout."""
-        target, source = self.dir / "dependencies", Path(sysconfig.get_path("purelib"))
-        for name in {"pip", *_required("slurm-tpu")}:
-            for file in metadata.files(name):
-                if file.parts[0] != ".." and (source / file).is_file() and not (target / file).exists():
-                    (target / file).parent.mkdir(parents=True, exist_ok=True)
-                    try:
-                        os.link(source / file, target / file)
-                    except OSError:
-                        shutil.copy2(source / file, target / file)
-        return target
-
     @staticmethod
     def _script(path, text):
         path.write_text(text)
         path.chmod(0o755)
-
-
-def build_wheel(folder):
-    """From a copy, since a build leaves files beside its source."""
-    source, junk = folder / "source", shutil.ignore_patterns("__pycache__", "*.egg-info")
-    shutil.copytree(CHECKOUT / "src", source / "src", ignore=junk)
-    for name in ("setup.cfg", "pyproject.toml", "README.md", "LICENSE"):
-        shutil.copy(CHECKOUT / name, source)
-    offline = ("--no-index", "--no-deps", "--no-build-isolation", "--no-cache-dir")
-    command = [sys.executable, "-m", "pip", "wheel", "--quiet", *offline, "--wheel-dir", folder, source]
-    subprocess.run(command, check=True, timeout=120)
-    return next(folder.glob("*.whl"))
-
-
-def _required(name, extras=()):
-    for requirement in map(Requirement, metadata.requires(name) or ()):
-        if not requirement.marker or any(requirement.marker.evaluate({"extra": it}) for it in ("", *extras)):
-            yield requirement.name
-            yield from _required(requirement.name, requirement.extras)

@@ -1,13 +1,18 @@
 """Real Slurm, the real hooks and an emulated cloud, with words for asking what they do."""
 
 import json
+import os
+import re
+import signal
 import subprocess
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 from slurm_tpu.core.hostlist import expand
+from slurm_tpu.core.names import slice_of_node
 from slurm_tpu.emulator.cloud import Settings
 from slurm_tpu.emulator.cluster.host import Host
-from slurm_tpu.emulator.cluster.processes import SLURM_TPU
 from slurm_tpu.emulator.cluster.sandbox import Sandbox
 from tests.support.waiting import wait_for
 
@@ -40,8 +45,9 @@ class Lab(Sandbox):
 
     wait_for = staticmethod(wait_for)
 
-    def __init__(self, stack, *, emulator=None):
-        super().__init__(stack, "lab", Settings(**QUICK_CLOUD | (emulator or {})))
+    def __init__(self, stack, *, emulator=None, stock=False):
+        super().__init__(stack, "lab", Settings(**QUICK_CLOUD | (emulator or {})), stock=stock)
+        self.resumed_by_hand = set()
         self._stack = stack
         self.dir, self.environ = self.cluster.dir, self.cluster.environ
         self.work = self.dir / "work"
@@ -60,19 +66,23 @@ class Lab(Sandbox):
             (self.dir / name).write_text(text)
             (self.dir / name).chmod(0o755 if text.startswith("#!") else 0o644)
         hosts = [Host(self.cluster.slurm_conf, f"cpu{n}", f"127.1.0.{n + 1}") for n in range(site_nodes)]
-        site = [f"NodeName={host.name} NodeAddr={host.address} CPUs=2 RealMemory=1000" for host in hosts]
+        cpus = 1 if self.cluster.stock else 2
+        site = [f"NodeName={host.name} NodeAddr={host.address} CPUs={cpus} RealMemory=1000" for host in hosts]
         if hosts:
             site.append(f"PartitionName=cpu Default=YES Nodes={','.join(host.name for host in hosts)}")
         pools = {name: POOL | pool for name, pool in pools.items()}
         self.configure({"pools": pools, **(config or {})}, slurm_conf, [*site, *lines])
         self.cluster.start()
-        for host in hosts:
-            self._stack.callback(host.kill)
-            host.start(just_booted=False)
+        self.start_hosts(hosts, just_booted=False)
         wait_for(lambda: all(self.node(host.name).states == {"IDLE"} for host in hosts), interval=0.05)
         if sync:
             self.start_sync()
         return self
+
+    def start_hosts(self, hosts, **options):
+        for host in hosts:
+            self._stack.callback(host.kill)
+            host.start(**options)
 
     def restart_slurmctld(self, *flags):
         """With "-c" it forgets its state."""
@@ -97,7 +107,7 @@ class Lab(Sandbox):
 
     def tpu(self, *args):
         """The output of `slurm-tpu ARGS`, parsed if they include --json."""
-        output = self.run(*SLURM_TPU, *args)
+        output = self.run(*self.cluster.slurm_tpu, *args)
         return json.loads(output) if "--json" in args else output
 
     def sbatch(self, *args, script=None):
@@ -144,6 +154,32 @@ class Lab(Sandbox):
     def update(self, hostlist, **changes):
         """As in `update("a-0-1", state="drain", reason="bad fan")`."""
         self.run("scontrol", "update", f"nodename={hostlist}", *(f"{k}={v}" for k, v in changes.items()))
+        if changes.get("state") in ("resume", "undrain"):
+            self.resumed_by_hand.update(expand(hostlist))
+
+    def reconfigure(self):
+        self.run("scontrol", "reconfigure")
+        wait_for(lambda: " is UP" in self.attempt("scontrol", "ping").stdout)
+
+    def hosts_by_slice(self):
+        slices = {}
+        for name, features in self._rows(["sinfo", "-N"], ("NodeList", "Features")):
+            if slice_id := slice_of_node(name, features.split(",")):
+                slices.setdefault(slice_id, set()).add(name)
+        return {slice_id: sorted(names) for slice_id, names in slices.items()}
+
+    def kill_hooks(self):
+        """Those that the lab's log names and that still run in the lab. Returns how many."""
+        log, killed = (self.cluster.log_dir / "slurm-tpu.log").read_text(), 0
+        for pid in re.findall(r"\[(\d+)\] INFO called for", log):
+            with suppress(OSError):
+                environ, command = (
+                    Path(f"/proc/{pid}/{part}").read_bytes() for part in ("environ", "cmdline")
+                )
+                if bytes(self.dir) in environ and re.search(b"slurm-tpu-(resume|suspend)", command):
+                    os.kill(int(pid), signal.SIGKILL)
+                    killed += 1
+        return killed
 
     def logs(self, lines=40):
         """The end of each log, for a failed test's report."""

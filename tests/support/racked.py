@@ -87,6 +87,19 @@ class RackedSite:
     def sbatch(self, pool, script, *flags):
         return self.run("sbatch", "--parsable", "-p", pool, *flags, "--wrap", script, user="ada").strip()
 
+    def prove_it_still_works(self, *pools):
+        """After a reconfigure, every slice of these pools takes another job."""
+        self.run("scancel", "--user=ada")
+        self.run("scontrol", "reconfigure")
+        wait_for(lambda: " is UP" in self.run("scontrol", "ping", check=False))
+        slices = {}
+        for name in self.run("sinfo", "-hN", "-p", ",".join(pools), "-o%N").split():
+            slices.setdefault(tuple(name.split("-")[:2]), []).append(name)
+        jobs = [
+            self.sbatch(pool, "true", f"-N{len(it)}", "-w", ",".join(it)) for (pool, _), it in slices.items()
+        ]
+        wait_for(lambda: all(self.show("job", job, "JobState") == "COMPLETED" for job in jobs), timeout=200)
+
     def show(self, kind, name, key):
         shown = self.run("scontrol", "-o", "show", kind, name)
         return re.search(rf"\b{key}=(.*?)(?= \w+=|$)", shown)[1].strip()

@@ -1,5 +1,7 @@
 """A cluster that its site has run for years, on which slurm-tpu is not installed yet."""
 
+import os
+import pwd
 import socket
 import sys
 import threading
@@ -7,8 +9,9 @@ from contextlib import suppress
 
 import yaml
 
-from slurm_tpu.emulator.cluster.processes import SLURM_TPU, ClusterError
+from slurm_tpu.emulator.cluster.processes import ClusterError
 from tests.support.lab import POOL, Lab
+from tests.support.packaging import CHECKOUT, install
 
 ONE_HOST = {"accelerator": "v6e-4"}
 
@@ -34,13 +37,8 @@ class BareLab(Lab):
         self.restart_command.chmod(0o755)
 
     def configure(self, config, settings=None, lines=()):
-        """With a pool of single hosts, `render` adds only the include and its line, which go again."""
         slurm = {"restart_command": [str(self.restart_command)], **config.get("slurm", {})}
-        super().configure({**config, "slurm": slurm, "pools": {"none": POOL | ONE_HOST}}, settings, lines)
-        (self.dir / "slurm-tpu.conf").unlink()
-        conf = self.cluster.slurm_conf
-        conf.write_text(conf.read_text().removesuffix("\nInclude slurm-tpu.conf\n"))
-        self.edit(pools=config["pools"])
+        self.cluster.write_site(self.whole_config({**config, "slurm": slurm}), settings, lines)
         self._serve_restarts()
 
     @property
@@ -53,7 +51,7 @@ class BareLab(Lab):
         self.cluster.config.write_text(yaml.safe_dump(config, sort_keys=False))
 
     def try_tpu(self, *args):
-        return self.attempt(*SLURM_TPU, *args)
+        return self.attempt(*self.cluster.slurm_tpu, *args)
 
     def slurm_files(self):
         """What is beside slurm.conf, but for the config that people edit and the daemons' own files."""
@@ -85,3 +83,27 @@ class BareLab(Lab):
                     self.restart_slurmctld()
                 except ClusterError as error:
                     caller.sendall(str(error).encode())
+
+
+class StockLab(BareLab):
+    """Slurm's own timers, and a package that `apply` installs. As root, SlurmUser is another account."""
+
+    def __init__(self, stack, *, source=CHECKOUT, **options):
+        super().__init__(stack, stock=True, **options)
+        self.slurm_user = pwd.getpwnam("daemon") if os.geteuid() == 0 else pwd.getpwuid(os.geteuid())
+        for name in ("slurmctld", "state", "log"):
+            os.chown(self.dir / name, self.slurm_user.pw_uid, self.slurm_user.pw_gid)
+        self.install(source)
+
+    def install(self, source):
+        """The first time, or as an upgrade."""
+        self.cluster.slurm_tpu = (str(install(source, self.dir / "opt")),)
+
+    def start(self, pools, *, slurm_conf=None, **options):
+        """The emulated hosts have this machine's hardware, so the pools declare little."""
+        pools = {name: {"cpus": 1, "memory_mb": 100, **pool} for name, pool in pools.items()}
+        user = {"SlurmUser": self.slurm_user.pw_name, "SlurmctldPidFile": self.dir / "slurmctld/pid"}
+        super().start(pools, slurm_conf=user | (slurm_conf or {}), site_nodes=1, **options)
+        self.tpu("apply")
+        self.start_sync()
+        return self

@@ -18,6 +18,7 @@ import pytest
 
 from slurm_tpu.core.hostlist import fold
 from tests.support.lab import Lab
+from tests.support.still_works import proving_it_still_works
 from tests.support.waiting import wait_for
 
 BOTH_APIS = ("tpu", "compute")
@@ -138,7 +139,7 @@ class Pool:
 
 
 def at_rest(node):
-    return node.states - {"NOT_RESPONDING"} == {"IDLE", "CLOUD", "POWERED_DOWN"}
+    return node.states == {"IDLE", "CLOUD", "POWERED_DOWN"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -165,7 +166,7 @@ def story(*more_pools, apis=("tpu",), **pool):
 
 
 @contextmanager
-def side_by_side(request, **options):
+def side_by_side(request, slurm_conf=None, **options):
     """The value of a module's `stories` fixture. `options` are those of `Lab.start`."""
     items = (item for item in request.session.items if item.path == request.path)
     selected = [item.callspec.params["story"] for item in items if "stories" in item.fixturenames]
@@ -180,8 +181,9 @@ def side_by_side(request, **options):
                 configs[f"p{number}"] = {"accelerator": ONE_HOST, **config, "zones": zones}
                 pools[it].append(Pool(lab, f"p{number}", zones))
         auth = f"socket={lab.dir}/munge.sock,cred_expire={REQUEUE_DELAY}"
-        lab.start(configs, slurm_conf={"AuthInfo": auth}, **options)
+        lab.start(configs, slurm_conf={"AuthInfo": auth, **(slurm_conf or {})}, **options)
         # Ten jobs that each ask for their nodes three times a second would starve the hooks of CPU.
         prolog = lab.dir / "wait-for-nodes"
         prolog.write_text(re.sub(r"sleep [0-9.]+", "sleep 2", prolog.read_text()))
-        yield {it: (threads.submit(it.tell, *pools[it]), pools[it]) for it in selected}
+        with proving_it_still_works(request, lab):
+            yield {it: (threads.submit(it.tell, *pools[it]), pools[it]) for it in selected}

@@ -245,7 +245,7 @@ class World:
         return self.cluster.ledger.memory().pools[name]
 
     def free(self, slice_name):
-        return all(node.free and "powered_down" in node.flags for node in self.slurm.hosts_of(slice_name))
+        return all(node.at_rest for node in self.slurm.hosts_of(slice_name))
 
     def __str__(self):
         nodes = [(n.name, n.base, sorted(n.flags), n.address, n.reason) for n in self.slurm.nodes.values()]

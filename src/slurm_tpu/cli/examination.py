@@ -115,7 +115,9 @@ def _slurm(config: Config | None, programs: SlurmConfig, conf: ConfDir, site: Si
     yield from _guarded("files", slurm_checks.check_files(it))
     yield from slurm_checks.check_settings(it, live or slurm_checks.settings_on_disk(it))
     yield from _guarded("partitions", slurm_checks.check_partitions(it, slurmctld if live else None))
+    yield from slurm_checks.check_epilog(it)
     if live:
+        yield from _guarded("nodes", slurm_checks.check_nodes(it, slurmctld))
         yield from _guarded("topology", slurm_checks.check_topology(it, slurmctld))
     if version:
         yield from check_worker(config, live.get("slurm_version") or written_version(version))

@@ -8,11 +8,12 @@ from typing import Any
 from pydantic import model_validator
 
 from slurm_tpu.config import rules, values
-from slurm_tpu.config.fields import AbsolutePath, Policy, PositiveDuration, Section, keys_with, setting
+from slurm_tpu.config.fields import AbsolutePath, Many, Policy, PositiveDuration, Section, keys_with, setting
 from slurm_tpu.config.pool import PoolConfig
 from slurm_tpu.config.worker import WorkerConfig
 from slurm_tpu.core.cloud import Place
 from slurm_tpu.core.fleet import Fleet, Pool
+from slurm_tpu.core.hosts import HEALTH_CHECKS
 
 SPEC_VERSION = 1
 """Raise this whenever a release hashes an unchanged config differently. Otherwise it replaces every slice."""
@@ -31,6 +32,11 @@ class SlurmConfig(Section):
         (),
         _NOW,
         "How `apply` restarts slurmctld, which a change of nodes needs before Slurm 23.11. No shell.",
+    )
+    health_check_reasons: Many[values.Reason] = setting(
+        HEALTH_CHECKS,
+        _NOW,
+        "How the reasons of the site's health checks begin. Such a drain ends with its VM; an admin's stays.",
     )
 
 

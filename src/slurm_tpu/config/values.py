@@ -168,6 +168,7 @@ Email = Annotated[str, matching(r"[\w.+-]+@[\w.-]+|default", "write NAME@PROJECT
 Scope = Annotated[str, matching(r"https://[\w./-]+", "write it out, as https://www.googleapis.com/auth/NAME")]
 Credentials = Annotated[str, AfterValidator(_credentials)]
 Endpoint = Annotated[str, AfterValidator(_endpoint)]
+Reason = Annotated[str, matching(r"\S.*", "write how the reason begins, such as 'NHC:'")]
 Command = Annotated[
     tuple[Annotated[str, matching(r"[^\0]*", "remove the NUL character")], ...],
     BeforeValidator(lambda value: shlex.split(value) if isinstance(value, str) else value),

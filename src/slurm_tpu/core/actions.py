@@ -68,18 +68,42 @@ class HandBack(OnHosts):
     verb = "hand back"
 
 
+class SetIdle(OnHosts):
+    """End the drain or the DOWN state of hosts that have no VM.
+
+    `resume` and `undrain` would flag them NOT_RESPONDING. After its next reconfigure or restart, Slurm
+    before 26.05 gives such a node no job.
+    """
+
+    verb = "set idle"
+
+
+class PowerDownAgain(OnHosts):
+    """For hosts that have no VM. Only a power-down clears NOT_RESPONDING and INVALID_REG from them."""
+
+    verb = "power down again"
+
+
 class Drain(OnHosts):
     """The reason is given to Slurm as it is, because it may be an admin's."""
 
     verb = "drain"
 
 
+class SetFail(OnHosts):
+    """Put back an admin's `state=fail`."""
+
+    verb = "set fail"
+
+
 class Undrain(OnHosts):
+    """For hosts that have a VM."""
+
     verb = "undrain"
 
 
 class Annotate(OnHosts):
-    """Leave a note for `slurm-tpu why` in the hosts' comment. An empty one clears it."""
+    """Set the hosts' whole comment, in which we leave a note for `slurm-tpu why`."""
 
     verb = "annotate"
 
@@ -107,6 +131,25 @@ class Expedite(OnJob):
     """Lift the two minutes for which Slurm holds back a requeued job."""
 
     verb = "expedite"
+
+
+@dataclass(frozen=True)
+class SetDependency(OnJob):
+    verb = "restore the dependency of"
+    dependency: str
+
+
+@dataclass(frozen=True)
+class Recount(Action):
+    """Any update of a partition makes Slurm count the allocated resources again. This one changes nothing."""
+
+    verb = "recount"
+    min_nodes: int
+    """The value that the partition has from `apply`."""
+
+    @property
+    def target(self) -> str:
+        return f"partition {self.slice.pool}"
 
 
 @dataclass(frozen=True)

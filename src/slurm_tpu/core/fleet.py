@@ -53,6 +53,8 @@ class Fleet:
     controller: str | None = None
     """This controller's mark, or None where there is no slurm.conf to take it from."""
     creates_per_minute: int | None = None
+    message_timeout: float = 10
+    """Slurm's MessageTimeout: how long slurmctld goes on calling a host that does not answer."""
 
     @cached_property
     def slices_by_host(self) -> Mapping[str, SliceId]:

@@ -15,24 +15,45 @@ RESUME_TIMEOUT = "ResumeTimeout reached"
 PLACEHOLDER = "127.0.0.1"
 """The address of a host that has none yet. slurmctld freezes on a name that does not resolve."""
 
-# Reasons that Slurm gives by itself. They are about one VM, and end with it.
+HEALTH_CHECKS = ("NHC:",)
+"""How the reasons of LBNL Node Health Check begin."""
+
+# Reasons that slurmctld and slurmd give by themselves. They are about one VM, and end with it.
 _SLURMS_OWN = (
     RESUME_TIMEOUT,
     "Not responding",
     "Node unexpectedly rebooted",
+    "NO NETWORK ADDRESS FOUND",
     "POWER_DOWN_ASAP",
+    "Reboot ASAP",
     "Prolog error",
+    "Prolog/Epilog failure",
     "Epilog error",
+    "Job env setup error",
     "Kill task failed",
     "batch job complete failure",
     "Duplicate jobid",
     "SlurmdSpoolDir is full",
+    "switch_g_job_postfini failed",
+    "Cannot collect energy data",
+    "Could not unpack gres data",
+    "Bad core count",
+    "CoreSpec differ",
     "Low RealMemory",
     "Low CPUs",
     "Low socket",
     "Low TmpDisk",
     "gres/",
 )
+# `scontrol reboot` appends these to whatever reason it was given.
+_REBOOT_STAGES = ("reboot requested", "reboot issued", "reboot complete", "reboot timed out")
+_SEPARATOR = " | "
+
+
+def with_our_note(comment: str, note: str) -> str:
+    """A node's or a job's comment: the site's own text, and then our note in place of any earlier one."""
+    theirs = comment.partition(OURS)[0].removesuffix(_SEPARATOR)
+    return _SEPARATOR.join(filter(None, (theirs, note and for_slurm(OURS + note))))
 
 
 def for_slurm(text: str) -> str:
@@ -50,22 +71,31 @@ class Host:
     reason: str = ""
     reason_at: float | None = None
     comment: str = ""
-    port: int = 6818
+    port: int | None = None
     partitions: tuple[str, ...] = ()
+    features: tuple[str, ...] = ()
+    health_checks: tuple[str, ...] = HEALTH_CHECKS
+    """How the reasons of the site's health checks begin."""
+
+    @property
+    def _powered_down(self) -> bool:
+        """Slurm 22.05 drops the flag from a powered-down node that is told to power down again."""
+        again = self.leaving and not self.addressed and not self.powering_up
+        return again or "powered_down" in self.flags
 
     @property
     def off(self) -> bool:
-        return "powered_down" in self.flags and not self.starting and not self.powering_down
+        return self._powered_down and not self.starting and not self.powering_down
 
     @property
     def starting(self) -> bool:
         """Slurm wants it, and its slurmd has not registered."""
-        asked = "powered_down" in self.flags and (self.allocated or "power_up" in self.flags)
+        asked = self._powered_down and (self.allocated or "power_up" in self.flags)
         return (asked or self.powering_up) and not self.powering_down
 
     @property
     def up(self) -> bool:
-        return self.flags.isdisjoint(("powered_down", "powering_up", "powering_down"))
+        return not (self._powered_down or self.powering_up or self.powering_down)
 
     @property
     def powering_down(self) -> bool:
@@ -99,7 +129,36 @@ class Host:
 
     @property
     def drained(self) -> bool:
-        return "drain" in self.flags
+        return "drain" in self.flags or self.failing
+
+    @property
+    def failing(self) -> bool:
+        """`state=fail`, which keeps jobs away as a drain does."""
+        return "fail" in self.flags
+
+    @property
+    def rebooting(self) -> bool:
+        return "reboot_requested" in self.flags or "reboot_issued" in self.flags
+
+    @property
+    def not_responding(self) -> bool:
+        return "not_responding" in self.flags
+
+    @property
+    def accepts_idle(self) -> bool:
+        """Whether Slurm would take `state=idle` for it."""
+        return not (self.allocated or self.rebooting or "invalid_reg" in self.flags)
+
+    @property
+    def free(self) -> bool:
+        """Nothing that Slurm shows keeps a job from starting on it."""
+        set_aside = self.leaving or self.rebooting or not self.flags.isdisjoint(("reserved", "maintenance"))
+        return self.takes_jobs and not (self.busy or self.starting or set_aside)
+
+    @property
+    def note(self) -> str:
+        """Our part of its comment."""
+        return self.comment.partition(OURS)[2]
 
     @property
     def takes_jobs(self) -> bool:
@@ -120,7 +179,7 @@ class Host:
 
     @property
     def drained_by_slurm(self) -> bool:
-        return self.drained and not self.leaving and self.reason.startswith(_SLURMS_OWN)
+        return self.drained and not self.leaving and self._has_the_vms_reason
 
     @property
     def drained_by_admin(self) -> bool:
@@ -129,7 +188,13 @@ class Host:
 
     @property
     def has_admins_reason(self) -> bool:
-        return not self.reason.startswith((OURS, *_SLURMS_OWN))
+        return not (self.reason.startswith(OURS) or self._has_the_vms_reason)
+
+    @property
+    def _has_the_vms_reason(self) -> bool:
+        """Slurm, a health check or a reboot gave it, so a new VM puts it right."""
+        reboot = self.rebooting or self.reason.endswith(_REBOOT_STAGES)
+        return not self.failing and (reboot or self.reason.startswith((*_SLURMS_OWN, *self.health_checks)))
 
     @property
     def released(self) -> bool:

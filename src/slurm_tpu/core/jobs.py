@@ -1,14 +1,17 @@
 """A job, as Slurm reports it."""
 
+import re
 from dataclasses import dataclass
 
 _HOLDS_HOSTS = ("CONFIGURING", "RUNNING", "SUSPENDED", "STOPPED", "SIGNALING", "RESIZING", "COMPLETING")
+_LACK_OF_NODES = ("Resources", "Nodes required for job are DOWN", "ReqNodeNotAvail, UnavailableNodes")
 
 
 @dataclass(frozen=True)
 class Job:
     id: str
-    """As people and `scontrol update` write it: `7`, or `7_3` for one task of an array."""
+    """As people and `scontrol update` write it: `7`, `7_3` for one task of an array, or `7_[4-9]` for
+    its tasks that have not started."""
     state: str
     hosts: tuple[str, ...] = ()
     partitions: tuple[str, ...] = ()
@@ -25,6 +28,26 @@ class Job:
     account: str = ""
     reason: str = ""
     admin_comment: str = ""
+    dependency: str = ""
+    """As Slurm shows it, such as `afterok:7(unfulfilled)`. Slurm drops the parts that are fulfilled."""
+    node_count: int = 1
+    required_hosts: tuple[str, ...] = ()
+    excluded_hosts: tuple[str, ...] = ()
+    reservation: str = ""
+
+    @property
+    def tasks(self) -> int:
+        """How many tasks of an array this stands for."""
+        ranges = re.findall(r"(\d+)(?:-(\d+))?(?::(\d+))?", self.id.partition("[")[2].partition("%")[0])
+        sizes = (
+            len(range(int(first), int(last or first) + 1, int(step or 1))) for first, last, step in ranges
+        )
+        return sum(sizes) or 1
+
+    @property
+    def lacks_nodes(self) -> bool:
+        """Slurm would start it now, if it found nodes."""
+        return self.pending and self.reason.startswith(_LACK_OF_NODES)
 
     @property
     def pending(self) -> bool:

@@ -113,6 +113,16 @@ class Run:
 
     job: str
     restarts: int
+    started_at: float | None = None
+    """None while its slice boots."""
+
+
+@dataclass(frozen=True)
+class Dependent:
+    """A job that waits for a run to end. Slurm forgets this when the run ends, even if it is requeued."""
+
+    number: int
+    dependency: str
 
 
 @dataclass(frozen=True)
@@ -126,6 +136,9 @@ class Casualty:
     """The slice was lost, so a crash was not the job's own fault."""
     noticed_at: float | None = None
     """From this time on even a clean exit was caused by the loss."""
+    not_before: float = 0
+    """Until then slurmctld may still be trying to launch the run, and its failure would end the next."""
+    dependents: tuple[Dependent, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -154,13 +167,16 @@ class Record:
     """When the latest job ended that the slice was seen to outlive, and so cannot have harmed."""
     runs: tuple[Run, ...] = ()
     """Slurm forgets a requeued job's nodes, so this is how we know whom it requeued."""
+    dependents: tuple[Dependent, ...] = ()
     casualties: tuple[Casualty, ...] = ()
     drains: tuple[tuple[str, str], ...] = ()
     """An admin's drains, as host and reason, that our own commands wipe and that are not back yet."""
+    failing: tuple[str, ...] = ()
+    """Those of the hosts in `drains` that the admin had set to `state=fail`."""
 
     def cleared(self) -> Record:
         """Without the slice, but with what is still owed to its jobs and to the admin."""
-        return Record(casualties=self.casualties, drains=self.drains)
+        return Record(casualties=self.casualties, drains=self.drains, failing=self.failing)
 
 
 @dataclass(frozen=True)
@@ -173,6 +189,12 @@ class PoolRecord:
     """In a row."""
     avoided: tuple[str, ...] = ()
     """Zones that refused a multislice job since the last cooldown, and so are tried last."""
+    passed_over: int = 0
+    """The number of a job that Slurm does not start, although slices are free for it."""
+    passed_over_since: float = 0
+    recounted: bool = False
+    """Slurm has been made to count the pool's resources again since then."""
+    stuck: str = ""
 
 
 @dataclass(frozen=True)
@@ -187,6 +209,16 @@ class Memory:
     def occupied(self) -> set[Place]:
         """Where some slice is, or may be."""
         return {record.place for record in self.slices.values() if record.place}
+
+    @property
+    def followed_jobs(self) -> set[str]:
+        """The ids or numbers of the jobs that the records name."""
+        jobs: set[str] = set()
+        for record in self.slices.values():
+            jobs.update(run.job for run in (*record.runs, *(it.run for it in record.casualties)))
+            for holder in (record, *record.casualties):
+                jobs.update(str(dependent.number) for dependent in holder.dependents)  # type: ignore[attr-defined]
+        return jobs
 
 
 @dataclass(frozen=True)

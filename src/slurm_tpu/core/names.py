@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 CLUSTER_LABEL = "slurm-tpu-cluster"
@@ -48,6 +48,13 @@ class SliceId(NamedTuple):
 def readings(name: str, cluster: str) -> list[SliceId]:
     """The slices that a person could mean: by the name in Slurm, then by the name in the cloud."""
     return list(filter(None, map(SliceId.parse, (name, name.removeprefix(f"{cluster}-")))))
+
+
+def slice_of_node(name: str, features: Collection[str]) -> SliceId | None:
+    """Which slice a node of Slurm's belongs to, if it is one of ours."""
+    if FEATURE not in features:
+        return None
+    return SliceId.parse(name if f"{HOSTS_FEATURE}1" in features else name.rpartition("-")[0])
 
 
 def controller_mark(slurm_cluster: str, primary_host: str) -> str:

@@ -2,10 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import PurePath
 
 INCLUDE_NAME = "slurm-tpu.conf"
 TOPOLOGY_CONF, TOPOLOGY_YAML, JOB_SUBMIT = SHARED_FILES = ("topology.conf", "topology.yaml", "job_submit.lua")
 """Slurm looks for these beside slurm.conf and nowhere else, so the site and we have to share them."""
+
+USUAL_SLURM_CONF = PurePath("/etc/slurm/slurm.conf")
+USUAL_BIN_DIRS = ("/usr/local/bin", "/usr/bin", "/bin", "/opt/slurm/bin")
 
 Version = tuple[int, int]
 OLDEST_SLURM: Version = (22, 5)
@@ -34,6 +38,8 @@ class Site:
     """By name, where slurm.conf gives one. It may be another host name."""
     files: Mapping[str, str] = field(default_factory=dict)
     """The text of the files beside slurm.conf that we add to, by name, with our additions."""
+    slurm_conf: PurePath = USUAL_SLURM_CONF
+    """Where the controller has it."""
 
     def get(self, key: str, default: str = "") -> str:
         return self.settings.get(key.lower(), default)
@@ -49,6 +55,11 @@ class Site:
     @property
     def slurm_user(self) -> str:
         return self.get("SlurmUser", "root")
+
+    @property
+    def message_timeout(self) -> int:
+        value = self.get("MessageTimeout")
+        return int(value) if value.isdecimal() else 10
 
     @property
     def slurmd_port(self) -> int:

@@ -46,7 +46,11 @@ class Snapshot:
     @property
     def pending_jobs(self) -> Counter[str]:
         """How many wait, by partition."""
-        return Counter(name for job in self.jobs.values() if job.pending for name in job.partitions)
+        waiting: Counter[str] = Counter()
+        for job in self.jobs.values():
+            if job.pending:
+                waiting.update(dict.fromkeys(job.partitions, job.tasks))
+        return waiting
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from slurm_tpu.core.errors import UsageError
 from slurm_tpu.core.site import INCLUDE_NAME, Site, Version
 from slurm_tpu.render.blocks import without_blocks
 from slurm_tpu.render.conflicts import conflicts
+from slurm_tpu.render.epilog import epilog_files
 from slurm_tpu.render.include import cluster_settings, include
 from slurm_tpu.render.job_submit import job_submit_files
 from slurm_tpu.render.topology import topology_files
@@ -27,6 +28,7 @@ def render(config: Config, site: Site, version: Version, program_dir: Path) -> d
     return {
         INCLUDE_NAME: include(config, site, version, settings),
         **restored,
+        **epilog_files(config, site, version),
         **topology_files(config, site),
         **job_submit_files(config, site),
     }

@@ -9,7 +9,7 @@ from slurm_tpu.core.errors import UsageError
 from slurm_tpu.core.hooks import Hook
 from slurm_tpu.core.names import FEATURE, HOSTS_FEATURE
 from slurm_tpu.core.site import INCLUDE_NAME, TOPOLOGY_YAML, Site, Version, written_version
-from slurm_tpu.render import job_submit, topology
+from slurm_tpu.render import epilog, job_submit, topology
 from slurm_tpu.render.nodes import nodes_of
 
 SUSPEND_TIMEOUT = 3600
@@ -62,6 +62,8 @@ def cluster_settings(config: Config, site: Site, version: Version, program_dir: 
         extend("PrivateData", "cloud")  # Shows powered-down nodes.
     if version < (23, 11):
         settings["TreeWidth"] = "65533"  # A slurmd cannot forward to nodes whose names do not resolve.
+    if epilog.is_needed(config, version) and not site.get("EpilogSlurmctld"):
+        settings["EpilogSlurmctld"] = str(site.slurm_conf.with_name(epilog.NAME))
     if topology.is_needed(config) and TOPOLOGY_YAML not in site.files:
         settings["TopologyPlugin"] = topology.TREE
     if job_submit.is_needed(config, site):

@@ -8,6 +8,7 @@ import re
 from collections.abc import Mapping
 
 from slurm_tpu.core.site import INCLUDE_NAME, SHARED_FILES, Site
+from slurm_tpu.render import epilog
 from slurm_tpu.render.blocks import ended, without_blocks
 
 ORIGINAL = ".before-slurm-tpu"
@@ -24,6 +25,7 @@ def touched(slurm_conf: str) -> list[str]:
     """The files that the other two functions must be given."""
     return [
         INCLUDE_NAME,
+        epilog.NAME,
         *(name + suffix for name in (*SHARED_FILES, slurm_conf) for suffix in ("", ORIGINAL)),
     ]
 
@@ -33,7 +35,7 @@ def installed(now: Files, rendered: Mapping[str, str], site: Site, slurm_conf: s
     wanted = dict(rendered)
     if not site.includes_us:
         wanted[slurm_conf] = f"{ended(now[slurm_conf] or '')}Include {INCLUDE_NAME}\n"
-    files: dict[str, str | None] = {INCLUDE_NAME: wanted.pop(INCLUDE_NAME)}
+    files: dict[str, str | None] = {name: wanted.pop(name, None) for name in (epilog.NAME, INCLUDE_NAME)}
     for name, text in wanted.items():
         if text == _the_sites(name, text):
             files |= _restored(now, name)
@@ -48,7 +50,7 @@ def uninstalled(now: Files, slurm_conf: str) -> Files:
     files: dict[str, str | None] = {}
     for name in (slurm_conf, *SHARED_FILES):
         files |= _restored(now, name)
-    return files | {INCLUDE_NAME: None}
+    return files | {INCLUDE_NAME: None, epilog.NAME: None}
 
 
 def _restored(now: Files, name: str) -> Files:

@@ -49,6 +49,7 @@ def read_site(slurm_conf: Path) -> Site:
         node_defaults=defaults["nodename"],
         includes_us=includes_us,
         set_after_include=frozenset(late),
+        slurm_conf=slurm_conf.absolute(),
     )
 
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from slurm_tpu.core.errors import Error
 
 JOURNAL_NAME = ".slurm-tpu.journal"
-READABLE = 0o644
+READABLE, EXECUTABLE = 0o644, 0o755
 
 
 @dataclass(frozen=True)

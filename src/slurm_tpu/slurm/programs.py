@@ -9,25 +9,31 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from slurm_tpu.core.errors import Error
+from slurm_tpu.core.site import USUAL_BIN_DIRS
 
 log = logging.getLogger(__name__)
 
 TIMEOUT = 60
-_USUAL_DIRS = ("/usr/local/bin", "/usr/bin", "/bin", "/opt/slurm/bin")
 # People set these to change what the commands show, and we must see everything.
 _PREFERENCES = ("SINFO_", "SQUEUE_", "SCONTROL_", "SLURM_CLUSTERS")
+_NO_ANSWER = ("Unable to contact slurm controller", "Socket timed out", "Zero Bytes were transmitted")
 
 
 class SlurmError(Error):
     """A command could not be run, or Slurm refused it."""
 
 
+class NoAnswer(SlurmError):
+    """slurmctld is down or overloaded, so the next command would wait in vain too."""
+
+
 class Programs:
     def __init__(self, bin_dir: Path | None, environ: Mapping[str, str]) -> None:
         self._bin_dir = bin_dir
-        self._path = str(bin_dir or os.pathsep.join(filter(None, (environ.get("PATH"), *_USUAL_DIRS))))
+        self._path = str(bin_dir or os.pathsep.join(filter(None, (environ.get("PATH"), *USUAL_BIN_DIRS))))
         self._environ = {key: value for key, value in environ.items() if not key.startswith(_PREFERENCES)}
         self._environ["SLURM_TIME_FORMAT"] = "%s"
+        self._environ["SLURM_BITSTR_LEN"] = "0"  # Otherwise a long list of array tasks is cut short.
 
     def find(self, program: str) -> str:
         found = shutil.which(program, path=self._path)
@@ -50,12 +56,13 @@ class Programs:
                 timeout=timeout,
             )
         except subprocess.TimeoutExpired:
-            raise SlurmError(f"{program} got no answer in {timeout:g}s; is slurmctld running?") from None
+            raise NoAnswer(f"{program} got no answer in {timeout:g}s; is slurmctld running?") from None
         except OSError as error:
             raise SlurmError(f"cannot run {program}: {error.strerror}") from None
         if check and done.returncode:
             said = " ".join((done.stderr or done.stdout).decode(errors="replace").split())
-            raise SlurmError(f"{program} failed: {said or f'exit status {done.returncode}'}")
+            kind = NoAnswer if any(words in said for words in _NO_ANSWER) else SlurmError
+            raise kind(f"{program} failed: {said or f'exit status {done.returncode}'}")
         return done.stdout.decode(errors="replace")
 
 

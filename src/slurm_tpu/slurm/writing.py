@@ -2,21 +2,19 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
 from slurm_tpu.core import actions as do
 from slurm_tpu.core.hostlist import fold
-from slurm_tpu.core.hosts import OURS, for_slurm
-from slurm_tpu.core.jobs import Job
+from slurm_tpu.core.hosts import OURS, for_slurm, with_our_note
 
 PER_COMMAND = 2000
 """One argument holds 128 KiB, and a name has at most 63 characters."""
 
-SEPARATOR = " | "
-
 A = TypeVar("A", bound=do.Action)
 H = TypeVar("H", bound=do.OnHosts)
+J = TypeVar("J", bound=do.OnJob)
 
 
 class Command(NamedTuple):
@@ -24,32 +22,52 @@ class Command(NamedTuple):
     actions: Sequence[do.Action]
 
 
-def commands(actions: Sequence[do.Action]) -> Iterator[Command]:
+def address_commands(actions: Sequence[do.Action]) -> Iterator[Command]:
+    """These come first: slurmctld freezes when it ends a job whose nodes have no address."""
+    return _addresses([action for action in actions if isinstance(action, do.Address)])
+
+
+def other_commands(actions: Sequence[do.Action]) -> Iterator[Command]:
     def of(kind: type[A]) -> list[A]:
         return [action for action in actions if type(action) is kind]
 
-    # Addresses come first: slurmctld freezes when it ends a job whose nodes have none.
-    yield from _addresses(of(do.Address))
     yield from _tellings(of(do.Tell))
     # Only `down` ends the job on every version, and only `power_down_force` calls SuspendProgram.
-    yield from _on_hosts(of(do.PowerDown), "state=down", "reason=", OURS)
-    yield from _on_hosts(of(do.PowerDown), "state=power_down_force", "reason=", OURS)
-    yield from _on_hosts(of(do.Retire), "state=power_down_asap", "reason=", OURS)
+    yield from _on_hosts(of(do.PowerDown), "state=down", _our_reason)
+    yield from _on_hosts(of(do.PowerDown), "state=power_down_force", _our_reason)
+    yield from _on_hosts(of(do.Retire), "state=power_down_asap", _our_reason)
+    yield from _on_hosts(of(do.SetIdle), "state=idle")
     yield from _on_hosts(of(do.HandBack), "state=resume")
     yield from _on_hosts(of(do.Undrain), "state=undrain")
-    yield from _on_hosts(of(do.Drain), "state=drain", "reason=")
+    yield from _on_hosts(of(do.Drain), "state=drain", _given_reason)
+    yield from _on_hosts(of(do.SetFail), "state=fail", _given_reason)
+    yield from _on_hosts(of(do.PowerDownAgain), "state=power_down")
     yield from _on_hosts(of(do.PowerUp), "state=power_up")
-    yield from _on_jobs(of(do.Requeue), "requeue", "{}")
-    yield from _on_jobs(of(do.Expedite), "update", "jobid={}", "starttime=now")
-    yield from _on_hosts(of(do.Annotate), "", "comment=")
+    for job in _once_each(of(do.Requeue)):
+        yield Command(("requeue", job.job.id), (job,))
+    for it in _once_each(of(do.SetDependency)):
+        yield Command(("update", f"jobid={it.job.id}", f"dependency={it.dependency}"), (it,))
+    for late in _once_each(of(do.Expedite)):
+        yield Command(("update", f"jobid={late.job.id}", "starttime=now"), (late,))
+    for pool in of(do.Recount):
+        yield Command(("update", f"partitionname={pool.slice.pool}", f"minnodes={pool.min_nodes}"), (pool,))
+    yield from _on_hosts(of(do.Annotate), "", lambda action: f"comment={action.reason}")
+
+
+def _our_reason(action: do.Action) -> str:
+    return f"reason={for_slurm(OURS + action.reason)}"
+
+
+def _given_reason(action: do.Action) -> str:
+    return f"reason={for_slurm(action.reason)}"
 
 
 def _on_hosts(
-    actions: Sequence[do.OnHosts], state: str, key: str = "", prefix: str = ""
+    actions: Sequence[do.OnHosts], state: str, text_of: Callable[[do.Action], str] = lambda _: ""
 ) -> Iterator[Command]:
     groups: dict[str, list[do.OnHosts]] = defaultdict(list)
     for action in actions:
-        groups[key and key + for_slurm(prefix + action.reason)].append(action)
+        groups[text_of(action)].append(action)
     for text, group in groups.items():
         for batch in _batches(group):
             names = fold([host for action in batch for host in action.hosts])
@@ -83,20 +101,15 @@ def _batches(actions: Iterable[H]) -> Iterator[list[H]]:
 
 
 def _tellings(actions: Sequence[do.Tell]) -> Iterator[Command]:
-    for action in {action.job.id: action for action in reversed(actions)}.values():
-        job, text = action.job, for_slurm(OURS + action.reason)
+    for action in _once_each(actions):
+        job = action.job
         if job.holds_hosts and not job.batch:
             # `srun` and `salloc` are not requeued, and this is all that they get to see.
-            yield Command(("notify", str(job.number), text), (action,))
-        yield Command(("update", f"jobid={job.id}", f"admincomment={_after_the_sites(job, text)}"), (action,))
+            yield Command(("notify", str(job.number), for_slurm(OURS + action.reason)), (action,))
+        comment = with_our_note(job.admin_comment, action.reason)
+        yield Command(("update", f"jobid={job.id}", f"admincomment={comment}"), (action,))
 
 
-def _after_the_sites(job: Job, text: str) -> str:
-    theirs = job.admin_comment.partition(OURS)[0].removesuffix(SEPARATOR)
-    return theirs + SEPARATOR + text if theirs else text
-
-
-def _on_jobs(actions: Sequence[do.OnJob], *template: str) -> Iterator[Command]:
-    """One command for each job: a job that cannot be changed must not hold up the others."""
-    for action in {action.job.id: action for action in actions}.values():
-        yield Command([arg.format(action.job.id) for arg in template], (action,))
+def _once_each(actions: Sequence[J]) -> Iterable[J]:
+    """Each job gets a command of its own, so that one which cannot be changed holds up no other."""
+    return {action.job.id: action for action in reversed(actions)}.values()

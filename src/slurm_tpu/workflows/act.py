@@ -73,7 +73,9 @@ class Acting:
             log.error("cannot %s (%s)", action, error)
             self.refused_by_slurm.add(action.slice)
             self.problems[action.slice] = action.failure(error)
-        done = [it for it in actions if isinstance(it, do.OnHosts | do.OnJob) and it not in errors]
+        done = [
+            it for it in actions if isinstance(it, do.OnHosts | do.OnJob | do.Recount) and it not in errors
+        ]
         self._save({}, history.of_actions(done, self._cluster.clock.time()))
 
     def _ask(

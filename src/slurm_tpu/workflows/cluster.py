@@ -9,6 +9,7 @@ from slurm_tpu.config.schema import Config
 from slurm_tpu.core.clock import Clock
 from slurm_tpu.core.errors import Error
 from slurm_tpu.core.fleet import Fleet
+from slurm_tpu.core.hosts import Host
 from slurm_tpu.core.names import controller_mark
 from slurm_tpu.core.site import Site
 from slurm_tpu.gcp.cloud import Cloud
@@ -33,7 +34,11 @@ class Cluster:
     @cached_property
     def fleet(self) -> Fleet:
         name, controllers = self.site.cluster_name, self.site.controllers
-        return self.config.fleet(controller_mark(name, controllers[0]) if name and controllers else None)
+        fleet = self.config.fleet(controller_mark(name, controllers[0]) if name and controllers else None)
+        return replace(fleet, message_timeout=self.site.message_timeout)
+
+    def hosts(self) -> dict[str, Host]:
+        return self.slurm.hosts(self.config.slurm.health_check_reasons)
 
     def retrying(self, retry: Retry) -> "Cluster":
         return replace(self, cloud=Cloud(replace(self.cloud.project, retry=retry)))

@@ -34,7 +34,7 @@ def _ask_slurm(hook: Hook, cluster: Cluster, slices: Collection[SliceId]) -> lis
     problems: list[str] = []
     actions: list[Action] = []
     with cluster.lock.held():
-        grouped = hosts_by_slice(cluster.slurm.hosts(), cluster.fleet, list(slices))
+        grouped = hosts_by_slice(cluster.hosts(), cluster.fleet, list(slices))
         for slice_id in slices:
             try:
                 actions += _request(hook, slice_id, grouped.get(slice_id, ()))

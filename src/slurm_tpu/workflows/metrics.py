@@ -85,6 +85,8 @@ def _of_pools(fleet: Fleet, done: Pass) -> Iterator[Metric]:
     yield by_pool("slices_configured", "The most slices at once.", sizes)
     yield by_pool("pool_paused", "Whether it waits for an admin.", paused)
     yield by_pool("pool_cooling", "Whether it waits after a stockout.", cooling)
+    stuck = dict.fromkeys(done.stuck_pools, True)
+    yield by_pool("pool_stuck", "Whether a job waits although slices are free for it.", stuck)
     if done.snapshot.hosts is None:
         return
 

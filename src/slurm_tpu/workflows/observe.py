@@ -76,11 +76,12 @@ def _with_slurm(cluster: Cluster, snapshot: Snapshot) -> Snapshot:
     marked = filter(None, map(cluster.fleet.marked, snapshot.listing.slices))
     pools = {*cluster.fleet.pools, *(slice_id.pool for slice_id in (*marked, *snapshot.memory.slices))}
     try:
-        hosts = cluster.slurm.hosts()
+        hosts = cluster.hosts()
         # A site may have partitions of its own over our nodes.
         ours = (host for name, host in hosts.items() if name in cluster.fleet.slices_by_host)
         partitions = pools | {partition for host in ours for partition in host.partitions}
-        return replace(snapshot, hosts=hosts, jobs=cluster.slurm.jobs(partitions))
+        jobs = cluster.slurm.jobs_and_dependents(partitions, snapshot.memory.followed_jobs)
+        return replace(snapshot, hosts=hosts, jobs=jobs)
     except SlurmError as error:
         return replace(snapshot, slurm_problem=f"cannot read Slurm: {error}")
 
@@ -152,8 +153,8 @@ def _hides_its_workers(s: Slice, listing: Listing) -> bool:
 
 def _endpoints(s: Slice, default_port: int) -> list[Endpoint]:
     if s.found is None or s.untraced:
-        return [(host.address, host.port) for host in s.hosts if host.up][:HOSTS_PROBED]
-    ports = [host.port for host in s.hosts] + [default_port] * HOSTS_PROBED
+        return [(host.address, host.port or default_port) for host in s.hosts if host.up][:HOSTS_PROBED]
+    ports = [host.port or default_port for host in s.hosts] + [default_port] * HOSTS_PROBED
     running = (it for it in (s.found, *s.doubles) if it.phase is not Phase.STOPPED)
     return [pair for it in running for pair in zip(it.addresses[:HOSTS_PROBED], ports, strict=False)]
 

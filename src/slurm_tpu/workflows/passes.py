@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from slurm_tpu.core.cloud import Place
 from slurm_tpu.core.pace import LastPass, Wait, brief_pause
 from slurm_tpu.core.planner import Plan, Teardown, plan
+from slurm_tpu.core.planner.stuck import advice
 from slurm_tpu.core.snapshot import Snapshot
 from slurm_tpu.workflows.act import Acting
 from slurm_tpu.workflows.cluster import Cluster
@@ -30,8 +31,13 @@ class Pass:
         return [*filter(None, [self.ledger_problem, snapshot.slurm_problem]), *snapshot.listing.problems]
 
     @property
+    def stuck_pools(self) -> dict[str, str]:
+        return {name: record.stuck for name, record in self.plan.pools.items() if record.stuck}
+
+    @property
     def problems(self) -> list[str]:
-        return self.unseen + [f"{name}: {problem}" for name, problem in self.outcome.problems.items()]
+        stuck = [f"pool {name} is stuck: {why}; {advice(name)}" for name, why in self.stuck_pools.items()]
+        return self.unseen + [f"{name}: {problem}" for name, problem in self.outcome.problems.items()] + stuck
 
 
 def preview(cluster: Cluster, *, also: Collection[Place] = (), teardown: Teardown | None = None) -> Pass:

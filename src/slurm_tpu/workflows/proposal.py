@@ -14,15 +14,14 @@ from slurm_tpu.config.schema import Config
 from slurm_tpu.core.errors import Error, UsageError
 from slurm_tpu.core.hostlist import expand
 from slurm_tpu.core.jobs import Job
-from slurm_tpu.core.names import SliceId
+from slurm_tpu.core.names import SliceId, slice_of_node
 from slurm_tpu.core.site import INCLUDE_NAME, Line, Site, Version
 from slurm_tpu.core.site_checks import partitions_taking_our_nodes
-from slurm_tpu.render import installation
+from slurm_tpu.render import epilog, installation
 from slurm_tpu.render.files import render
-from slurm_tpu.render.nodes import slice_of_node
 from slurm_tpu.slurm.conf import read_site, read_site_with_files
 from slurm_tpu.slurm.daemon import Slurmctld
-from slurm_tpu.slurm.files import ConfDir, Edit, decoded, encoded
+from slurm_tpu.slurm.files import EXECUTABLE, ConfDir, Edit, decoded, encoded
 from slurm_tpu.slurm.programs import SlurmError
 from slurm_tpu.workflows.cluster import Cluster
 from slurm_tpu.workflows.vacate import in_the_way, jobs_on, remains
@@ -126,7 +125,12 @@ def _edits(request: Request, site: Site) -> list[Edit]:
         rendered = render(request.config, site, request.version, request.program_dir)
         wanted = {APPLIED_NAME: decoded(request.content), **installation.installed(now, rendered, site, name)}
     return [
-        Edit(each, now[each], text, conf.mode(each.removesuffix(installation.ORIGINAL)))
+        Edit(
+            each,
+            now[each],
+            text,
+            EXECUTABLE if each == epilog.NAME else conf.mode(each.removesuffix(installation.ORIGINAL)),
+        )
         for each, text in wanted.items()
         if text != now[each]
     ]

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from slurm_tpu.core.planner import Plan
 from slurm_tpu.core.planner.pools import closure
+from slurm_tpu.core.planner.stuck import advice
 from slurm_tpu.core.snapshot import Slice
 from slurm_tpu.workflows.cluster import Cluster
 from slurm_tpu.workflows.passes import preview
@@ -31,6 +32,7 @@ class SliceStatus:
 class Status:
     slices: list[SliceStatus]
     closed_pools: dict[str, str]
+    stuck_pools: dict[str, str]
     last_sync_age_seconds: int | None
     ledger_readable: bool
     problems: list[str]
@@ -49,15 +51,19 @@ def status(cluster: Cluster) -> Status:
             if s.pool or s.found or s.hosts
         ],
         {name: closure(record) for name, record in pools.items() if closure(record)},
+        seen.stuck_pools,
         None if synced_at is None else max(int(now - synced_at), 0),
         not seen.ledger_problem,
-        seen.unseen,
+        seen.unseen
+        + [f"pool {name} is stuck: {why}; {advice(name)}" for name, why in seen.stuck_pools.items()],
     )
 
 
 def slice_status(cluster: Cluster, s: Slice, plan: Plan, slurm_known: bool, now: float) -> SliceStatus:
     step, found = plan.steps.get(s.id), s.found
     drain = next((f"{host.name} is drained: {host.reason}" for host in s.hosts if host.drained_by_admin), "")
+    if not drain and any(host.off and host.not_responding and host.takes_jobs for host in s.hosts):
+        drain = "Slurm has it as not responding, and may give it no job until `sync` has put that right"
     return SliceStatus(
         slice=str(s.id),
         pool=s.id.pool,

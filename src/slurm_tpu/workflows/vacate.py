@@ -4,10 +4,11 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import replace
 
-from slurm_tpu.core.actions import NO_SLICE, Action, Drain, Undrain
+from slurm_tpu.core.actions import NO_SLICE, Action, Drain, SetIdle, Undrain
 from slurm_tpu.core.cloud import cannot_list
 from slurm_tpu.core.errors import Error
 from slurm_tpu.core.hostlist import fold
+from slurm_tpu.core.hosts import HELD
 from slurm_tpu.core.jobs import Job
 from slurm_tpu.core.names import SliceId
 from slurm_tpu.core.planner import Teardown
@@ -34,7 +35,7 @@ def in_the_way(jobs: Iterable[Job]) -> str:
 
 def keep_jobs_off(cluster: Cluster, nodes: Mapping[str, SliceId]) -> list[Job]:
     """Drain the nodes, and return the jobs that got there first. The caller holds the lock."""
-    hosts = cluster.slurm.hosts().values()
+    hosts = cluster.hosts().values()
     open_ = tuple(it.name for it in hosts if it.name in nodes and not (it.drained_by_admin or it.leaving))
     if open_:
         _perform(cluster, Drain(NO_SLICE, REASON, open_))
@@ -51,10 +52,15 @@ def let_jobs_on(cluster: Cluster) -> bool:
             if (kept := tuple(note for note in record.drains if note[1] != REASON)) != record.drains
         }
         cluster.ledger.save(records)
-        hosts = cluster.slurm.hosts().values()
-        drained = tuple(it.name for it in hosts if it.drained and it.reason == REASON)
-        if drained:
-            _perform(cluster, Undrain(NO_SLICE, "", drained))
+        drained = [it for it in cluster.hosts().values() if it.drained and it.reason == REASON]
+        for kind, reason, hosts in (
+            (Undrain, "", [it for it in drained if it.active]),
+            (SetIdle, "", [it for it in drained if it.off]),
+            # Its slice may still exist. SuspendProgram hands it back.
+            (Drain, HELD + "until the slice is gone", [it for it in drained if it.powering_down]),
+        ):
+            if hosts:
+                _perform(cluster, kind(NO_SLICE, reason, tuple(it.name for it in hosts)))
     return bool(records or drained)
 
 

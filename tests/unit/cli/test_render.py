@@ -27,7 +27,7 @@ def test_it_prints_the_include_with_neither_slurm_nor_a_slurm_conf(render, tmp_p
     assert status == 0
     assert "for Slurm 22.05" in out
     assert f"ResumeProgram={sysconfig.get_path('scripts')}/slurm-tpu-resume\n" in out
-    assert "Slurm also needs topology.conf" in err
+    assert "Slurm also needs slurm-tpu-epilog and topology.conf" in err
 
 
 def test_the_version_is_the_installed_one_unless_it_is_given(render, tmp_path, monkeypatch):
@@ -41,7 +41,7 @@ def test_the_version_is_the_installed_one_unless_it_is_given(render, tmp_path, m
 def test_the_version_is_that_of_the_slurm_which_the_hooks_would_find(render, tmp_path, monkeypatch):
     (tmp_path / "sinfo").write_text("#!/bin/sh\necho slurm 25.05.1\n")
     (tmp_path / "sinfo").chmod(0o755)
-    monkeypatch.setattr("slurm_tpu.slurm.programs._USUAL_DIRS", (str(tmp_path),))
+    monkeypatch.setattr("slurm_tpu.slurm.programs.USUAL_BIN_DIRS", (str(tmp_path),))
     monkeypatch.setenv("PATH", "/nowhere")
     assert "for Slurm 25.05" in render()[1]
 

@@ -123,7 +123,7 @@ def test_rendering_again_changes_nothing_and_what_is_no_longer_needed_is_taken_o
     conf = "TopologyPlugin=topology/tree\nJobSubmitPlugins=lua\nGresTypes=gpu\nInclude slurm-tpu.conf"
     theirs = {"topology.conf": "SwitchName=s Nodes=c1\r\n", "job_submit.lua": "#!/bin/lua\nreturn 0\n"}
     first = rendered(conf, MULTI, theirs)
-    assert first.keys() == {"slurm-tpu.conf", *theirs}
+    assert first.keys() == {"slurm-tpu.conf", "slurm-tpu-epilog", *theirs}
     assert rendered(conf, MULTI) == first
     assert theirs.items() <= rendered(conf, {"accelerator": "v6e-4"}).items()
 
@@ -172,3 +172,20 @@ def test_40960_nodes_take_two_lines_and_a_switch_for_each_slice(rendered):
 
 def test_nss_slurm_is_left_out_where_slurm_would_refuse_it(include):
     assert not include("LaunchParameters=disable_send_gids\n").get("LaunchParameters")
+
+
+@pytest.mark.parametrize(
+    ("options", "ours"),
+    [
+        ({}, True),
+        ({"version": (23, 11)}, True),
+        ({"version": (24, 11)}, False),
+        ({"pool": {"accelerator": "v6e-4"}}, False),
+        ({"conf": "EpilogSlurmctld=/site/epilog\n"}, False),
+    ],
+    ids=str,
+)
+def test_our_epilog_is_named_only_where_slurm_needs_one_and_the_site_has_none(
+    include, tmp_path, options, ours
+):
+    assert include(**options).get("EpilogSlurmctld") == (str(tmp_path / "slurm-tpu-epilog") if ours else "")

@@ -2,13 +2,13 @@ from slurm_tpu.core.actions import Address, Expedite, PowerDown, Tell
 from slurm_tpu.core.hostlist import expand
 from slurm_tpu.core.jobs import Job
 from slurm_tpu.core.names import SliceId
-from slurm_tpu.slurm.writing import commands
+from slurm_tpu.slurm.writing import address_commands, other_commands
 
 SLICE = SliceId("a", 0)
 
 
 def lines(*actions):
-    return [" ".join(command.args) for command in commands(actions)]
+    return [" ".join(command.args) for command in (*address_commands(actions), *other_commands(actions))]
 
 
 def test_a_slice_is_failed_in_the_order_that_slurm_needs():
@@ -37,7 +37,7 @@ def test_thousands_of_addresses_stay_paired_in_commands_that_fit():
     slices = [SliceId("a", number) for number in reversed(range(300))]
     wanted = {name: f"10.{it.number}.{n}" for it in slices for n, name in enumerate(it.host_names(64))}
     given = {}
-    for command in commands(
+    for command in address_commands(
         [Address(it, "", it.host_names(64), tuple(map(wanted.get, it.host_names(64)))) for it in slices]
     ):
         _, names, addresses = (arg.partition("=")[2] for arg in command.args)

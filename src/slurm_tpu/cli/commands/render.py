@@ -3,6 +3,7 @@
 import grp
 import os
 import pwd
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -13,12 +14,13 @@ from slurm_tpu.cli.rendering import program_dir_option, supported
 from slurm_tpu.config.load import load
 from slurm_tpu.config.location import LOG_NAME, slurm_conf_path, source_path
 from slurm_tpu.core.errors import UsageError
-from slurm_tpu.core.site import INCLUDE_NAME, OLDEST_SLURM, Site, Version
+from slurm_tpu.core.site import INCLUDE_NAME, OLDEST_SLURM, SHARED_FILES, Site, Version
+from slurm_tpu.render import epilog
 from slurm_tpu.render.blocks import without_blocks
 from slurm_tpu.render.files import render
 from slurm_tpu.render.service import logrotate, sync_unit
 from slurm_tpu.slurm.conf import read_site_with_files
-from slurm_tpu.slurm.files import decoded, encoded, replace_file
+from slurm_tpu.slurm.files import EXECUTABLE, READABLE, decoded, encoded, replace_file
 from slurm_tpu.slurm.version import installed_version, parse_version
 
 
@@ -30,6 +32,12 @@ from slurm_tpu.slurm.version import installed_version, parse_version
     type=FilePath(exists=True, dir_okay=False),
     metavar="FILE",
     help="The site's settings, to keep. Default: $SLURM_CONF or /etc/slurm/slurm.conf, if it exists.",
+)
+@click.option(
+    "--conf-dir",
+    type=FilePath(),
+    metavar="DIR",
+    help="Where the controller has slurm.conf, if --slurm-conf names a copy.",
 )
 @click.option("--slurm-version", metavar="YY.MM", help="Default: the installed Slurm's, or else 22.05.")
 @click.option(
@@ -43,6 +51,7 @@ def command(
     config_path: Path | None,
     out: Path | None,
     slurm_conf: Path | None,
+    conf_dir: Path | None,
     slurm_version: str | None,
     printed: str | None,
     program_dir: Path,
@@ -57,8 +66,10 @@ def command(
     config = load(source_path(config_path, environ))
     slurm_conf = slurm_conf_path(environ)
     site = read_site_with_files(slurm_conf) if slurm_conf.exists() else Site()
+    slurm_conf = (conf_dir / slurm_conf.name if conf_dir else slurm_conf).absolute()
+    site = replace(site, slurm_conf=slurm_conf)
     if printed == "service":
-        click.echo(sync_unit(config, site.slurm_user, slurm_conf.absolute(), program_dir), nl=False)
+        click.echo(sync_unit(config, site.slurm_user, slurm_conf, program_dir), nl=False)
         return
     if printed == "logrotate":
         log = config.log_dir / LOG_NAME
@@ -74,7 +85,7 @@ def command(
     _refuse_to_overwrite(out, files, site)
     out.mkdir(parents=True, exist_ok=True)
     for name, text in files.items():
-        replace_file(out / name, text)
+        replace_file(out / name, text, EXECUTABLE if name == epilog.NAME else READABLE)
         say(f"wrote {out / name}")
 
 
@@ -93,7 +104,7 @@ def _chosen(text: str) -> Version:
 
 def _refuse_to_overwrite(out: Path, files: dict[str, str], site: Site) -> None:
     """A shared file in `out` may hold someone's own lines, which are kept only if we read them."""
-    for name in files.keys() - {INCLUDE_NAME}:
+    for name in files.keys() & SHARED_FILES:
         if (out / name).exists():
             there = without_blocks(decoded((out / name).read_bytes()))
             if there.strip() not in ("", without_blocks(site.files.get(name, "")).strip()):

@@ -2,6 +2,7 @@
 
 import os
 import re
+import time
 
 import click
 
@@ -31,11 +32,11 @@ def command(job: str) -> None:
             f"Slurm shows you no job {job}; it forgets one a few minutes after its end (try `sacct -j {job}`)"
         )
     try:
-        hosts, partitions = slurm.hosts(), slurm.partitions()
+        hosts = slurm.hosts()
     except SlurmError:
         # PrivateData may hide the nodes, and the job's own comment still says what befell it.
-        hosts, partitions = {}, {}
+        hosts = {}
     for task in tasks[:MOST_TASKS]:
-        say(explain(task, hosts, partitions))
+        say(explain(task, hosts, time.time()))
     if len(tasks) > MOST_TASKS:
         say(f"There are {len(tasks) - MOST_TASKS} more tasks; ask about one as {job}_N.")

@@ -5,11 +5,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from slurm_tpu.core.actions import Action, Annotate
+from slurm_tpu.core.dependencies import dependents_by_name
 from slurm_tpu.core.fleet import Fleet
-from slurm_tpu.core.hosts import OURS, for_slurm
+from slurm_tpu.core.hosts import with_our_note
 from slurm_tpu.core.memory import PoolRecord
 from slurm_tpu.core.names import SliceId
-from slurm_tpu.core.planner import casualties, drains, multislice, pools, table
+from slurm_tpu.core.planner import casualties, drains, multislice, pools, stuck, table
 from slurm_tpu.core.planner import teardown as cleanup
 from slurm_tpu.core.planner.step import Scene, Step
 from slurm_tpu.core.planner.teardown import Teardown
@@ -43,6 +44,8 @@ def plan(snapshot: Snapshot, fleet: Fleet, now: float, teardown: Teardown | None
         by_pool[s.id.pool].append(s)
     pending = snapshot.pending_jobs
     creates_open_at = snapshot.memory.throttle.opens_at(now, fleet.creates_per_minute)
+    dependents = dependents_by_name(snapshot.jobs.values())
+    lacking_nodes = [job for job in snapshot.jobs.values() if job.lacks_nodes]
 
     steps: dict[SliceId, Step] = {}
     records: dict[str, PoolRecord] = {}
@@ -50,7 +53,14 @@ def plan(snapshot: Snapshot, fleet: Fleet, now: float, teardown: Teardown | None
         pool, record = fleet.pools.get(name), snapshot.memory.pools.get(name, PoolRecord())
         record = pools.current(record, pool, now) if pool else PoolRecord()
         scene = Scene(
-            now, record, snapshot.jobs, snapshot.listing.unreadable, creates_open_at, name in pending
+            now,
+            record,
+            snapshot.jobs,
+            snapshot.listing.unreadable,
+            creates_open_at,
+            name in pending,
+            fleet.message_timeout,
+            dependents,
         )
         if teardown:
             members = [s for s in members if teardown.covers(s, slurm_known=slurm_known)]
@@ -61,6 +71,10 @@ def plan(snapshot: Snapshot, fleet: Fleet, now: float, teardown: Teardown | None
             decided = {s.id: table.decide(s, scene) for s in members}
         if pool:
             scene = replace(scene, pool=pools.learn(record, pool, decided.values(), now))
+        if pool and not teardown:
+            waiting = [job for job in lacking_nodes if name in job.partitions]
+            record, changed = stuck.watch(members, decided, waiting, scene)
+            scene, decided = replace(scene, pool=record), decided | changed
         records[name] = scene.pool
         steps |= {s.id: _finish(s, decided[s.id], scene) if slurm_known else decided[s.id] for s in members}
     return Plan(slices, steps, records)
@@ -72,8 +86,8 @@ def _finish(s: Slice, step: Step, scene: Scene) -> Step:
         step = pools.rest(s, step, scene)
     step = drains.keep(s, casualties.follow(s, step, scene), scene.now)
 
-    comment = for_slurm(OURS + step.note) if step.public else ""
-    stale = [
-        host for host in s.hosts if host.comment != comment and (comment or host.comment.startswith(OURS))
-    ]
-    return step.followed_by(Annotate(s.id, comment, tuple(host.name for host in stale))) if stale else step
+    by_comment: dict[str, list[str]] = defaultdict(list)
+    for host in s.hosts:
+        if (comment := with_our_note(host.comment, step.note if step.public else "")) != host.comment:
+            by_comment[comment].append(host.name)
+    return step.followed_by(*(Annotate(s.id, comment, tuple(names)) for comment, names in by_comment.items()))

@@ -32,6 +32,8 @@ def wanted(slice_: Slice, scene: Scene) -> Step:
     assert s.pool is not None
     if s.boot_failure and not s.record.spoiled:
         return fail(s, scene, f"{s.id} failed to boot: {s.boot_failure}", Lesson.BOOT_FAILED)
+    if s.found and (reason := service.drained_by_slurm(s)):
+        return fail(s, scene, f"{s.id} failed to boot: {reason}", Lesson.BOOT_FAILED)
 
     step = _advance(s, s.pool, attempt, scene)
     if step.record.failed:

@@ -6,6 +6,7 @@ from slurm_tpu.core.actions import Action, Expedite, Requeue, Tell
 from slurm_tpu.core.hosts import OURS, PREEMPTION_NOTICE, for_slurm
 from slurm_tpu.core.jobs import Job
 from slurm_tpu.core.memory import Casualty, Run
+from slurm_tpu.core.planner import dependents
 from slurm_tpu.core.planner.step import SLURMS_TURN, Scene, Step
 from slurm_tpu.core.snapshot import Slice
 
@@ -16,26 +17,40 @@ LONGEST_HINDSIGHT = 600
 NOTICE_WINDOW = 3
 """The signal of a preemption notice can reach a job this long before the worker has told Slurm."""
 FOLLOW_FOR = 300
+LAUNCH_MARGIN = 5
+"""How much later than MessageTimeout slurmctld may act on a launch that got no answer."""
 
 
 def of(s: Slice, scene: Scene, reason: str, *, lost: bool) -> tuple[Casualty, ...]:
     """The slice's casualties so far, and those that it makes by failing now."""
     runs = [*current_runs(s), *_requeued_by_slurm(s, scene)]
+    launches = {run: (run.started_at or scene.now) + scene.message_timeout + LAUNCH_MARGIN for run in runs}
     noticed_at = None
     if lost:
-        runs += [Run(job.id, job.restarts) for job in _just_ended(s, scene.now)]
+        runs += [Run(job.id, job.restarts, job.started_at) for job in _just_ended(s, scene.now)]
         notices = [host.reason_at for host in s.hosts if host.reason == PREEMPTION_NOTICE and host.reason_at]
         noticed_at = min(notices) - NOTICE_WINDOW if notices else None
-    known = {casualty.run: casualty for casualty in s.record.casualties}
+    known = {(it.run.job, it.run.restarts): it for it in s.record.casualties}
     for run in runs:
-        before = known.get(run)
-        revive, since = (before.revive, before.noticed_at) if before else (False, None)
-        known[run] = Casualty(run, reason, scene.now + FOLLOW_FOR, revive or lost, since or noticed_at)
+        not_before = launches.get(run, 0) if s.up else 0
+        new = Casualty(run, reason, 0, not_before=not_before, dependents=s.record.dependents)
+        before = known.get((run.job, run.restarts), new)
+        known[run.job, run.restarts] = replace(
+            before,
+            reason=reason,
+            until=scene.now + FOLLOW_FOR,
+            revive=before.revive or lost,
+            noticed_at=before.noticed_at or noticed_at,
+        )
     return tuple(known.values())
 
 
 def current_runs(s: Slice) -> tuple[Run, ...]:
-    return tuple(Run(job.id, job.restarts) for job in s.jobs if job.holds_hosts)
+    return tuple(
+        Run(job.id, job.restarts, None if job.state == "CONFIGURING" else job.started_at)
+        for job in s.jobs
+        if job.holds_hosts
+    )
 
 
 def runs_to_remember(s: Slice, scene: Scene) -> tuple[Run, ...]:
@@ -57,7 +72,8 @@ def _requeued_by_slurm(s: Slice, scene: Scene) -> list[Run]:
 
 
 def _requeued(job: Job | None, run: Run) -> bool:
-    return job is not None and job.restarts == run.restarts + 1 and (job.pending or job.state == "COMPLETING")
+    """A launch that times out requeues the job once more."""
+    return job is not None and job.restarts > run.restarts and (job.pending or job.state == "COMPLETING")
 
 
 def _just_ended(s: Slice, now: float) -> list[Job]:
@@ -79,20 +95,32 @@ def follow(s: Slice, step: Step, scene: Scene) -> Step:
     out_of_reach = not (dead and any(host.takes_jobs and host.active for host in s.hosts))
     kept: list[Casualty] = []
     actions: list[Action] = []
+    due: list[float] = []
     for casualty in step.record.casualties:
         job = scene.jobs.get(casualty.run.job)
-        if job is None or scene.now > casualty.until or not _needs_care(job, casualty, scene.now):
+        if job is None or scene.now > casualty.until:
+            continue
+        needs_care = _needs_care(job, casualty, scene.now)
+        requeue = needs_care and job.ended and out_of_reach
+        runs_again = requeue or (job.restarts > casualty.run.restarts and not job.ended)
+        repairs = dependents.restore(s.id, job, casualty.dependents, scene) if runs_again else []
+        if not (needs_care or repairs):
             continue
         kept.append(casualty)
-        if job.holds_hosts or not out_of_reach:
+        actions += repairs
+        # A job that runs on, as it may through a repair, needs no haste.
+        if job.state != "RUNNING":
+            due.append(
+                max(scene.now + SLURMS_TURN, casualty.not_before if job.pending and not repairs else 0)
+            )
+        if job.holds_hosts or not out_of_reach or not needs_care:
             continue
         if not job.admin_comment.endswith(for_slurm(OURS + casualty.reason)):
             actions.append(Tell(s.id, casualty.reason, job))
-        actions.append((Requeue if job.ended else Expedite)(s.id, casualty.reason, job))
+        if requeue or scene.now >= casualty.not_before:
+            actions.append((Requeue if requeue else Expedite)(s.id, casualty.reason, job))
     step = replace(step, record=replace(step.record, casualties=tuple(kept))).followed_by(*actions)
-    # A job that runs on, as it may through a repair, needs no haste.
-    urgent = any(scene.jobs[casualty.run.job].state != "RUNNING" for casualty in kept)
-    return step.due_by(scene.now + SLURMS_TURN) if urgent else step
+    return step.due_by(min(due)) if due else step
 
 
 def _needs_care(job: Job, casualty: Casualty, now: float) -> bool:

@@ -9,16 +9,14 @@ from slurm_tpu.core.planner import casualties
 from slurm_tpu.core.planner.step import SLURMS_TURN, Lesson, Scene, Step
 from slurm_tpu.core.snapshot import Slice
 
-KILL_ORDERS_LAST = 10
-"""Slurm's default MessageTimeout. A new slurmd that got such an order would end the job's next run."""
-
 
 def fail(s: Slice, scene: Scene, reason: str, lesson: Lesson | None = None, *, lost: bool = False) -> Step:
     """Nothing is deleted here. That follows when Slurm shows every host as powering down."""
     harmed = casualties.of(s, scene, reason, lost=lost)
     tell = [Tell(s.id, reason, job) for job in s.jobs if job.holds_hosts and job.state != "COMPLETING"]
     hosts = tuple(host.name for host in s.hosts if not host.powering_down)
-    quiet_at = scene.now + KILL_ORDERS_LAST if s.up else s.record.quiet_at
+    # A new slurmd that got one of slurmctld's repeated orders to kill would end the job's next run.
+    quiet_at = scene.now + scene.message_timeout if s.up else s.record.quiet_at
     return Step(
         replace(s.record, failed=reason, quiet_at=quiet_at, casualties=harmed),
         (*placeholders(s), *tell, *([PowerDown(s.id, reason, hosts)] if hosts else [])),

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from slurm_tpu.core.actions import Action, Address, Drain, HandBack, PowerUp, Undrain
+from slurm_tpu.core.actions import Action, Address, Drain, HandBack, OnHosts, PowerDownAgain, PowerUp, SetIdle
 from slurm_tpu.core.fleet import Pool
 from slurm_tpu.core.hosts import OURS, Host, for_slurm
 from slurm_tpu.core.memory import PoolRecord
@@ -75,6 +75,10 @@ def rest(s: Slice, step: Step, scene: Scene) -> Step:
     if in_the_way and s.pool:
         step = replace(step, problem=in_the_way)
 
+    # A job can take a host between the two commands that hand it back, if we are killed there.
+    if taken := _names(h for h in s.hosts if h.powering_down and h.allocated):
+        return step.followed_by(HandBack(s.id, "a job has it already", taken)).due_by(scene.now)
+
     if closed:
         # Handing back and draining cannot be done in one command, and a job would slip in between.
         reason = for_slurm(OURS + closed)
@@ -84,17 +88,33 @@ def rest(s: Slice, step: Step, scene: Scene) -> Step:
             step = replace(step, record=replace(step.record, released=True), due=scene.now + SLURMS_TURN)
         return step.followed_by(Drain(s.id, reason, hosts)) if hosts else step
 
-    actions: list[Action] = []
     # Handing back wipes an admin's drain until we restore it, and a pending job would slip in between.
-    if back := _names(h for h in s.hosts if h.released and not (_out(h, s) and scene.jobs_pending)):
-        # At ResumeTimeout Slurm keeps the address, which the cloud may by now have given to another slice.
-        if stale := _names(h for h in s.hosts if h.off and h.addressed and h.name in back):
-            actions.append(Address(s.id, "it has none", stale, stale))
-        actions.append(HandBack(s.id, "its slice is stopped" if s.found else "its slice is gone", back))
-    if drained := _names(h for h in s.hosts if h.drained_by_us and not h.released and not _out(h, s)):
-        actions.append(Undrain(s.id, "the pool is open", drained))
-    if s.static and s.hosts and not s.doubt and not any(_out(host, s) for host in s.hosts):
-        actions.append(PowerUp(s.id, "it is static", _names(s.hosts)))
+    released = [
+        h for h in s.hosts if h.released and not h.leaving and not (_out(h, s) and scene.jobs_pending)
+    ]
+    reopened = [h for h in s.hosts if h.drained_by_us and not h.released and not _out(h, s)]
+    gone = "its slice is stopped" if s.found else "its slice is gone"
+    actions: list[Action] = []
+
+    def add(kind: type[OnHosts], reason: str, hosts: Iterable[Host]) -> None:
+        if names := _names(hosts):
+            actions.append(kind(s.id, reason, names))
+
+    # At ResumeTimeout Slurm keeps the address, which the cloud may by now have given to another slice.
+    if stale := _names(h for h in released if h.off and h.addressed):
+        actions.append(Address(s.id, "it has none", stale, stale))
+    add(SetIdle, gone, (h for h in released if (h.drained or h.down) and h.accepts_idle))
+    add(HandBack, gone, (h for h in released if h.powering_down))
+    add(SetIdle, "the pool is open", (h for h in reopened if h.accepts_idle))
+    broken = [h for h in (*released, *reopened) if h.off and not h.accepts_idle]
+    add(PowerDownAgain, "Slurm takes no other command for it", broken)
+    if s.doubt or any(h.leaving for h in s.hosts) or broken:
+        return step.followed_by(*actions)
+    if s.static and not any(_out(host, s) for host in s.hosts):
+        add(PowerUp, "it is static", s.hosts)
+    else:
+        flagged = (h for h in s.hosts if h.off and h.not_responding and h.takes_jobs)
+        add(PowerDownAgain, "Slurm has it as not responding", flagged)
     return step.followed_by(*actions)
 
 

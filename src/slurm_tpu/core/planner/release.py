@@ -45,7 +45,7 @@ def released(s: Slice, scene: Scene) -> Step:
     if idled_out and (s.phase is Phase.LOST or (booted and s.phase not in ALIVE)):
         record = replace(record, casualties=casualties.of(s, scene, failure.loss(s), lost=True))
 
-    if s.busy:
+    if s.busy and (s.found or not any(host.powering_down and host.allocated for host in s.hosts)):
         step = Step(record, note="waiting for its job to finish completing", due=scene.now + LOOK_AGAIN)
     elif s.found is None and scene.now < record.quiet_at:
         step = Step(record, note="waiting for Slurm to stop calling its old workers", due=record.quiet_at)

@@ -6,16 +6,21 @@ from slurm_tpu.core.actions import Drain, Retire, Undrain
 from slurm_tpu.core.fleet import DEFAULT_REPAIR_TIMEOUT
 from slurm_tpu.core.hosts import OURS
 from slurm_tpu.core.memory import Attempt
-from slurm_tpu.core.planner import casualties, failure
+from slurm_tpu.core.planner import casualties, dependents, failure
 from slurm_tpu.core.planner.step import SLURMS_TURN, Lesson, Scene, Step
 from slurm_tpu.core.snapshot import Slice
 from slurm_tpu.core.text import span
 
 UNCONFIGURED = "it is no longer in the config"
+COMPLETING_TIME = 60
+"""Twice Slurm's default KillWait, after which a sound host has ended a job by force."""
 
 
 def in_service(s: Slice, scene: Scene) -> Step:
     attempt = s.record.attempt or Attempt(wanted_at=(s.found and s.found.created) or scene.now)
+    # Replacing such a slice without counting it would buy one after another.
+    if s.record.attempt and not attempt.up and not s.running and (why := drained_by_slurm(s)):
+        return failure.fail(s, scene, f"{s.id} failed to boot: {why}", Lesson.BOOT_FAILED)
     record = replace(
         s.record.cleared(),
         place=s.record.place,
@@ -23,6 +28,7 @@ def in_service(s: Slice, scene: Scene) -> Step:
         spoiled=s.record.spoiled if attempt.up else "",
         outlived=casualties.outlived(s, scene.now),
         runs=casualties.runs_to_remember(s, scene),
+        dependents=dependents.to_remember(s, scene),
     )
     step = Step(record, lesson=None if attempt.up else Lesson.BOOTED)
     reason = record.spoiled or _reason_to_retire(s)
@@ -51,6 +57,10 @@ def _reason_to_retire(s: Slice) -> str:
         return "its pool's settings have changed"
     if s.found and s.found.maintenance:
         return f"Google has announced maintenance for {s.found.maintenance}"
+    return drained_by_slurm(s)
+
+
+def drained_by_slurm(s: Slice) -> str:
     return next(
         (f"Slurm drained {host.name} ({host.reason})" for host in s.hosts if host.drained_by_slurm), ""
     )
@@ -73,6 +83,11 @@ def wait_for_repair(s: Slice, scene: Scene) -> Step:
     since = s.record.repairing_at or scene.now
     if scene.now >= since + timeout:
         return failure.fail(s, scene, f"{reason}, and has not finished in {span(timeout)}", lost=True)
+    # Slurm requeues a job only once its hosts have answered or are down.
+    if any(
+        job.state == "COMPLETING" and (job.ended_at or 0) <= scene.now - COMPLETING_TIME for job in s.jobs
+    ):
+        return failure.fail(s, scene, f"{reason}, and its hosts do not answer", lost=True)
     # A job that still runs may yet live through the repair; one that crashes died of it.
     record = replace(s.record, repairing_at=since, casualties=casualties.of(s, scene, reason, lost=True))
     hosts = tuple(host.name for host in s.hosts if host.takes_jobs)

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from enum import Enum
 
 from slurm_tpu.core.actions import Action
@@ -29,6 +29,9 @@ class Scene:
     unreadable: Mapping[Place, Fault]
     creates_open_at: float
     jobs_pending: bool = False
+    message_timeout: float = 10
+    dependents: Mapping[str, Sequence[Job]] = field(default_factory=dict)
+    """By the name that their dependency gives a job."""
     pins: Mapping[SliceId, Place] | None = None
     """In a multislice pool, the slices that tie all others to their zone."""
 

@@ -29,7 +29,14 @@ _FOREIGN = ("SLURM", "SBATCH_", "SRUN_", "SALLOC_", "SINFO_", "SQUEUE_", "SCANCE
 
 
 class Cluster:
-    """Entering makes the directory, `configure` and `start` bring Slurm up, and leaving removes it all."""
+    """Entering makes the directory, `configure` and `start` bring Slurm up, and leaving removes it all.
+
+    A `stock` cluster has Slurm's own timers, checks its nodes' hardware, and has no helper PrologSlurmctld.
+    """
+
+    def __init__(self, *, stock: bool = False) -> None:
+        self.stock = stock
+        self.slurm_tpu: tuple[str, ...] = SLURM_TPU
 
     def __enter__(self) -> Cluster:
         for name in ("munged", "slurmctld", "slurmd", "sinfo"):
@@ -66,18 +73,24 @@ class Cluster:
         settings: Mapping[str, object] | None = None,
         lines: Sequence[str] = (),
     ) -> None:
+        """Writes the site's own files, and then ours with `render`."""
+        self.write_site(config, settings, lines)
+        self.run(*self.slurm_tpu, "render", "--out", self.dir)
+        with self.slurm_conf.open("a") as conf:
+            conf.write("Include slurm-tpu.conf\n")
+
+    def write_site(
+        self,
+        config: Mapping[str, object],
+        settings: Mapping[str, object] | None = None,
+        lines: Sequence[str] = (),
+    ) -> None:
         """`config` is slurm-tpu.yaml. `settings` replace slurm.conf's (None removes one); `lines` follow."""
         private = {"state_dir": str(self.dir / "state"), "log_dir": str(self.log_dir)}
         self.config.write_text(yaml.safe_dump({**private, **config}, sort_keys=False))
-        prolog = self.dir / "wait-for-nodes"
-        prolog.write_text(_PROLOG.format(conf=self.slurm_conf, sinfo=shlex.quote(program("sinfo"))))
-        prolog.chmod(0o755)
-        merged = {**self._settings(), "PrologSlurmctld": prolog, **(settings or {})}
+        merged = {**self._settings(), **({} if self.stock else self._shortcuts()), **(settings or {})}
         site = [f"{key}={value}" for key, value in merged.items() if value is not None]
         self.slurm_conf.write_text("\n".join([*site, *lines, ""]))
-        self.run(*SLURM_TPU, "render", "--out", self.dir)
-        with self.slurm_conf.open("a") as conf:
-            conf.write("Include slurm-tpu.conf\n")
         if self.run("sinfo", "--version").split()[1] >= "24.05":
             (self.dir / "cgroup.conf").write_text("CgroupPlugin=disabled\n")
 
@@ -141,16 +154,26 @@ class Cluster:
             "CommunicationParameters": binding if self._bound else None,
             "SlurmUser": user,
             "SlurmdUser": user,
-            "AuthInfo": f"socket={self.dir}/munge.sock,cred_expire=15",
+            "AuthInfo": f"socket={self.dir}/munge.sock",
             "StateSaveLocation": self.dir / "slurmctld",
             "SlurmctldPidFile": self.dir / "slurmctld.pid",
-            "SlurmdParameters": "config_overrides",
             "ProctrackType": "proctrack/pgid",
             "TaskPlugin": "task/none",
             "MpiDefault": "none",
             "MailProg": "/bin/true",
             "SelectType": "select/cons_tres",
+            "DebugFlags": "NO_CONF_HASH",
+        }
+
+    def _shortcuts(self) -> dict[str, object]:
+        """They make Slurm react in a second or two, and hide some of what a real site meets."""
+        prolog = self.dir / "wait-for-nodes"
+        prolog.write_text(_PROLOG.format(conf=self.slurm_conf, sinfo=shlex.quote(program("sinfo"))))
+        prolog.chmod(0o755)
+        return {
+            "PrologSlurmctld": prolog,
+            "AuthInfo": f"socket={self.dir}/munge.sock,cred_expire=15",
+            "SlurmdParameters": "config_overrides",
             "SlurmctldParameters": "power_save_interval=1",
             "SchedulerParameters": "sched_interval=1,sched_min_interval=0,batch_sched_delay=0,bf_interval=2",
-            "DebugFlags": "NO_CONF_HASH",
         }

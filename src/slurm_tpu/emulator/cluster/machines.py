@@ -6,6 +6,7 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Protocol
 
@@ -89,6 +90,11 @@ class SlurmdMachines:
             self._held, self._all_held = set(), False
             self._changed.notify()
 
+    def is_halted(self, *names: str) -> bool:
+        """Whether no process of these hosts is left, which takes a moment after `halt`."""
+        with self._changed:
+            return not any(host.name in names for host in (*self._up, *self._halting))
+
     @property
     def running(self) -> dict[str, str]:
         """The address of each host that has booted, by its Slurm name."""
@@ -119,12 +125,19 @@ class SlurmdMachines:
             except OSError:
                 log.exception("an emulated host failed")
 
+    def _kill(self, host: Host) -> None:
+        try:
+            host.kill()
+        finally:
+            with self._changed:
+                self._halting.remove(host)
+
     def _next_step(self) -> Callable[[], None] | None:
         """Halts come first: a new slice may have been given the addresses of an old one."""
         with self._changed:
             while not self._closed:
                 if self._halting:
-                    return self._halting.pop(0).kill
+                    return partial(self._kill, self._halting[0])
                 free = (host for host in self._booting if not self._all_held and host.name not in self._held)
                 host = next(free, None)
                 if host and self._booting[host] <= time.monotonic():

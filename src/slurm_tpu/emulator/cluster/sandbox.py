@@ -8,15 +8,15 @@ from typing import Any
 from slurm_tpu.emulator.cloud import Cloud, Server, Settings
 from slurm_tpu.emulator.cluster.controller import Cluster
 from slurm_tpu.emulator.cluster.machines import ADDRESS_REST, SlurmdMachines
-from slurm_tpu.emulator.cluster.processes import SLURM_TPU, Daemon
+from slurm_tpu.emulator.cluster.processes import Daemon
 
 
 class Sandbox:
     """`stack` ends all that this starts. Call `configure`, then `cluster.start`."""
 
-    def __init__(self, stack: ExitStack, name: str, settings: Settings) -> None:
+    def __init__(self, stack: ExitStack, name: str, settings: Settings, *, stock: bool = False) -> None:
         self.name = name
-        self.cluster = stack.enter_context(Cluster())
+        self.cluster = stack.enter_context(Cluster(stock=stock))
         self.machines = stack.enter_context(SlurmdMachines(self.cluster.slurm_conf, name))
         self.cloud = Cloud(replace(settings, address_rest_seconds=ADDRESS_REST), machines=self.machines)
         self.url = stack.enter_context(Server(self.cloud)).url
@@ -30,20 +30,17 @@ class Sandbox:
         settings: Mapping[str, object] | None = None,
         lines: Sequence[str] = (),
     ) -> None:
-        """As `Cluster.configure`. Whatever `config` says, the cloud is the emulated one."""
+        self.cluster.configure(self.whole_config(config), settings, lines)
+
+    def whole_config(self, config: Mapping[str, Any]) -> dict[str, Any]:
+        """Whatever `config` says, the cloud is the emulated one."""
         cloud = {**config.get("cloud", {}), "credentials": "anonymous", "endpoint": self.url}
-        whole = {
-            "cluster": self.name,
-            "project": "my-project",
-            "sync": {"interval": "1s"},
-            **config,
-            "cloud": cloud,
-        }
-        self.cluster.configure(whole, settings, lines)
+        quick = {} if self.cluster.stock else {"sync": {"interval": "1s"}}
+        return {"cluster": self.name, "project": "my-project", **quick, **config, "cloud": cloud}
 
     def start_sync(self) -> None:
         self.stop_sync()
-        self._sync = self.cluster.daemon("sync", *SLURM_TPU, "sync", "--watch")
+        self._sync = self.cluster.daemon("sync", *self.cluster.slurm_tpu, "sync", "--watch")
 
     def stop_sync(self) -> None:
         if self._sync:

@@ -10,6 +10,7 @@ from slurm_tpu.config.schema import Config, SlurmConfig
 from slurm_tpu.core.checks import Check, from_sentence
 from slurm_tpu.core.hooks import Hook
 from slurm_tpu.core.planner.pools import closure
+from slurm_tpu.core.planner.stuck import advice
 from slurm_tpu.core.text import span
 from slurm_tpu.slurm.programs import Programs, SlurmError
 from slurm_tpu.state.ledger import LEDGER_NAME
@@ -106,3 +107,5 @@ def check_sync(cluster: Cluster) -> Iterator[Check]:
         if record.paused and name in cluster.config.pools:
             fix = f"put that right, then run `slurm-tpu unpause {name}`"
             yield Check("pools", "warn", f"pool {name} is {closure(record)}", fix)
+        if record.stuck and name in cluster.config.pools:
+            yield Check("pools", "fail", f"pool {name} is stuck: {record.stuck}", advice(name))

@@ -1,5 +1,6 @@
 """Whether Slurm has been told all that the config asks for, and has taken it."""
 
+import os
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -12,7 +13,7 @@ from slurm_tpu.core.hostlist import expand, fold
 from slurm_tpu.core.site import INCLUDE_NAME, TOPOLOGY_YAML, Line, Site, Version
 from slurm_tpu.core.site_checks import partitions_taking_our_nodes
 from slurm_tpu.core.text import count
-from slurm_tpu.render import topology
+from slurm_tpu.render import epilog, topology
 from slurm_tpu.render.files import render
 from slurm_tpu.render.include import cluster_settings
 from slurm_tpu.slurm import running
@@ -34,6 +35,7 @@ _WITHOUT: Mapping[str, tuple[Verdict, str]] = {
     "PropagateResourceLimitsExcept": ("warn", "libtpu may be unable to pin memory"),
     "SuspendExcNodes": ("warn", "static slices are deleted when idle"),
     "PrivateData": ("fail", "powered-down nodes are hidden"),
+    "EpilogSlurmctld": ("warn", "Slurm may leave a requeue unfinished"),
     "TopologyPlugin": ("fail", "a job may get parts of several slices"),
 }
 _PARTITION_KEYS = ("MinNodes", "MaxNodes", "SuspendTime", "ResumeTimeout", "SuspendTimeout")
@@ -82,7 +84,9 @@ def settings_on_disk(it: Installation) -> Line:
 def check_settings(it: Installation, in_force: Line) -> Iterator[Check]:
     """Whatever `render` would add to the settings that are in force is missing from them."""
     actual = replace(it.site, settings=in_force)
-    needed = cluster_settings(it.config, Site(files=it.site.files), it.version, it.program_dir)
+    needed = cluster_settings(
+        it.config, Site(files=it.site.files, slurm_conf=it.site.slurm_conf), it.version, it.program_dir
+    )
     additions = cluster_settings(it.config, actual, it.version, it.program_dir)
     for key in needed | additions:
         has = actual.get(key)
@@ -126,6 +130,27 @@ def check_partitions(it: Installation, slurm: Controller | None) -> Iterator[Che
             yield Check("partitions", "warn", f"{name} has {changed}", "run `scontrol reconfigure`")
         else:
             yield Check("partitions", "ok", f"{name} has its {count(len(hosts), 'node')}")
+
+
+def check_nodes(it: Installation, slurm: Controller) -> Iterator[Check]:
+    configured = it.config.fleet().slices_by_host
+    ours = (host for name, host in slurm.hosts().items() if name in configured)
+    if flagged := [host.name for host in ours if host.off and host.not_responding and host.takes_jobs]:
+        detail = f"Slurm has {fold(flagged)} as not responding, and after a reconfigure may give them no job"
+        yield Check("nodes", "warn", detail, "run `slurm-tpu sync`")
+
+
+def check_epilog(it: Installation) -> Iterator[Check]:
+    if not epilog.is_needed(it.config, it.version):
+        return
+    ours, theirs = it.conf.path.absolute() / epilog.NAME, it.site.get("EpilogSlurmctld")
+    if ours.exists() and not os.access(ours, os.X_OK):
+        yield Check("EpilogSlurmctld", "fail", f"{ours} cannot be run", f"chmod 755 {ours}")
+    if theirs:
+        with suppress(OSError):
+            if epilog.NAME.encode() not in Path(theirs).read_bytes():
+                detail = f"{theirs} does not call ours, so Slurm may leave a requeue unfinished"
+                yield Check("EpilogSlurmctld", "warn", detail, f"have it run {ours} last")
 
 
 def _changed(written: Line, shown: Line) -> str:

@@ -1,0 +1,1 @@
+"""A stock cluster under a stream of jobs and faults. `make soak` runs it."""

@@ -1,0 +1,23 @@
+import argparse
+import sys
+import traceback
+from contextlib import ExitStack
+
+from tests.soak.soak import Soak
+
+parser = argparse.ArgumentParser(description="Run a stock cluster under a stream of jobs and faults.")
+parser.add_argument("--minutes", type=float, default=20, help="how long jobs and faults keep coming")
+parser.add_argument("--seed", type=int, default=1)
+parser.add_argument("--keep-logs", metavar="DIR", help="copy the cluster's logs here at the end")
+options = parser.parse_args()
+
+with ExitStack() as stack:
+    soak = Soak(stack, options.seed)
+    if options.keep_logs:
+        stack.callback(soak.copy_logs, options.keep_logs)
+    try:
+        soak.run(options.minutes * 60)
+    except AssertionError:
+        traceback.print_exc()
+        sys.exit(f"{soak.lab.run('squeue')}{soak.lab.run('sinfo', '-R')}FAILED: {soak.summary()}")
+    print(f"passed: {soak.summary()}")

@@ -1,0 +1,90 @@
+"""The researchers of the soak, and the record of what their jobs did."""
+
+from collections import Counter
+
+# A slice that is lost between a job's last line and slurmd's report of it makes any scheduler run the job
+# again. So the jobs and the preemptions take turns at that moment: see `Jobs.none_is_ending`.
+_SCRIPT = """
+me=${{SLURM_ARRAY_JOB_ID:-$SLURM_JOB_ID}}${{SLURM_ARRAY_TASK_ID:+_$SLURM_ARRAY_TASK_ID}}
+rm -f ending-$me
+echo $me >> starts
+srun --gres=tpu:4 sleep {seconds} || exit 1
+touch ending-$me
+while [ -e preempting ]; do sleep 0.2; done
+srun true || exit 1
+echo $me >> ends
+"""
+
+
+class Jobs:
+    def __init__(self, lab, chance):
+        self._lab, self._chance = lab, chance
+        self.states, self.cancelled, self.counts = {}, set(), Counter()
+        self._depended_on = set()
+
+    def submit(self, pool, nodes):
+        kind = self._chance.choice(["plain", "plain", "array", "dependency"])
+        args = ["-p", pool, f"-N{nodes}"]
+        earlier = [it for it in self.unfinished if it not in self.cancelled]
+        if kind == "dependency" and earlier:
+            parent = self._chance.choice(earlier)
+            self._depended_on.add(parent)
+            args += [
+                f"--dependency=afterok:{parent}",
+                f"--kill-on-invalid-dep={self._chance.choice(['yes', 'no'])}",
+            ]
+            self.counts["dependent jobs"] += 1
+        elif kind == "array":
+            args.append("--array=0-2")
+            self.counts["arrays"] += 1
+        job = self._lab.sbatch(*args, script=_SCRIPT.format(seconds=self._chance.randint(1, 30)))
+        names = [f"{job}_{task}" for task in range(3)] if kind == "array" else [str(job)]
+        self.states |= dict.fromkeys(names, "PENDING")
+
+    def cancel_one(self):
+        if choices := [it for it in self.unfinished if it not in self._depended_on]:
+            job = self._chance.choice(choices)
+            self.cancelled.add(job)
+            self._lab.attempt("scancel", job)
+
+    def refresh(self):
+        """Slurm forgets a job after MinJobAge, so this keeps the last state that it showed."""
+        rows = self._lab.attempt("squeue", "-hr", "-tall", "-o", "%i %T").stdout.splitlines()
+        self.states |= {job: state for job, state in map(str.split, rows) if job in self.states}
+
+    @property
+    def unfinished(self):
+        def is_over(job, state):
+            return state == "COMPLETED" or (job in self.cancelled and state not in ("PENDING", "RUNNING"))
+
+        return [job for job, state in self.states.items() if not is_over(job, state)]
+
+    def none_is_ending(self):
+        """Call it while the file `preempting` exists, which keeps any other job from its last lines."""
+        self.refresh()
+        ending = (path.name.removeprefix("ending-") for path in self._lab.work.glob("ending-*"))
+        return all(self.states.get(job) != "RUNNING" for job in ending)
+
+    def check(self):
+        """Every job has run to its end exactly once, or was cancelled."""
+        ends = Counter(self._lines("ends"))
+        wrong = {
+            job: (state, f"{ends[job]} ends")
+            for job, state in self.states.items()
+            if not (ends[job] <= 1 if job in self.cancelled else (state, ends[job]) == ("COMPLETED", 1))
+        }
+        assert not wrong, wrong
+
+    def summary(self):
+        starts = self._lines("starts")
+        return {
+            "jobs": len(self.states),
+            "completed": sum(state == "COMPLETED" for state in self.states.values()),
+            "cancels": len(self.cancelled),
+            "repeated starts": len(starts) - len(set(starts)),
+            **self.counts,
+        }
+
+    def _lines(self, name):
+        path = self._lab.work / name
+        return path.read_text().split() if path.exists() else []
