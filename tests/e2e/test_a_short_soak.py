@@ -1,4 +1,4 @@
-"""`make soak`, for long enough to meet each kind of fault. Its name makes it start early, as it takes minutes."""
+"""A short `make soak`. It takes minutes, so it has a name that makes it start first."""
 
 from contextlib import ExitStack
 
