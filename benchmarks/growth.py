@@ -19,8 +19,8 @@ from slurm_tpu.core.fleet import Fleet
 from slurm_tpu.core.hostlist import fold
 from slurm_tpu.core.hosts import Host
 from slurm_tpu.core.jobs import Job
-from slurm_tpu.core.planner import plan
-from slurm_tpu.core.snapshot import Snapshot
+from slurm_tpu.planner import plan
+from slurm_tpu.planner.snapshot import Snapshot
 
 SLICES_A_POOL = 256
 LIVES_A_YEAR = 365 * 500

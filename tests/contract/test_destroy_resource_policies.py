@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from google.auth.exceptions import DefaultCredentialsError
 
-from slurm_tpu.cli.destroy_resource_policies import command
+from slurm_tpu.cli.slurm_gcp.destroy_resource_policies import command
 from slurm_tpu.core.errors import Error
 from slurm_tpu.core.names import controller_mark
 from slurm_tpu.emulator.cloud import Server

@@ -5,10 +5,10 @@ from contextlib import ExitStack
 
 import pytest
 
+from slurm_tpu.admin.apply.drain import REASON
 from slurm_tpu.core.site import INCLUDE_NAME
 from slurm_tpu.emulator.cluster.processes import SLURM_TPU
 from slurm_tpu.slurm.files import ConfDir, Edit
-from slurm_tpu.workflows.vacate import REASON
 from tests.support.lab import ZONE
 from tests.support.site import ONE_HOST, BareLab
 from tests.support.still_works import proving_it_still_works

@@ -2,7 +2,7 @@
 
 import pytest
 
-from slurm_tpu.workflows.repair import unpause
+from slurm_tpu.admin.repair import unpause
 from tests.support.world import A, B
 
 CREATES = "nodes.create|queuedResources.create|instances.insert|resourcePolicies.insert"

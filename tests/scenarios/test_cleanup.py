@@ -5,9 +5,10 @@ from dataclasses import replace
 
 import pytest
 
-from slurm_tpu.cli import destroy_nodes, wiring
+from slurm_tpu.admin.cleanup import clean, survey
+from slurm_tpu.cli import wiring
+from slurm_tpu.cli.slurm_gcp import destroy_nodes
 from slurm_tpu.core.site import Site
-from slurm_tpu.workflows.cleanup import clean, survey
 from tests.support.admin import Admin
 from tests.support.world import A, B, C
 
@@ -96,7 +97,9 @@ def test_a_pool_is_torn_down_except_under_a_job_until_that_is_forced(world, admi
 def test_a_job_that_starts_while_the_admin_reads_the_prompt_is_spared(world, admin, monkeypatch):
     idle_slice(world, "a")
     jobs = []
-    monkeypatch.setattr("slurm_tpu.cli.cleaning._confirm", lambda _: jobs.append(world.running_job("a")))
+    monkeypatch.setattr(
+        "slurm_tpu.cli.cleanup_dialog._confirm", lambda _: jobs.append(world.running_job("a"))
+    )
     status, _, err = admin.attempt("cleanup", "--all")
     assert (status, jobs[0].state) == (1, "RUNNING")
     assert "lab-a-0 remains" in err
@@ -173,7 +176,9 @@ def test_a_listing_that_fails_for_a_moment_does_not_fail_the_survey(world, admin
 @pytest.mark.parametrize("times", [1, 3, None])
 def test_a_zone_that_stops_answering_after_the_prompt_is_tried_again(world, admin, plant, monkeypatch, times):
     plant("a-1", C)
-    monkeypatch.setattr("slurm_tpu.cli.cleaning._confirm", lambda _: world.google.fail(LIST, times=times))
+    monkeypatch.setattr(
+        "slurm_tpu.cli.cleanup_dialog._confirm", lambda _: world.google.fail(LIST, times=times)
+    )
     status, _, err = admin.attempt("cleanup")
     assert (status, bool(world.slices()), "cannot list" in err) == (
         (0, False, False) if times else (1, True, True)

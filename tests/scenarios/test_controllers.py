@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import pytest
 
+from slurm_tpu.admin.apply.drain import vacate
 from slurm_tpu.core.errors import Error
 from slurm_tpu.core.names import SliceId
-from slurm_tpu.workflows.sync import StandingBy
-from slurm_tpu.workflows.vacate import vacate
+from slurm_tpu.reconciler.sync import StandingBy
 from tests.support.world import SITE, A, B
 
 

@@ -2,8 +2,8 @@
 
 import pytest
 
+from slurm_tpu.admin.repair import reimage
 from slurm_tpu.core.names import SliceId
-from slurm_tpu.workflows.repair import reimage
 from tests.support.world import A, B
 
 DELETES = "nodes.delete|instanceGroupManagers.delete|instances.delete"

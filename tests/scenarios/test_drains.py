@@ -2,8 +2,8 @@
 
 import pytest
 
+from slurm_tpu.admin.repair import reimage
 from slurm_tpu.core.names import SliceId
-from slurm_tpu.workflows.repair import reimage
 
 
 @pytest.mark.parametrize("ending", ["idle", "preempt", "reimage"])

@@ -9,7 +9,7 @@ import pytest
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
-from slurm_tpu.workflows import metrics
+from slurm_tpu.reconciler import metrics
 from tests.support.admin import Admin
 from tests.support.world import A, B, C
 

@@ -15,8 +15,8 @@ from hypothesis import HealthCheck, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
 
-from slurm_tpu.workflows.cleanup import clean, survey
-from slurm_tpu.workflows.repair import unpause
+from slurm_tpu.admin.cleanup import clean, survey
+from slurm_tpu.admin.repair import unpause
 from tests.support.world import A, B, Crash, World
 
 RUNS = int(os.environ.get("STATE_MACHINE_RUNS", "100"))

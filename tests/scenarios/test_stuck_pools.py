@@ -2,9 +2,9 @@
 
 import pytest
 
-from slurm_tpu.core.why import explain
-from slurm_tpu.workflows.doctor.host import check_sync
-from slurm_tpu.workflows.metrics import exposition
+from slurm_tpu.admin.doctor.host import check_sync
+from slurm_tpu.reconciler.metrics import exposition
+from slurm_tpu.why import explain
 from tests.support.admin import Admin
 from tests.support.world import A
 

@@ -5,11 +5,10 @@ import io
 
 import pytest
 
-from slurm_tpu.core.metering import Use
 from slurm_tpu.core.names import SliceId
-from slurm_tpu.core.usage import Month, total
-from slurm_tpu.state.meter import Meter
-from slurm_tpu.workflows.usage import report
+from slurm_tpu.usage.metering import Use
+from slurm_tpu.usage.report import Month, report, total
+from slurm_tpu.usage.store import Meter
 from tests.support.admin import Admin
 from tests.support.world import A
 
@@ -19,7 +18,7 @@ BOOT = 60
 
 def seconds(world, month=JANUARY, chips=16):
     """Of a slice's time: in jobs, booting and idle."""
-    row = total(report(world.cluster, month, "pool").rows)
+    row = total(report(world.cluster.ledger.database, world.config, month, "pool", world.clock.now).rows)
     return tuple(round(hours * 3600 / chips, 3) for hours in (row.job, row.boot, row.idle))
 
 

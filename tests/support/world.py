@@ -18,13 +18,13 @@ from slurm_tpu.core.site import Site
 from slurm_tpu.emulator.cloud import Cloud, ReplyLost, Settings
 from slurm_tpu.gcp import client
 from slurm_tpu.gcp.cloud import connect
+from slurm_tpu.reconciler.cluster import Cluster
+from slurm_tpu.reconciler.loop import settle
+from slurm_tpu.reconciler.reconcile import run_pass
+from slurm_tpu.reconciler.sync import sync_once
 from slurm_tpu.slurm.controller import Controller
-from slurm_tpu.state.ledger import Ledger
 from slurm_tpu.state.lock import Lock
-from slurm_tpu.workflows.cluster import Cluster
-from slurm_tpu.workflows.passes import run_pass
-from slurm_tpu.workflows.settle import settle
-from slurm_tpu.workflows.sync import sync_once
+from slurm_tpu.state.store import Ledger
 from tests.support.simulated_slurm import SimulatedSlurm, Workers
 
 A, B, C = "us-east5-a", "us-east5-b", "europe-west4-a"

@@ -10,24 +10,29 @@ from pathlib import Path
 import click
 
 from slurm_tpu.cli import logs
-from slurm_tpu.cli.account import become_slurm_user
-from slurm_tpu.cli.bare import called_by_slurmctld, fork_out_of_sight, make_habitable, slurmctld_waits_for_us
-from slurm_tpu.cli.choosing import insist_on_this_cluster
+from slurm_tpu.cli.hook_process import (
+    called_by_slurmctld,
+    fork_out_of_sight,
+    make_habitable,
+    slurmctld_waits_for_us,
+)
 from slurm_tpu.cli.main import run
 from slurm_tpu.cli.options import config_option
 from slurm_tpu.cli.other_program import other_program
+from slurm_tpu.cli.privileges import become_slurm_user
+from slurm_tpu.cli.targets import insist_on_this_cluster
 from slurm_tpu.cli.wiring import Live, site_and_slurm
 from slurm_tpu.config.location import active_path
-from slurm_tpu.config.salvage import salvage
+from slurm_tpu.config.partial import salvage
 from slurm_tpu.core.errors import Error, UsageError
 from slurm_tpu.core.hooks import Hook
 from slurm_tpu.core.hostlist import expand, fold
 from slurm_tpu.core.names import SliceId
-from slurm_tpu.core.snapshot import slice_of_host
 from slurm_tpu.core.text import printable, span
-from slurm_tpu.workflows.cluster import Cluster
-from slurm_tpu.workflows.hooks import run_hook
-from slurm_tpu.workflows.refuse import refuse
+from slurm_tpu.planner.snapshot import slice_of_host
+from slurm_tpu.reconciler.cluster import Cluster
+from slurm_tpu.reconciler.hooks import run_hook
+from slurm_tpu.reconciler.no_config import refuse
 
 log = logging.getLogger(__name__)
 

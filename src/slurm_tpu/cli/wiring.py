@@ -9,8 +9,8 @@ from functools import partial
 from pathlib import Path
 
 from slurm_tpu.cli import logs
-from slurm_tpu.cli.account import become_slurm_user
-from slurm_tpu.cli.choosing import doubt_about_cluster
+from slurm_tpu.cli.privileges import become_slurm_user
+from slurm_tpu.cli.targets import doubt_about_cluster
 from slurm_tpu.config.load import load
 from slurm_tpu.config.location import active_path, slurm_conf_path
 from slurm_tpu.config.schema import Config
@@ -19,13 +19,13 @@ from slurm_tpu.core.site import Site
 from slurm_tpu.core.text import printable
 from slurm_tpu.gcp.cloud import connect
 from slurm_tpu.gcp.retry import ONCE, Retry
+from slurm_tpu.reconciler.cluster import Cluster
 from slurm_tpu.slurm.conf import read_site
 from slurm_tpu.slurm.controller import Controller
 from slurm_tpu.slurm.probe import answering
 from slurm_tpu.slurm.programs import NoPrograms, Programs
-from slurm_tpu.state.ledger import Ledger
 from slurm_tpu.state.lock import Lock
-from slurm_tpu.workflows.cluster import Cluster
+from slurm_tpu.state.store import Ledger
 
 log = logging.getLogger(__name__)
 

@@ -6,7 +6,7 @@ from pydantic import ValidationError
 
 from slurm_tpu.config.document import Document, parse_document, read_bytes
 from slurm_tpu.config.fields import Mistake
-from slurm_tpu.config.mistakes import mistakes
+from slurm_tpu.config.messages import mistakes
 from slurm_tpu.config.schema import Config
 from slurm_tpu.core.errors import UsageError
 from slurm_tpu.core.text import printable

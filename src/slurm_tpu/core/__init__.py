@@ -1,1 +1,1 @@
-"""Names, shapes and decisions. Nothing here reads a clock, a file or the network."""
+"""The types that every layer shares. Nothing here reads a clock, a file or the network."""

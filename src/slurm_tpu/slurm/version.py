@@ -5,7 +5,8 @@ import re
 import tempfile
 from pathlib import Path
 
-from slurm_tpu.core.site import Version
+from slurm_tpu.core.errors import UsageError
+from slurm_tpu.core.site import OLDEST_SLURM, Version, written_version
 from slurm_tpu.slurm.programs import Programs, SlurmError
 
 
@@ -30,3 +31,9 @@ def version_printed_by(program: str, directory: Path | None) -> str:
             return programs.run(program, "-V", check=False, timeout=10)
     except (OSError, SlurmError):
         return ""
+
+
+def supported(version: Version) -> Version:
+    if version < OLDEST_SLURM:
+        raise UsageError(f"Slurm {written_version(version)} is too old: 22.05 or later is needed")
+    return version

@@ -9,14 +9,14 @@ from pathlib import Path
 
 import click
 
-from slurm_tpu.cli.changing import described, diff_option, read_request, show, uninstall_option
+from slurm_tpu.admin.apply.applying import Applying
+from slurm_tpu.cli.apply_output import described, diff_option, read_request, show, uninstall_option
 from slurm_tpu.cli.durations import positive_duration
 from slurm_tpu.cli.options import config_option, json_option
 from slurm_tpu.cli.output import print_json, say, warn
-from slurm_tpu.cli.rendering import program_dir_option
+from slurm_tpu.cli.program_dir import program_dir_option
 from slurm_tpu.core.errors import UsageError
 from slurm_tpu.core.hooks import Hook
-from slurm_tpu.workflows.apply import Applying
 
 
 @click.command()

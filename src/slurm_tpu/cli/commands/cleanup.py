@@ -4,12 +4,12 @@ from pathlib import Path
 
 import click
 
+from slurm_tpu.admin.cleanup import survey
 from slurm_tpu.cli import wiring
-from slurm_tpu.cli.choosing import insist_on_this_cluster, known_pool
-from slurm_tpu.cli.cleaning import carry_out
+from slurm_tpu.cli.cleanup_dialog import carry_out
 from slurm_tpu.cli.options import config_option, json_option
+from slurm_tpu.cli.targets import insist_on_this_cluster, known_pool
 from slurm_tpu.core.errors import UsageError
-from slurm_tpu.workflows.cleanup import survey
 
 
 @click.command()

@@ -6,13 +6,13 @@ from pathlib import Path
 import click
 import yaml
 
+from slurm_tpu.admin.describe import Description, describe
 from slurm_tpu.cli import wiring
 from slurm_tpu.cli.options import config_option, json_option
 from slurm_tpu.cli.output import fail_if_any, print_json, print_table, say
-from slurm_tpu.cli.patience import Aloud
+from slurm_tpu.cli.retries import Aloud
 from slurm_tpu.core.errors import UsageError
 from slurm_tpu.core.text import moment
-from slurm_tpu.workflows.describe import Description, describe
 
 LATEST = 40
 

@@ -7,11 +7,13 @@ from pathlib import Path
 
 import click
 
-from slurm_tpu.cli import logs
-from slurm_tpu.cli.examination import CONFIG, examine
+from slurm_tpu.admin.doctor.check import Check
+from slurm_tpu.admin.doctor.checks import CONFIG, Process, run_checks
+from slurm_tpu.cli import logs, wiring
 from slurm_tpu.cli.options import config_option, json_option
 from slurm_tpu.cli.output import print_json, say
-from slurm_tpu.core.checks import Check
+from slurm_tpu.cli.privileges import as_slurm_user
+from slurm_tpu.cli.program_dir import installed_program_dir
 from slurm_tpu.core.errors import Error, UsageError
 from slurm_tpu.core.text import printable
 
@@ -29,7 +31,12 @@ def command(config_path: Path | None, as_json: bool) -> None:
     """
     logs.discard()
     checks = []
-    for check in examine(config_path):
+    process = Process(
+        installed_program_dir(),
+        as_slurm_user=lambda site: as_slurm_user(site, ()),
+        connect=lambda config, retry: wiring.build(config, writes=False, retry=retry),
+    )
+    for check in run_checks(config_path, process):
         checks.append(check)
         if not as_json:
             _show(check)

@@ -6,13 +6,13 @@ from pathlib import Path
 
 import click
 
+from slurm_tpu.admin.inventory import Tpu, inventory
 from slurm_tpu.cli import wiring
 from slurm_tpu.cli.options import config_option, json_option
 from slurm_tpu.cli.output import fail_if_any, print_json, print_table, shown_age, warn
-from slurm_tpu.cli.patience import Aloud
+from slurm_tpu.cli.retries import Aloud
 from slurm_tpu.config.values import ZONE_FORM
 from slurm_tpu.core.errors import UsageError
-from slurm_tpu.workflows.inventory import Tpu, inventory
 
 
 @click.command()

@@ -4,11 +4,11 @@ from pathlib import Path
 
 import click
 
+from slurm_tpu.admin.repair import reimage
 from slurm_tpu.cli import wiring
-from slurm_tpu.cli.choosing import insist_on_this_cluster, named_slices
 from slurm_tpu.cli.options import config_option
 from slurm_tpu.cli.output import fail_if_any, say
-from slurm_tpu.workflows.repair import reimage
+from slurm_tpu.cli.targets import insist_on_this_cluster, named_slices
 
 
 @click.command()

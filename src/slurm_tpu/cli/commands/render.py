@@ -10,7 +10,7 @@ import click
 
 from slurm_tpu.cli.options import FilePath, config_option
 from slurm_tpu.cli.output import say, warn
-from slurm_tpu.cli.rendering import program_dir_option, supported
+from slurm_tpu.cli.program_dir import program_dir_option
 from slurm_tpu.config.load import load
 from slurm_tpu.config.location import LOG_NAME, slurm_conf_path, source_path
 from slurm_tpu.core.errors import UsageError
@@ -21,7 +21,7 @@ from slurm_tpu.render.files import render
 from slurm_tpu.render.service import logrotate, sync_unit
 from slurm_tpu.slurm.conf import read_site_with_files
 from slurm_tpu.slurm.files import EXECUTABLE, READABLE, decoded, encoded, replace_file
-from slurm_tpu.slurm.version import installed_version, parse_version
+from slurm_tpu.slurm.version import installed_version, parse_version, supported
 
 
 @click.command()

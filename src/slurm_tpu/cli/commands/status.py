@@ -9,10 +9,10 @@ from pathlib import Path
 
 import click
 
+from slurm_tpu.admin.status import SliceStatus, Status, status
 from slurm_tpu.cli import wiring
 from slurm_tpu.cli.options import config_option, json_option
 from slurm_tpu.cli.output import fail_if_any, print_json, print_table, say, shown_age, warn
-from slurm_tpu.workflows.status import SliceStatus, Status, status
 
 REFRESH = 5
 

@@ -12,10 +12,10 @@ from slurm_tpu.cli.options import config_option
 from slurm_tpu.cli.output import fail_if_any, say
 from slurm_tpu.core.actions import Annotate
 from slurm_tpu.core.errors import UsageError
-from slurm_tpu.workflows.metrics import Textfile
-from slurm_tpu.workflows.passes import Pass, preview
-from slurm_tpu.workflows.sweep import sweep
-from slurm_tpu.workflows.sync import StandingBy, sync_and_settle, watch
+from slurm_tpu.reconciler.metrics import Textfile
+from slurm_tpu.reconciler.reconcile import Pass, preview
+from slurm_tpu.reconciler.sync import StandingBy, sync_and_settle, watch
+from slurm_tpu.reconciler.zone_scan import sweep
 
 log = logging.getLogger(__name__)
 

@@ -15,10 +15,10 @@ import click
 from slurm_tpu.cli.options import json_option
 from slurm_tpu.cli.output import print_json, say, warn
 from slurm_tpu.core.errors import Error, UsageError
-from slurm_tpu.core.viewers import Request, Viewer, job_name, minutes_in
 from slurm_tpu.slurm.programs import Programs
-from slurm_tpu.slurm.viewers import ViewerJobs, without_job_settings
-from slurm_tpu.workflows.tensorboard import answers, find, reuse_or_submit, wait_until_ready
+from slurm_tpu.tensorboard.jobs import ViewerJobs, without_job_settings
+from slurm_tpu.tensorboard.start import answers, find, reuse_or_submit, wait_until_ready
+from slurm_tpu.tensorboard.viewer import Request, Viewer, job_name, minutes_in
 
 _URL = re.compile(r"[a-z][a-z0-9]*://")
 

@@ -4,11 +4,11 @@ from pathlib import Path
 
 import click
 
+from slurm_tpu.admin.repair import unpause
 from slurm_tpu.cli import wiring
-from slurm_tpu.cli.choosing import known_pool
 from slurm_tpu.cli.options import config_option
 from slurm_tpu.cli.output import fail_if_any, say
-from slurm_tpu.workflows.repair import unpause
+from slurm_tpu.cli.targets import known_pool
 
 
 @click.command()

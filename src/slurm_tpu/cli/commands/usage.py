@@ -13,8 +13,7 @@ from slurm_tpu.cli.options import config_option, json_option
 from slurm_tpu.cli.output import fail_if_any, print_json, print_table, warn
 from slurm_tpu.core.errors import UsageError
 from slurm_tpu.core.text import count, printable
-from slurm_tpu.core.usage import GROUPS, Month, Row, total
-from slurm_tpu.workflows.usage import Report, report
+from slurm_tpu.usage.report import GROUPS, Month, Report, Row, report, total
 
 _HOURS = ("job", "boot", "idle", "total")
 
@@ -34,7 +33,7 @@ def command(config_path: Path | None, by: str, month_text: str | None, as_csv: b
         raise UsageError("give --csv or --json, not both")
     month = Month(*time.gmtime()[:2]) if month_text is None else _month(month_text)
     cluster = wiring.for_reading(config_path)()
-    found = report(cluster, month, by)
+    found = report(cluster.ledger.database, cluster.config, month, by, cluster.clock.time())
     fail_if_any(list(filter(None, [cluster.ledger.database.take_problem()])))
     if as_json:
         print_json(

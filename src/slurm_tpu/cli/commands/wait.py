@@ -5,15 +5,15 @@ from pathlib import Path
 
 import click
 
+from slurm_tpu.admin.operations import locate
 from slurm_tpu.cli import wiring
 from slurm_tpu.cli.durations import duration
 from slurm_tpu.cli.options import config_option, json_option
 from slurm_tpu.cli.output import fail_if_any, print_json, say, warn
-from slurm_tpu.cli.patience import Aloud
+from slurm_tpu.cli.retries import Aloud
 from slurm_tpu.core.cloud import Progress
 from slurm_tpu.core.text import count, span
 from slurm_tpu.gcp.retry import PATIENT
-from slurm_tpu.workflows.operations import locate
 
 
 @click.command()

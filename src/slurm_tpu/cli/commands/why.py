@@ -8,9 +8,9 @@ import click
 
 from slurm_tpu.cli.output import say
 from slurm_tpu.core.errors import Error, UsageError
-from slurm_tpu.core.why import explain
 from slurm_tpu.slurm.controller import Controller
 from slurm_tpu.slurm.programs import Programs, SlurmError
+from slurm_tpu.why import explain
 
 MOST_TASKS = 20
 

@@ -12,7 +12,7 @@ from slurm_tpu.config.fields import Mistake
 from slurm_tpu.config.importing.formats import read_blueprint, read_slurm_gcp, with_variables
 from slurm_tpu.config.importing.nodeset import Keys, mount_of, partition_keys, pool_of
 from slurm_tpu.config.importing.settings import Deployment, Settings
-from slurm_tpu.config.mistakes import mistakes
+from slurm_tpu.config.messages import mistakes
 from slurm_tpu.config.schema import Config
 from slurm_tpu.config.values import as_name
 from slurm_tpu.core.errors import UsageError

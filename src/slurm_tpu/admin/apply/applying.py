@@ -1,0 +1,229 @@
+"""Changing a live cluster: clear the way, write the files, have Slurm take them, or else put all back."""
+
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+
+from slurm_tpu.admin.apply import drain
+from slurm_tpu.admin.apply.proposal import (
+    RECONFIGURES_NODES,
+    Proposal,
+    Reload,
+    Request,
+    node_names,
+    nodes_differ,
+    our_include,
+    propose,
+    teardown_obstacles,
+)
+from slurm_tpu.admin.partitions import partitions_taking_our_nodes
+from slurm_tpu.core.clock import Clock
+from slurm_tpu.core.errors import Error
+from slurm_tpu.core.hostlist import fold
+from slurm_tpu.core.site import INCLUDE_NAME
+from slurm_tpu.core.text import span
+from slurm_tpu.reconciler.reconcile import run_pass
+from slurm_tpu.slurm.conf import read_site
+from slurm_tpu.slurm.programs import SlurmError
+
+log = logging.getLogger(__name__)
+
+SETTLING_TIME = 1
+"""slurmctld must still answer this long after it first did: it reads some files after it starts to listen."""
+
+
+@dataclass(frozen=True)
+class Applying:
+    request: Request
+    clock: Clock
+    job_patience: float
+    """How long to wait for the jobs in the way. 0 refuses at once."""
+    slurm_patience: float
+    show: Callable[[Proposal], None]
+    report: Callable[[str], None]
+    undisturbed: Callable[[], AbstractContextManager[object]]
+    """Holds off signals while things are being put back."""
+
+    def run(self) -> tuple[Proposal, bool]:
+        """What was proposed, and whether anything was changed."""
+        with self.request.conf.exclusively():
+            recovered = self._recover()
+            proposal = propose(self.request)
+            self.show(proposal)
+            with self._drains_lifted(proposal) as lifted:
+                if refusals := proposal.refusals(waits=self.job_patience > 0):
+                    raise Error("\n".join([*refusals, "nothing was changed"]))
+                self._clear(proposal)
+                if proposal.changes_anything:
+                    # The first limit covers the reload, but Slurm would lift it after `max_switch_wait`.
+                    self._keep_jobs_whole(proposal)
+                    self._change(proposal)
+                    self._keep_jobs_whole(proposal)
+            changed = recovered or proposal.changes_anything or any(lifted)
+            if changed and self.request.content is not None:
+                self._first_pass(proposal)
+        return proposal, changed
+
+    def _clear(self, proposal: Proposal) -> None:
+        if proposal.needs_teardown:
+            with self.request.cluster() as cluster, cluster.lock.held():
+                drain.keep_jobs_off(cluster, proposal.cleared)
+                if obstacles := teardown_obstacles(proposal, cluster):
+                    raise Error("\n".join(obstacles))
+        elif proposal.cleared:
+            drain.vacate(self.request.cluster, proposal.cleared, self.job_patience, self.report)
+            # That may have taken hours.
+            fresh = propose(self.request)
+            if refusals := fresh.refusals(waits=False):
+                raise Error("\n".join(refusals))
+            if (fresh.edits, fresh.reload) != (proposal.edits, proposal.reload):
+                raise Error(
+                    "Slurm's files were edited meanwhile; the config was not changed, so run this again"
+                )
+
+    def _keep_jobs_whole(self, proposal: Proposal) -> None:
+        """job_submit.lua has not seen the jobs that are already there, and running ones may be requeued."""
+        slurmctld = self.request.slurmctld
+        for pool in proposal.regrouped:
+            try:
+                slurmctld.keep_on_one_switch(list(slurmctld.nodes_asked_for(pool)))
+            except SlurmError as error:
+                self.report(f"warning: a job in {pool} may get parts of slices: {error}")
+
+    @contextmanager
+    def _drains_lifted(self, proposal: Proposal) -> Iterator[list[bool]]:
+        lifted: list[bool] = []
+        try:
+            yield lifted
+        except BaseException:
+            try:
+                lifted.append(self._lift())
+            except (Error, OSError) as error:
+                if proposal.cleared:
+                    self.report(f"nodes may be left drained until the next `slurm-tpu apply`: {error}")
+            raise
+        lifted.append(self._lift())
+
+    def _lift(self) -> bool:
+        if not (self.request.conf.path / INCLUDE_NAME).exists():
+            return False
+        with self.undisturbed():
+            if not self.request.slurmctld.answers():
+                raise SlurmError("slurmctld does not answer")
+            with self.request.cluster() as cluster:
+                return drain.let_jobs_on(cluster)
+
+    def _change(self, proposal: Proposal) -> None:
+        conf, reload = self.request.conf, Reload.NONE
+        try:
+            conf.write(proposal.edits)
+            reload = proposal.reload
+            if reload is not Reload.NONE:
+                self._reload(reload)
+                self._confirm(proposal)
+        except BaseException as error:
+            if not conf.unfinished:
+                raise
+            cause = str(error) if isinstance(error, Error | OSError) else "interrupted"
+            outcome = self._roll_back(cause, reload=reload is not Reload.NONE)
+            if isinstance(error, Error | OSError):
+                raise Error(f"{cause}\n{outcome}") from None
+            self.report(outcome)
+            raise
+        conf.commit()
+
+    def _reload(self, reload: Reload) -> None:
+        slurmctld, deadline = self.request.slurmctld, self.clock.time() + self.slurm_patience
+        if reload is Reload.RESTART:
+            self.report("restarting slurmctld")
+            slurmctld.restart(self.slurm_patience)
+        else:
+            self.report("reconfiguring slurmctld")
+            slurmctld.reconfigure(self.slurm_patience)
+        while self.clock.time() < deadline:
+            answered = slurmctld.answers()
+            self.clock.sleep(SETTLING_TIME)
+            if answered and slurmctld.answers():
+                return
+        raise SlurmError(f"slurmctld did not answer within {span(self.slurm_patience)}; its log says why")
+
+    def _confirm(self, proposal: Proposal) -> None:
+        request = self.request
+        shown = request.slurmctld.hosts_with_tpus()
+        for wrong, verb in (
+            (proposal.nodes - shown, "does not show"),
+            (shown - proposal.nodes, "still shows"),
+        ):
+            if wrong:
+                raise Error(
+                    f"slurmctld {verb} {fold(sorted(wrong))}; does it read {request.conf.slurm_conf}?"
+                )
+        site, live = read_site(request.conf.slurm_conf), request.slurmctld.partitions()
+        if proposal.nodes and (problems := partitions_taking_our_nodes(request.config.fleet(), site, live)):
+            raise Error("\n".join(problems))
+
+    def _roll_back(self, cause: str, *, reload: bool) -> str:
+        """Returns how it ended. The journal stays until Slurm runs on the old files again."""
+        request = self.request
+        with self.undisturbed():
+            request.conf.undo()
+            try:
+                if reload:
+                    self._reload(self._safe_reload())
+            except SlurmError as error:
+                raise Error(
+                    f"{cause}\nthe old files are back, but {error}\n"
+                    "start slurmctld, then run `slurm-tpu apply` again"
+                ) from None
+            request.conf.commit()
+        return "rolled back: the old files are in place, and slurmctld runs on them"
+
+    def _safe_reload(self) -> Reload:
+        request = self.request
+        # A restart that failed before it stopped slurmctld would fail again, and is not needed.
+        if request.slurmctld.answers() and (
+            request.version >= RECONFIGURES_NODES or not self._runs_other_nodes()
+        ):
+            return Reload.RECONFIGURE
+        if not request.slurmctld.restart_command:
+            raise SlurmError("slurmctld needs a restart, and the config has no slurm.restart_command")
+        return Reload.RESTART
+
+    def _recover(self) -> bool:
+        """After a killed apply. Nodes that Slurm may have taken stay, since jobs may run on them."""
+        request = self.request
+        if not request.conf.unfinished:
+            return False
+        cause, slurmctld = "an earlier apply did not finish", request.slurmctld
+        ours = node_names(our_include(request.conf.slurm_conf).nodes)
+        if not slurmctld.answers() or slurmctld.hosts_with_tpus() == ours:
+            self.report(f"{cause}; finishing it")
+            try:
+                self._reload(self._safe_reload())
+            except SlurmError as error:
+                cause = str(error)
+            else:
+                request.conf.commit()
+                return True
+        self.report(f"{cause}; undoing it")
+        self.report(self._roll_back(cause, reload=True))
+        return True
+
+    def _runs_other_nodes(self) -> bool:
+        slurm_conf = self.request.conf.slurm_conf
+        site = read_site(slurm_conf)
+        ours = our_include(slurm_conf).nodes if site.includes_us else ()
+        return nodes_differ(self.request.slurmctld, [*site.nodes, *ours])
+
+    def _first_pass(self, proposal: Proposal) -> None:
+        """So that idle slices with the old settings retire, and static ones start, even without `sync`."""
+        try:
+            with self.request.cluster() as cluster, cluster.lock.held():
+                for change in proposal.changes:
+                    log.info("applied %s", change)
+                problems = [] if cluster.other_host_in_control() else run_pass(cluster).problems
+        except (Error, OSError) as error:
+            problems = [str(error)]
+        for problem in problems:
+            self.report(f"warning: {problem}")

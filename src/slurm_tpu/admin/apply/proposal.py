@@ -1,0 +1,240 @@
+"""What `apply` would do, and what stands in its way. Working that out changes nothing."""
+
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, suppress
+from dataclasses import dataclass, field, replace
+from enum import Enum
+from pathlib import Path
+
+from slurm_tpu.admin.apply.drain import in_the_way, jobs_on, remains
+from slurm_tpu.admin.partitions import partitions_taking_our_nodes
+from slurm_tpu.config.changes import Change, changes
+from slurm_tpu.config.fields import Policy
+from slurm_tpu.config.load import parse
+from slurm_tpu.config.location import APPLIED_NAME
+from slurm_tpu.config.schema import Config
+from slurm_tpu.core.errors import Error, UsageError
+from slurm_tpu.core.hostlist import expand
+from slurm_tpu.core.jobs import Job
+from slurm_tpu.core.names import SliceId, slice_of_node
+from slurm_tpu.core.site import INCLUDE_NAME, Line, Site, Version
+from slurm_tpu.reconciler.cluster import Cluster
+from slurm_tpu.render import epilog, installation
+from slurm_tpu.render.files import render
+from slurm_tpu.slurm.conf import read_site, read_site_with_files
+from slurm_tpu.slurm.daemon import Slurmctld
+from slurm_tpu.slurm.files import EXECUTABLE, ConfDir, Edit, decoded, encoded
+from slurm_tpu.slurm.programs import SlurmError
+
+RECONFIGURES_NODES: Version = (23, 11)
+_READ_AT_START = ("GresTypes", "TopologyPlugin", "SlurmctldParameters")
+_HARDWARE = ("cpus", "realmemory", "gres", "features")
+
+
+class Reload(Enum):
+    NONE = "none"
+    RECONFIGURE = "reconfigure"
+    RESTART = "restart"
+
+
+@dataclass(frozen=True)
+class Request:
+    config: Config
+    content: bytes | None
+    """The config's very bytes, to keep as the applied copy. None asks to uninstall."""
+    conf: ConfDir
+    slurmctld: Slurmctld
+    version: Version
+    program_dir: Path
+    cluster: Callable[[], AbstractContextManager[Cluster]]
+    """With the config that is in force at that moment, and as SlurmUser while it is open."""
+
+
+@dataclass(frozen=True)
+class Proposal:
+    changes: Sequence[Change]
+    edits: Sequence[Edit]
+    reload: Reload = Reload.NONE
+    nodes: frozenset[str] = frozenset()
+    """Ours, as Slurm should show them afterwards."""
+    cleared: Mapping[str, SliceId] = field(default_factory=dict)
+    """The nodes that must be without a job and a slice first."""
+    needs_teardown: str = ""
+    """What may be done only while the cloud holds nothing of ours."""
+    jobs: Sequence[Job] = ()
+    """Those on the cleared nodes."""
+    regrouped: Sequence[str] = ()
+    """The pools of several slices a job whose present jobs have no limit on switches, or a stale one."""
+    obstacles: Sequence[str] = ()
+    """What no waiting would cure."""
+    warnings: Sequence[str] = ()
+
+    @property
+    def changes_anything(self) -> bool:
+        return bool(self.edits) or self.reload is not Reload.NONE
+
+    def refusals(self, *, waits: bool) -> list[str]:
+        if not self.jobs or (waits and not self.needs_teardown):
+            return list(self.obstacles)
+        cure = "" if self.needs_teardown else "; `slurm-tpu apply --drain` waits for them to end"
+        return [*self.obstacles, f"jobs are in the way: {in_the_way(self.jobs)}{cure}"]
+
+
+def propose(request: Request) -> Proposal:
+    conf, config, leaving = request.conf, request.config, request.content is None
+    site = read_site_with_files(conf.slurm_conf)
+    edits = _edits(request, site)
+    old = None if leaving else _applied(conf)
+    found = changes(old or config.model_copy(update={"pools": {}}), config) if not leaving else []
+    fixed = " and ".join(change.key for change in found if change.policy is Policy.FIXED)
+    proposal = Proposal(
+        found,
+        edits,
+        needs_teardown="uninstalling" if leaving and edits else fixed and f"a change of {fixed}",
+        warnings=[] if leaving else config.warnings(),
+    )
+
+    with conf.staged(edits) as staged:
+        try:
+            request.slurmctld.check(staged)
+        except SlurmError as error:
+            said = str(error).replace(str(staged.parent), str(conf.path))
+            return replace(proposal, obstacles=[f"Slurm would refuse the new files: {said}"])
+        after = our_include(staged)
+    if not request.slurmctld.answers():
+        return replace(proposal, obstacles=["slurmctld does not answer; start it, then run this again"])
+    proposal = _with_slurm(proposal, request, site, our_include(conf.slurm_conf), after)
+    return replace(proposal, obstacles=list(_obstacles(proposal, request, site)))
+
+
+def _applied(conf: ConfDir) -> Config | None:
+    text = conf.read(APPLIED_NAME)
+    try:
+        return None if text is None else parse(encoded(text), str(conf.path / APPLIED_NAME))
+    except UsageError as error:
+        raise UsageError(f"{error}\nthat is the copy which `apply` keeps; correct it or remove it") from None
+
+
+def _edits(request: Request, site: Site) -> list[Edit]:
+    """The applied copy is written first: a hook must know every node that Slurm may call it for."""
+    conf, name = request.conf, request.conf.slurm_conf.name
+    now = {each: conf.read(each) for each in (APPLIED_NAME, *installation.touched(name))}
+    if request.content is None:
+        wanted = {**installation.uninstalled(now, name), APPLIED_NAME: None}
+    else:
+        rendered = render(request.config, site, request.version, request.program_dir)
+        wanted = {APPLIED_NAME: decoded(request.content), **installation.installed(now, rendered, site, name)}
+    return [
+        Edit(
+            each,
+            now[each],
+            text,
+            EXECUTABLE if each == epilog.NAME else conf.mode(each.removesuffix(installation.ORIGINAL)),
+        )
+        for each, text in wanted.items()
+        if text != now[each]
+    ]
+
+
+def our_include(slurm_conf: Path) -> Site:
+    path = slurm_conf.with_name(INCLUDE_NAME)
+    return read_site(path) if path.exists() else Site()
+
+
+def _with_slurm(proposal: Proposal, request: Request, site: Site, before: Site, after: Site) -> Proposal:
+    """Slurm and its files are asked as well as the old config, which a cluster set up by `render` lacks."""
+    slurmctld = request.slurmctld
+    live = {
+        name: it for name, features in slurmctld.features().items() if (it := slice_of_node(name, features))
+    }
+    was, will_be = _hardware(before.nodes), _hardware(after.nodes)
+    altered = {name for name in live if name not in will_be or was.get(name, will_be[name]) != will_be[name]}
+    slices = {live[name] for name in altered}
+    slices.update(it for change in proposal.changes if change.policy is Policy.DRAIN for it in change.slices)
+    cleared = {name: it for name, it in live.items() if it in slices or proposal.needs_teardown}
+
+    reload = Reload.NONE
+    read_by_slurm = {edit.name for edit in proposal.edits if not edit.name.endswith(installation.ORIGINAL)}
+    if read_by_slurm - {APPLIED_NAME} or live.keys() != will_be.keys():
+        restart = request.version < RECONFIGURES_NODES and (
+            before.nodes != after.nodes
+            or any(before.get(key) != after.get(key) for key in _READ_AT_START)
+            or nodes_differ(slurmctld, [*site.nodes, *after.nodes])
+        )
+        reload = Reload.RESTART if restart else Reload.RECONFIGURE
+
+    jobs = slurmctld.jobs({it.pool for it in cleared.values()}).values()
+    staying = {line["partitionname"] for line in (*site.partitions, *after.partitions)}
+    doomed = [job.id for job in jobs if job.pending and not staying.issuperset(job.partitions)]
+    warnings = list(proposal.warnings)
+    if doomed:
+        warnings.append(f"Slurm may drop these pending jobs, whose partition goes away: {', '.join(doomed)}")
+    return replace(
+        proposal,
+        reload=reload,
+        nodes=frozenset(will_be),
+        cleared=cleared,
+        jobs=jobs_on(cleared, jobs),
+        regrouped=list(_regrouped(before, request.config)) if request.content is not None else (),
+        warnings=warnings,
+    )
+
+
+def _regrouped(before: Site, config: Config) -> Iterator[str]:
+    for line in before.partitions:
+        pool = config.pools.get(line["partitionname"])
+        if pool and pool.slices_per_job > 1 and pool.shape.hosts > 1:
+            least, most = line.get("minnodes"), line.get("maxnodes")
+            if least == most or least != str(pool.shape.hosts):
+                yield line["partitionname"]
+
+
+def nodes_differ(slurmctld: Slurmctld, lines: Collection[Line]) -> bool:
+    """Whether slurmctld runs with other nodes than these. A node that the site has just added counts too."""
+    present = [line for line in lines if line.get("state", "").upper() != "FUTURE"]
+    return not node_names(present) <= slurmctld.configured_nodes() <= node_names(lines)
+
+
+def node_names(lines: Collection[Line]) -> set[str]:
+    return set(_hardware(lines))
+
+
+def _hardware(lines: Collection[Line]) -> dict[str, tuple[str | None, ...]]:
+    nodes: dict[str, tuple[str | None, ...]] = {}
+    for line in lines:
+        with suppress(Error):  # Whether the site's own lines are valid is for Slurm to say.
+            nodes |= dict.fromkeys(expand(line["nodename"]), tuple(map(line.get, _HARDWARE)))
+    return nodes
+
+
+def _obstacles(proposal: Proposal, request: Request, site: Site) -> Iterator[str]:
+    if proposal.needs_teardown:
+        with request.cluster() as cluster:
+            yield from teardown_obstacles(proposal, cluster)
+    if request.content is not None:
+        yield from partitions_taking_our_nodes(request.config.fleet(), site)
+    awaited = {str(job.number) for job in proposal.jobs}
+    for pool in proposal.regrouped:
+        hosts, asked = request.config.pools[pool].shape.hosts, request.slurmctld.nodes_asked_for(pool)
+        if unchecked := [job for job, nodes in asked.items() if nodes > hosts and job not in awaited]:
+            yield (
+                f"these jobs ask for more than a slice of {pool}, and could start on parts of slices: "
+                f"{', '.join(unchecked)}; cancel them, and submit them again afterwards"
+            )
+    if proposal.reload is Reload.RESTART and not request.slurmctld.restart_command:
+        yield (
+            "before Slurm 23.11 this change needs a restart of slurmctld, which running jobs survive; "
+            "say how in the config, as in `slurm: {restart_command: [systemctl, restart, slurmctld]}`"
+            # Uninstalling reads the applied copy.
+            + ("" if request.content is not None else ", and apply that first")
+        )
+
+
+def teardown_obstacles(proposal: Proposal, cluster: Cluster) -> list[str]:
+    left = remains(cluster)
+    if not left:
+        return []
+    cure = "set every static_slices to 0 and apply that, then run `slurm-tpu cleanup --all`"
+    if not any(pool.static_slices for pool in cluster.fleet.pools.values()):
+        cure = "run `slurm-tpu cleanup --all` first"
+    return [f"{proposal.needs_teardown} is refused until every slice is gone ({left}); {cure}"]

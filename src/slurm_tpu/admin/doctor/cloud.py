@@ -1,0 +1,94 @@
+"""Whether Google would create the pools' slices."""
+
+from collections.abc import Iterator
+
+from slurm_tpu.admin.doctor.check import Check
+from slurm_tpu.config.pool import PoolConfig
+from slurm_tpu.config.schema import Config
+from slurm_tpu.core.cloud import Listing, Place
+from slurm_tpu.core.faults import Cause, Fault
+from slurm_tpu.core.text import count
+from slurm_tpu.gcp.cloud import Cloud
+from slurm_tpu.reconciler.cluster import Cluster
+
+_ROLES = {"tpu": "roles/tpu.admin", "compute": "roles/compute.instanceAdmin.v1"}
+
+
+def check_cloud(cluster: Cluster) -> Iterator[Check]:
+    config, cloud = cluster.config, cluster.cloud
+    if fault := cloud.project.transport.authorize():
+        fix = "set cloud.credentials to a key file that SlurmUser can read, or give this VM a service account"
+        yield Check("credentials", "fail", f"{fault.message}. Nothing else in the cloud was checked", fix)
+        return
+    yield Check("credentials", "ok", "anonymous" if config.cloud.in_the_clear else config.cloud.credentials)
+    yield _permissions(config, cloud)
+
+    places = sorted(cluster.fleet.places)
+    listing = cloud.list(places)
+    yield from (_access(config, place, listing.unreadable.get(place)) for place in places)
+    yield from _clones(cluster, listing)
+    for name, pool in config.pools.items():
+        for zone in pool.zones:
+            if Place(pool.api, zone) not in listing.unreadable:
+                yield from _offer(cloud, name, pool, zone)
+
+
+def _permissions(config: Config, cloud: Cloud) -> Check:
+    missing = cloud.missing_permissions(config.pools.values())
+    if isinstance(missing, Fault):
+        fix = f"gcloud services enable cloudresourcemanager.googleapis.com --project {config.project}"
+        return Check("permissions", "warn", f"cannot be checked: {missing}", _fix_for(missing, fix))
+    if missing:
+        roles = " and ".join(sorted({_ROLES[permission.partition(".")[0]] for permission in missing}))
+        fix = f"grant the controller's account {roles} on {config.project}"
+        return Check("permissions", "fail", f"missing {', '.join(missing)}", fix)
+    return Check("permissions", "ok", f"all that the pools need on {config.project}")
+
+
+def _access(config: Config, place: Place, fault: Fault | None) -> Check:
+    if fault is None:
+        return Check("api", "ok", f"the {place.api} API lists {place.zone}")
+    fix = "check `project` and the pool's `zones`"
+    if fault.cause is Cause.DENIED:
+        enable = f"gcloud services enable {place.api}.googleapis.com --project {config.project}"
+        fix = f"run `{enable}`, and grant the controller's account {_ROLES[place.api]}"
+    return Check(
+        "api", "fail", f"the {place.api} API cannot list {place.zone}: {fault}", _fix_for(fault, fix)
+    )
+
+
+def _clones(cluster: Cluster, listing: Listing) -> Iterator[Check]:
+    fleet = cluster.fleet
+    if theirs := [it.name for it in listing.slices if fleet.marked(it) and not fleet.owned(it)]:
+        yield Check(
+            "ownership",
+            "warn",
+            f"another controller made {count(len(theirs), 'slice')} as {fleet.cluster}, such as {theirs[0]}",
+            "give each controller its own `cluster`; if that one is gone, `slurm-tpu cleanup --force`",
+        )
+
+
+def _offer(cloud: Cloud, name: str, pool: PoolConfig, zone: str) -> Iterator[Check]:
+    offer, where = cloud.offers(pool, zone), f"{zone} (pool {name})"
+    for check, what, there, key in (
+        ("accelerator", pool.shape.type, offer.accelerator, "zones"),
+        ("runtime", pool.runtime, offer.runtime, "runtime"),
+    ):
+        if isinstance(there, Fault):
+            fix = _fix_for(there, f"grant the controller's account {_ROLES[pool.api]}, or check pools.{name}")
+            yield Check(check, "warn", f"cannot look up {what} in {where}: {there}", fix)
+        elif there:
+            yield Check(check, "ok", f"{what} is offered in {where}")
+        elif (check, pool.api) == ("runtime", "tpu"):
+            fix = f"check pools.{name}.runtime; Google omits some runtimes that work"
+            yield Check(check, "warn", f"{what} is not listed in {where}", fix)
+        else:
+            yield Check(check, "fail", f"{what} is not offered in {where}", f"change pools.{name}.{key}")
+
+
+def _fix_for(fault: Fault, otherwise: str) -> str:
+    if fault.cause is Cause.THROTTLED:
+        return "try again in a minute"
+    if fault.cause is Cause.UNKNOWN:
+        return "check cloud.endpoint and this host's route to Google, then try again"
+    return otherwise

@@ -1,0 +1,189 @@
+"""Whether Slurm has been told all that the config asks for, and has taken it."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from slurm_tpu.admin.doctor.check import Check, Verdict, from_sentence
+from slurm_tpu.admin.partitions import partitions_taking_our_nodes
+from slurm_tpu.config.schema import Config
+from slurm_tpu.core.errors import Error, UsageError
+from slurm_tpu.core.hostlist import expand, fold
+from slurm_tpu.core.site import INCLUDE_NAME, TOPOLOGY_YAML, Line, Site, Version
+from slurm_tpu.core.text import count
+from slurm_tpu.render import epilog, topology
+from slurm_tpu.render.files import render
+from slurm_tpu.render.include import cluster_settings
+from slurm_tpu.slurm import live_config
+from slurm_tpu.slurm.controller import Controller
+from slurm_tpu.slurm.files import ConfDir
+
+APPLY = "run `slurm-tpu apply`"
+TAKE = f"{APPLY}; if that finds nothing to change, restart slurmctld"
+
+_WITHOUT: Mapping[str, tuple[Verdict, str]] = {
+    "ResumeProgram": ("fail", "no slice is created"),
+    "SuspendProgram": ("fail", "idle slices go on billing"),
+    "ResumeFailProgram": ("fail", "nodes that fail to boot stay down"),
+    "ResumeRate": ("warn", "a slice may be split across calls"),
+    "SuspendRate": ("warn", "a slice may be split across calls"),
+    "SlurmctldParameters": ("fail", "workers cannot join, or keep a stale address"),
+    "LaunchParameters": ("warn", "jobs may not know their user's name"),
+    "PropagateResourceLimits": ("warn", "libtpu may be unable to pin memory"),
+    "PropagateResourceLimitsExcept": ("warn", "libtpu may be unable to pin memory"),
+    "SuspendExcNodes": ("warn", "static slices are deleted when idle"),
+    "PrivateData": ("fail", "powered-down nodes are hidden"),
+    "EpilogSlurmctld": ("warn", "Slurm may leave a requeue unfinished"),
+    "TopologyPlugin": ("fail", "a job may get parts of several slices"),
+}
+_PARTITION_KEYS = ("MinNodes", "MaxNodes", "SuspendTime", "ResumeTimeout", "SuspendTimeout")
+
+
+@dataclass(frozen=True)
+class Installation:
+    config: Config
+    conf: ConfDir
+    site: Site
+    include: Site
+    """Our own file, as it is on disk."""
+    version: Version
+    program_dir: Path
+
+
+def check_files(it: Installation) -> Iterator[Check]:
+    if not it.site.includes_us:
+        yield Check("files", "fail", f"{it.conf.slurm_conf} does not include {INCLUDE_NAME}", APPLY)
+    if it.conf.unfinished:
+        yield Check("files", "warn", "an `apply` is under way, or was interrupted", APPLY)
+    try:
+        rendered = render(it.config, it.site, it.version, it.program_dir)
+    except UsageError as conflicts:
+        # `check_partitions` reports those with Nodes=ALL.
+        lines = [line for line in str(conflicts).splitlines() if "has Nodes=ALL" not in line]
+        yield from (from_sentence("slurm.conf", "fail", line, "correct slurm.conf") for line in lines)
+        return
+    for name, text in rendered.items():
+        path, found = it.conf.path / name, it.conf.read(name)
+        if (found or "") == text:
+            yield Check("files", "ok", f"{path} is up to date")
+        elif found is None:
+            yield Check("files", "fail", f"{path} is missing", APPLY)
+        else:
+            fix = f"`slurm-tpu plan` shows how; then {APPLY}"
+            yield Check("files", "warn", f"{path} differs from what `render` would write", fix)
+
+
+def settings_on_disk(it: Installation) -> Line:
+    """What slurmctld would run with, for when it cannot be asked."""
+    late = {key: it.site.settings[key] for key in it.site.set_after_include}
+    return {**it.site.settings, **(it.include.settings if it.site.includes_us else {}), **late}
+
+
+def check_settings(it: Installation, in_force: Line) -> Iterator[Check]:
+    """Whatever `render` would add to the settings that are in force is missing from them."""
+    actual = replace(it.site, settings=in_force)
+    needed = cluster_settings(
+        it.config, Site(files=it.site.files, slurm_conf=it.site.slurm_conf), it.version, it.program_dir
+    )
+    additions = cluster_settings(it.config, actual, it.version, it.program_dir)
+    for key in needed | additions:
+        has = actual.get(key)
+        lacks = _items(key, additions.get(key, has)) - _items(key, has)
+        if lacks:
+            status, harm = _WITHOUT.get(key, ("fail", "jobs may not start"))
+            what = fold(sorted(lacks)) if key == "SuspendExcNodes" else ",".join(sorted(lacks))
+            yield Check(key, status, f"is {has or 'not set'} but needs {what}, or else {harm}", TAKE)
+        elif has:
+            yield Check(key, "ok", has)
+    if excepted := sorted(it.config.pools.keys() & actual.values("SuspendExcParts")):
+        detail = f"has {', '.join(excepted)}, whose idle slices are therefore never deleted"
+        yield Check("SuspendExcParts", "fail", detail, "take them out, and use the pool's static_slices")
+
+
+def _items(key: str, value: str) -> set[str]:
+    if key == "SuspendExcNodes":
+        with suppress(Error):  # The site's may have counts, as in `cpu[0-9]:4`.
+            return set(expand(value))
+    return set(filter(None, value.split(",")))
+
+
+def check_partitions(it: Installation, slurm: Controller | None) -> Iterator[Check]:
+    fleet, members = it.config.fleet(), slurm.partitions() if slurm else None
+    for sentence in (taking := partitions_taking_our_nodes(fleet, it.site, members)):
+        yield from_sentence("partitions", "fail", sentence, "correct slurm.conf")
+    if not taking:
+        yield Check("partitions", "ok", "none of the site's takes in a TPU node")
+    if slurm is None or members is None:
+        return
+    written = {line["partitionname"]: line for line in it.include.partitions}
+    shown = {line["partitionname"]: line for line in live_config.partitions(slurm.programs)}
+    for name, pool in fleet.pools.items():
+        hosts = {host for slice_id in pool.slice_ids() for host in slice_id.host_names(pool.shape.hosts)}
+        if name not in shown:
+            yield Check("partitions", "fail", f"slurmctld has no partition {name}", TAKE)
+        elif (nodes := _nodes(shown[name])) != hosts:
+            detail = f"{name} has {count(len(nodes), 'node')}, not the config's {len(hosts)}"
+            yield Check("partitions", "fail", f"{detail}; {min(nodes ^ hosts)} differs", TAKE)
+        elif changed := _changed(written.get(name, {}), shown[name]):
+            yield Check("partitions", "warn", f"{name} has {changed}", "run `scontrol reconfigure`")
+        else:
+            yield Check("partitions", "ok", f"{name} has its {count(len(hosts), 'node')}")
+
+
+def check_nodes(it: Installation, slurm: Controller) -> Iterator[Check]:
+    configured = it.config.fleet().slices_by_host
+    ours = (host for name, host in slurm.hosts().items() if name in configured)
+    if flagged := [host.name for host in ours if host.off and host.not_responding and host.takes_jobs]:
+        detail = f"Slurm has {fold(flagged)} as not responding, and after a reconfigure may give them no job"
+        yield Check("nodes", "warn", detail, "run `slurm-tpu sync`")
+
+
+def check_epilog(it: Installation) -> Iterator[Check]:
+    if not epilog.is_needed(it.config, it.version):
+        return
+    ours, theirs = it.conf.path.absolute() / epilog.NAME, it.site.get("EpilogSlurmctld")
+    if ours.exists() and not os.access(ours, os.X_OK):
+        yield Check("EpilogSlurmctld", "fail", f"{ours} cannot be run", f"chmod 755 {ours}")
+    if theirs:
+        with suppress(OSError):
+            if epilog.NAME.encode() not in Path(theirs).read_bytes():
+                detail = f"{theirs} does not call ours, so Slurm may leave a requeue unfinished"
+                yield Check("EpilogSlurmctld", "warn", detail, f"have it run {ours} last")
+
+
+def _changed(written: Line, shown: Line) -> str:
+    pairs = ((key, written.get(key.lower()), shown.get(key.lower())) for key in _PARTITION_KEYS)
+    return "; ".join(
+        f"{key}={has}, not {wanted}" for key, wanted, has in pairs if wanted and has and has != wanted
+    )
+
+
+def check_topology(it: Installation, slurm: Controller) -> Iterator[Check]:
+    if not topology.is_needed(it.config):
+        yield Check("topology", "ok", "none is needed: each slice is one host")
+        return
+    if TOPOLOGY_YAML in it.site.files:
+        yield Check("topology", "ok", f"it is in {TOPOLOGY_YAML}, of which only the file is checked")
+        return
+    leaves = {_nodes(line) for line in live_config.leaf_switches(slurm.programs)}
+    broken = [
+        str(slice_id)
+        for pool in it.config.fleet().pools.values()
+        for slice_id in pool.slice_ids()
+        if pool.shape.hosts > 1 and frozenset(slice_id.host_names(pool.shape.hosts)) not in leaves
+    ]
+    if broken:
+        detail = f"no switch holds exactly {fold(broken)}, so a job may get parts of several slices"
+        yield Check("topology", "fail", detail, TAKE)
+        return
+    yield Check("topology", "ok", "each slice is a switch of its own")
+    if stranded := slurm.hosts().keys() - frozenset().union(*leaves):
+        yield Check(
+            "topology", "warn", f"no switch holds {fold(sorted(stranded))}, so no job runs there", TAKE
+        )
+
+
+def _nodes(line: Line) -> frozenset[str]:
+    return frozenset(expand(line.get("nodes", "").replace("(null)", "")))

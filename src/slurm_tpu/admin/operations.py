@@ -1,0 +1,41 @@
+"""Finding an operation from what an admin has of it."""
+
+import re
+
+from slurm_tpu.core.cloud import Place, Progress
+from slurm_tpu.core.errors import Error, UsageError
+from slurm_tpu.core.faults import Cause
+from slurm_tpu.gcp.links import Link, region_of
+from slurm_tpu.gcp.operations import BLIND, NAME_FORM, operation_link
+from slurm_tpu.reconciler.cluster import Cluster
+
+
+def locate(cluster: Cluster, text: str) -> str:
+    """The full name. A bare id, which Compute calls a name, is looked for in the cluster's zones."""
+    if link := operation_link(text):
+        return str(link._replace(project=link.project or cluster.config.project))
+    if not re.fullmatch(r"\w[\w.-]*", text, re.ASCII):
+        raise UsageError(
+            f"{text!r} is not an operation; give its id, its self-link or its name ({NAME_FORM})"
+        )
+    places = cluster.fleet.places | cluster.ledger.memory().places
+    scopes = sorted({scope for place in places for scope in _scopes(place)})
+    polled = cluster.cloud.poll([str(Link(cluster.config.project, it, "operations", text)) for it in scopes])
+    if found := [name for name, progress in polled.items() if _exists(progress)]:
+        # A poll that fails looks like an operation that is under way, so one that has ended is surer.
+        return min(found, key=lambda name: bool(polled[name].operations))
+    if blind := [it.fault for it in polled.values() if it.fault and it.fault.message.startswith(BLIND)]:
+        raise Error(f"{text}: {blind[0].message}")
+    raise Error(
+        f"there is no operation {text} in the cluster's zones; if it is elsewhere, give its self-link"
+    )
+
+
+def _scopes(place: Place) -> list[str]:
+    if place.api == "tpu":
+        return [f"locations/{place.zone}"]
+    return [f"zones/{place.zone}", f"regions/{region_of(place.zone)}", "global"]
+
+
+def _exists(progress: Progress) -> bool:
+    return progress.fault is None or progress.fault.cause is not Cause.UNKNOWN

@@ -1,0 +1,70 @@
+"""The conversation that `slurm-tpu cleanup` and `destroy_nodes.py` have with an admin."""
+
+import sys
+from collections import Counter
+from collections.abc import Mapping
+
+import click
+
+from slurm_tpu.admin.cleanup import Survey, clean
+from slurm_tpu.cli.output import fail_if_any, print_json, print_table, warn
+from slurm_tpu.core.errors import Error
+from slurm_tpu.core.schedule import Wait
+from slurm_tpu.core.text import count, printable
+from slurm_tpu.reconciler.cluster import Current
+
+
+def carry_out(current: Current, found: Survey, *, ask: bool, dry_run: bool, as_json: bool = False) -> None:
+    """List, ask, delete, and fail with whatever remains."""
+
+    def say(message: str) -> None:
+        click.echo(printable(message), err=as_json)
+
+    if found.slurm_problem:
+        warn(f"going on without Slurm ({found.slurm_problem})")
+    rows = [
+        {
+            "name": item.found.name,
+            "zone": item.found.zone,
+            "state": item.found.shown_state,
+            "action": "spare" if item.spared else "delete",
+            "reason": item.reason,
+        }
+        for item in found.items
+    ]
+    if rows and (not as_json or (ask and not dry_run)):
+        print_table(list(rows[0]), [list(row.values()) for row in rows], err=as_json)
+    for name in found.to_pause:
+        say(f"Pool {name} would fill up again, so deleting also pauses it, until `slurm-tpu unpause {name}`.")
+
+    problems = [*found.spared, *found.unreadable]
+    if not found.doomed:
+        say("Nothing to delete in what could be listed." if found.unreadable else "Nothing to delete.")
+    elif not dry_run:
+        if ask:
+            _confirm(len(found.doomed))
+        shown = Counter[str]()
+
+        def progress(waits: Mapping[str, Wait]) -> None:
+            nonlocal shown
+            if (notes := Counter(wait.note for wait in waits.values())) != shown and notes:
+                say("; ".join(f"{number} {note}" for note, number in notes.items()))
+            shown = notes
+
+        remaining = clean(current, found, progress)
+        if not remaining:
+            say(f"Deleted {count(len(found.doomed), 'slice')}; a new listing shows no trace.")
+        problems += remaining
+    if as_json:
+        print_json({"items": rows, "paused": found.to_pause, "dry_run": dry_run, "problems": problems})
+    fail_if_any(list(dict.fromkeys(found.unreadable if dry_run else problems)))
+
+
+def _confirm(number: int) -> None:
+    print(f"Delete {count(number, 'slice')}? [y/N] ", end="", file=sys.stderr, flush=True)
+    answer = sys.stdin.readline() if sys.stdin else ""
+    if not answer.endswith("\n") or not sys.stdin.isatty():
+        print(file=sys.stderr)
+    if answer.strip().lower() not in ("y", "yes"):
+        advice = "" if answer else "; there was no answer, so give --yes to go ahead"
+        raise Error(f"nothing was deleted{advice}")

@@ -1,0 +1,110 @@
+"""What a pass saw, as a file for node_exporter's textfile collector."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterator, Mapping
+
+from prometheus_client import CollectorRegistry, Gauge, generate_latest
+
+from slurm_tpu.core.cloud import Phase
+from slurm_tpu.core.fleet import Fleet
+from slurm_tpu.planner.snapshot import ALIVE, Slice
+from slurm_tpu.reconciler.cluster import Cluster
+from slurm_tpu.reconciler.reconcile import Pass
+from slurm_tpu.slurm.files import replace_file
+from slurm_tpu.usage.metering import chips
+
+log = logging.getLogger(__name__)
+
+Metric = tuple[str, str, tuple[str, ...], Mapping[tuple[str, ...], float]]
+"""A name, its help, the names of its labels, and a value for each combination of those."""
+
+
+class Textfile:
+    """Called after each pass. A file that cannot be written is logged once, and stops nothing."""
+
+    def __init__(self) -> None:
+        self._problem = ""
+
+    def __call__(self, cluster: Cluster, done: Pass) -> None:
+        if (path := cluster.config.sync.metrics_file) is None:
+            return
+        problem = ""
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            replace_file(path, exposition(cluster.fleet, done))
+        except OSError as error:
+            fix = "let SlurmUser write in its directory"
+            problem = f"cannot write the metrics to {path} ({error.strerror}); {fix}"
+        if problem and problem != self._problem:
+            log.warning("%s", problem)
+        self._problem = problem
+
+
+def exposition(fleet: Fleet, done: Pass) -> str:
+    registry = CollectorRegistry()
+    for name, text, labels, values in (*_of_the_pass(done), *_of_pools(fleet, done)):
+        gauge = Gauge(f"slurm_tpu_{name}", text, ("cluster", *labels), registry=registry)
+        for key, value in values.items():
+            gauge.labels(fleet.cluster, *key).set(value)
+    return generate_latest(registry).decode()
+
+
+def _of_the_pass(done: Pass) -> Iterator[Metric]:
+    snapshot, outcome = done.snapshot, done.outcome
+    for name, text, value in (
+        ("last_sync_timestamp_seconds", "When the last pass ended.", outcome.looked_at),
+        ("sync_duration_seconds", "How long it took.", outcome.looked_at - outcome.started_at),
+        ("slurm_readable", "Whether Slurm answered.", snapshot.hosts is not None),
+        ("ledger_ok", "Whether the ledger could be read and written.", not done.ledger_problem),
+    ):
+        yield name, text, (), {(): value}
+    readable: dict[tuple[str, ...], float] = {
+        tuple(place): place not in snapshot.listing.unreadable for place in sorted(snapshot.places)
+    }
+    yield "zone_readable", "Whether the zone could be listed.", ("api", "zone"), readable
+
+
+def _of_pools(fleet: Fleet, done: Pass) -> Iterator[Metric]:
+    """Every series is there even at zero, so that a rule can see it change."""
+    slices = done.plan.all_slices(done.snapshot, fleet)
+    pools = sorted({*fleet.pools, *(s.id.pool for s in slices if s.found)})
+    phases = Counter((s.id.pool, it.phase) for s in slices for it in (s.found, *s.doubles) if it)
+    by_phase: dict[tuple[str, ...], float] = {
+        (pool, phase.value): phases[pool, phase] for pool in pools for phase in Phase
+    }
+    yield "slices", "Slices in the cloud.", ("pool", "phase"), by_phase
+
+    def by_pool(name: str, text: str, values: Mapping[str, float]) -> Metric:
+        return name, text, ("pool",), {(pool,): values.get(pool, 0) for pool in pools}
+
+    records = done.plan.pools or done.snapshot.memory.pools
+    sizes = {name: pool.slices for name, pool in fleet.pools.items()}
+    paused = {name: bool(record.paused) for name, record in records.items()}
+    cooling = {name: bool(record.cooling) for name, record in records.items()}
+    yield by_pool("slices_configured", "The most slices at once.", sizes)
+    yield by_pool("pool_paused", "Whether it waits for an admin.", paused)
+    yield by_pool("pool_cooling", "Whether it waits after a stockout.", cooling)
+    stuck = dict.fromkeys(done.stuck_pools, True)
+    yield by_pool("pool_stuck", "Whether a job waits although slices are free for it.", stuck)
+    if done.snapshot.hosts is None:
+        return
+
+    in_use: dict[tuple[str, ...], float] = {
+        (pool, use): 0 for pool in pools for use in ("job", "boot", "idle", "static_idle")
+    }
+    for s in slices:
+        if s.found and s.phase in ALIVE:
+            in_use[s.id.pool, _use(s)] += chips(s, s.found)
+    yield "chips", "Chips that are billed, by what they do.", ("pool", "use"), in_use
+    orphans = (s for s in slices if s.found and done.plan.steps[s.id].record.orphaned_at is not None)
+    troubled = (s for s in slices if str(s.id) in done.outcome.problems)
+    yield by_pool("orphan_slices", "Slices that Slurm does not want.", Counter(s.id.pool for s in orphans))
+    yield by_pool("troubled_slices", "Slices that need an admin.", Counter(s.id.pool for s in troubled))
+    yield by_pool("pending_jobs", "Jobs that wait for nodes.", done.snapshot.pending_jobs)
+
+
+def _use(s: Slice) -> str:
+    if s.running:
+        return "job"
+    return "boot" if s.starting else "static_idle" if s.static and s.up else "idle"

@@ -1,0 +1,1 @@
+"""TensorBoard viewers, as Slurm jobs."""

@@ -1,0 +1,1 @@
+"""Chip-hours: recording them in each reconcile, and adding them up."""

@@ -1,0 +1,152 @@
+"""What a pass adds to the record of usage: when slices were billed, and when jobs ran on them."""
+
+import math
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from slurm_tpu.core.accelerators import GENERATIONS, ShapeError, shape_of
+from slurm_tpu.core.cloud import CloudSlice, Phase, Place
+from slurm_tpu.core.fleet import Fleet
+from slurm_tpu.core.jobs import Job
+from slurm_tpu.core.names import SliceId
+from slurm_tpu.core.records import Verb
+from slurm_tpu.planner.snapshot import ALIVE, Slice, Snapshot
+
+NOT_YET = math.inf
+
+_WINDING_DOWN = (Phase.STOPPING, Phase.DELETING)
+_SURELY_RAN = ("RUNNING", "SUSPENDED", "COMPLETED", "TIMEOUT")
+
+
+@dataclass(frozen=True)
+class Life:
+    """A stretch in which one slice existed, and was billed throughout or not at all."""
+
+    slice: SliceId
+    place: Place
+    began: float
+    billed: bool
+    created: float
+    """By the cloud's own record. It tells a slice from its successor."""
+    chips: int
+    powered: float = NOT_YET
+    """When the cloud first showed it ready."""
+    booted: float = NOT_YET
+    ended: float = NOT_YET
+
+
+@dataclass(frozen=True)
+class Use:
+    """One run of a job on one slice."""
+
+    slice: SliceId
+    job: int
+    began: float
+    user: str
+    account: str
+    ran: bool = True
+    """Slurm also gives a start and an end to a job that was cancelled while its slice booted."""
+    ended: float = NOT_YET
+
+
+def horizon(slices: Iterable[Slice], now: float) -> float:
+    """What ended before this is of no concern to a pass."""
+    return min((min(job.ended_at or now, now) for s in slices for job in s.jobs), default=now)
+
+
+def changed_lives(
+    known: Iterable[Life], slices: Sequence[Slice], snapshot: Snapshot, fleet: Fleet, now: float
+) -> Iterator[Life]:
+    """Each replaces the stored one with the same slice, place, beginning and `billed`."""
+    unseen = {(life.slice, life.place): life for life in known if life.ended == NOT_YET}
+    for s in slices:
+        for found in filter(None, (s.found, *s.doubles)):
+            if fleet.owned(found):
+                old = unseen.pop((s.id, found.ref.place), None)
+                yield from (life for life in _lives(old, s, found, now) if life != old)
+    by_id = {s.id: s for s in slices}
+    listed = snapshot.places - snapshot.listing.unreadable.keys()
+    for life in unseen.values():
+        former = by_id.get(life.slice)
+        if life.place in listed and not (former and former.doubt):
+            yield _ended(life, former, now)
+
+
+def _ended(life: Life, s: Slice | None, time: float) -> Life:
+    """A create that is refused in the end shows as CREATING until then, but never had a chip."""
+    call = s.record.call if s else None
+    refused = (call and call.verb is Verb.CREATE and call.accepted and call.fault) or (
+        s and s.phase in (Phase.QUEUED, Phase.FAILED)
+    )
+    return replace(life, ended=life.began if refused and life.powered == NOT_YET else max(time, life.began))
+
+
+def _lives(old: Life | None, s: Slice, found: CloudSlice, now: float) -> Iterator[Life]:
+    created = found.created or (old.created if old else now)
+    successor = old is None or created > old.created
+    billed = found.phase in ALIVE or (found.phase in _WINDING_DOWN and old is not None and old.billed)
+    if old and not successor and billed == old.billed:
+        yield _booting(old, s, found, now)
+        return
+
+    if successor:
+        began = min(created, now)
+    else:
+        # The cloud does not say when a wait ended, but it was before any job ran.
+        starts = (job.started_at for job in s.jobs if billed and job.state in _SURELY_RAN)
+        began = min((at for at in starts if at and old and at > old.began), default=now)
+    if old:
+        began = max(began, old.began)
+        yield _ended(old, s, began)
+    new = Life(s.id, found.ref.place, began, billed, created, chips(s, found))
+    # Nobody saw the boot of a slice that is first seen ready, and that Slurm is not waiting for.
+    unseen_boot = found.phase is Phase.READY and not s.starting
+    yield replace(new, powered=began, booted=began) if unseen_boot else _booting(new, s, found, now)
+
+
+def _booting(life: Life, s: Slice, found: CloudSlice, now: float) -> Life:
+    if not life.billed or life.booted != NOT_YET:
+        return life
+    if found.phase is Phase.READY:
+        life = replace(life, powered=min(life.powered, now))
+    if s.starting or s.record.failed or any(host.down for host in s.hosts) or not s.hosts:
+        return life
+    # Without sync, the next that we see of a slice may be its power-down.
+    return replace(life, booted=now if s.up else life.powered)
+
+
+def chips(s: Slice, found: CloudSlice) -> int:
+    """The cloud's word comes first: the pool may have changed, or left the config."""
+    name, _, topology = found.accelerator.partition(" ")
+    name = next((key for key, it in GENERATIONS.items() if it.api_enum == name.upper()), name)
+    with suppress(ShapeError):
+        return shape_of(name, topology or None).chips
+    if per_host := re.search(r"-(\d+)t$", name):
+        return int(per_host[1]) * max(len(found.addresses), 1)
+    return s.pool.shape.chips if s.pool else 0
+
+
+def changed_uses(known: Iterable[Use], slices: Sequence[Slice], now: float) -> Iterator[Use]:
+    """Each replaces the stored one with the same slice, job and beginning. Slurm must have been read."""
+    unseen = {(use.slice, use.job, use.began): use for use in known}
+    for s in slices:
+        for job in s.jobs:
+            if job.started_at is None or job.pending or job.state == "CONFIGURING":
+                continue
+            old = unseen.pop((s.id, job.number, job.started_at), None)
+            over = job.state == "COMPLETING" or not job.holds_hosts
+            if old and over == (old.ended != NOT_YET):
+                continue
+            ended = max(min(job.ended_at or now, now), job.started_at) if over else NOT_YET
+            ran = old is not None or not over or _ran(job, s)
+            yield Use(s.id, job.number, job.started_at, job.user, job.account, ran, ended)
+    # Slurm forgets when a requeued run ended, and forgets any job after MinJobAge.
+    yield from (replace(use, ended=max(now, use.began)) for use in unseen.values() if use.ended == NOT_YET)
+
+
+def _ran(job: Job, s: Slice) -> bool:
+    """Of a job that began and ended unseen. Slurm moves a job's start to the end of the boot."""
+    created = s.found.created if s.found else None
+    return job.state in _SURELY_RAN or not (s.starting or (job.started_at or 0) < (created or 0))

@@ -1,0 +1,53 @@
+"""The ledger's record of usage. Rows are indexed by when they ended, so a pass reads no old ones."""
+
+from collections.abc import Collection
+from sqlite3 import Connection
+
+from slurm_tpu.core.cloud import Place
+from slurm_tpu.core.names import SliceId
+from slurm_tpu.state.database import Database
+from slurm_tpu.usage.metering import NOT_YET, Life, Use
+
+
+class Meter:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def between(self, start: float, end: float = NOT_YET) -> tuple[list[Life], list[Use]]:
+        """Whatever overlaps that time."""
+
+        def read(db: Connection) -> tuple[list[Life], list[Use]]:
+            lives, uses = (
+                db.execute(f"SELECT * FROM {table} WHERE ended >= ? AND began < ?", (start, end))
+                for table in ("lives", "uses")
+            )
+            return (
+                [
+                    Life(SliceId(pool, number), Place(api, zone), began, bool(billed), *rest)
+                    for pool, number, api, zone, began, billed, *rest in lives
+                ],
+                [
+                    Use(SliceId(pool, number), job, began, user, account, bool(ran), ended)
+                    for pool, number, job, began, user, account, ran, ended in uses
+                ],
+            )
+
+        return self._database.transact(read)
+
+    def save(self, lives: Collection[Life], uses: Collection[Use]) -> None:
+        def write(db: Connection) -> None:
+            db.executemany(
+                "REPLACE INTO lives VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", map(_life_row, lives)
+            )
+            db.executemany("REPLACE INTO uses VALUES (?, ?, ?, ?, ?, ?, ?, ?)", map(_use_row, uses))
+
+        if lives or uses:
+            self._database.transact(write)
+
+
+def _life_row(it: Life) -> tuple[object, ...]:
+    return *it.slice, *it.place, it.began, it.billed, it.created, it.chips, it.powered, it.booted, it.ended
+
+
+def _use_row(it: Use) -> tuple[object, ...]:
+    return *it.slice, it.job, it.began, it.user, it.account, it.ran, it.ended

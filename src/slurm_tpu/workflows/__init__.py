@@ -1,1 +1,0 @@
-"""The pass, and what the commands do with it."""

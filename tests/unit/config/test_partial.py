@@ -1,0 +1,32 @@
+from pathlib import Path
+
+import pytest
+
+from slurm_tpu.config.partial import salvage
+
+SOUND = "log_dir: /logs\nslurm:\n  other_resume_program: /site/wake\n"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"pools: [unclosed\n{SOUND}",
+        f"{SOUND}pools:\n\ta: 'open\n",
+        f"{SOUND}  bin_dir: relative\n  typo: /x\n",
+        f"\ufeff{SOUND}pools: {{".replace("\n", "\r\n"),
+        '{"log_dir": "/logs", "slurm": {"other_resume_program": "/site/wake"}, "pools": 3}',
+    ],
+)
+def test_the_sites_program_and_the_log_survive_a_mistake_elsewhere(tmp_path, text):
+    (tmp_path / "c.yaml").write_bytes(text.encode())
+    rest = salvage(tmp_path / "c.yaml")
+    assert (rest.slurm.other_resume_program, rest.slurm.bin_dir) == (Path("/site/wake"), None)
+    assert rest.log_dir == Path("/logs")
+
+
+@pytest.mark.parametrize("content", [None, b"", b"\xff\x00\xfe", b"- a list", b"slurm: 3\nlog_dir: [x]"])
+def test_with_nothing_to_save_the_defaults_hold(tmp_path, content):
+    if content is not None:
+        (tmp_path / "c.yaml").write_bytes(content)
+    rest = salvage(tmp_path / "c.yaml")
+    assert (rest.slurm.other_resume_program, rest.names_log_dir) == (None, False)

@@ -1,0 +1,116 @@
+import pytest
+
+from slurm_tpu.core.hosts import HELD, OURS, PLACEHOLDER, Host
+from slurm_tpu.core.jobs import Job
+from slurm_tpu.core.text import moment
+from slurm_tpu.why import explain
+
+LOSS = f"the site's note | {OURS}a-0 was lost"
+FEATURES = ("slurm-tpu", "slurm-tpu-hosts-1")
+NOW = 1_800_000_000
+
+
+def host(state, address="a-0", **fields):
+    return Host("a-0", frozenset(state.split("+")), address, partitions=("a",), features=FEATURES, **fields)
+
+
+def why(job_state, node=None, **fields):
+    job = Job("7", job_state, hosts=() if job_state == "PENDING" else ("a-0",), partitions=("a",), **fields)
+    return explain(job, {"a-0": node} if node else {}, NOW).removeprefix("Job 7 ")
+
+
+@pytest.mark.parametrize(
+    ("node", "expected"),
+    [
+        (host("allocated+powering_up", PLACEHOLDER), "is waiting for the slice of a-0 to be created."),
+        (host("allocated+powering_up", "10.0.0.2"), "is waiting for a-0 to boot (0 of 1 host up)."),
+        (
+            host("allocated+powering_up", PLACEHOLDER, comment=f"{OURS}queued"),
+            "is waiting for the slice of a-0: queued.",
+        ),
+        (host("allocated", "10.0.0.2"), "is about to start: all its hosts are up."),
+        (None, "is waiting for a-0 to come up."),
+    ],
+)
+def test_a_job_that_has_nodes_is_told_how_far_they_are(node, expected):
+    assert why("CONFIGURING", node) == expected
+
+
+@pytest.mark.parametrize(
+    ("node", "reason", "expected"),
+    [
+        (host("idle+drain", reason=f"{OURS}paused: x"), "Resources", "paused: x (an admin can run"),
+        (host("idle+drain", reason=f"{OURS}paused: x"), "JobHeldUser", "for you to release it"),
+        (host("idle+drain", reason=f"{HELD}x"), "Resources", "an earlier slice is being deleted"),
+        (host("allocated"), "QOSMaxJobsPerUserLimit", "to schedule it (QOSMaxJobsPerUserLimit)"),
+        (host("idle"), "PartitionNodeLimit", "submit it again without -N"),
+        (None, "", "no reason given yet"),
+    ],
+)
+def test_a_pending_job_is_told_what_stands_in_its_way(node, reason, expected):
+    assert expected in why("PENDING", node, reason=reason)
+
+
+def test_a_mishap_that_also_closed_the_pool_is_told_once():
+    cooling = host("idle+drain", reason=f"{OURS}cooling down until noon: a-0 was lost")
+    assert why("PENDING", cooling, restarts=1, admin_comment=LOSS) == (
+        "is waiting because pool a is cooling down until noon: a-0 was lost; "
+        "it was requeued once for that reason."
+    )
+
+
+@pytest.mark.parametrize(
+    ("state", "restarts", "comment", "expected"),
+    [
+        ("FAILED", 0, "the site's note", "has failed by itself, with no fault seen in its nodes."),
+        ("FAILED", 2, LOSS, "has failed; it had been requeued 2 times, at least once because a-0 was lost."),
+        ("NODE_FAIL", 0, LOSS, "ended, and could not be requeued, because a-0 was lost."),
+        ("CANCELLED", 0, LOSS, "was cancelled."),
+        ("BOOT_FAIL", 0, "", "has ended as BOOT_FAIL."),
+    ],
+)
+def test_an_ended_job_is_told_whose_fault_it_was(state, restarts, comment, expected):
+    assert why(state, restarts=restarts, admin_comment=comment) == expected
+
+
+@pytest.mark.parametrize(
+    ("state", "node", "job", "outdated"),
+    [
+        ("PENDING", host("idle", reason=f"{HELD}x"), {"reason": "Resources"}, "being deleted"),
+        ("PENDING", host("idle"), {"reason": "BeginTime", "eligible_at": NOW - 1}, "start time"),
+        ("PENDING", host("idle"), {"reason": "Dependency"}, "depends on"),
+        ("PENDING", host("idle"), {"reason": "Nodes required for job are DOWN, DRAINED"}, "DOWN"),
+        (
+            "PENDING",
+            host("idle+drain", reason=f"{OURS}cooling down until {moment(NOW - 600)}: no room"),
+            {"reason": "Resources"},
+            "cooling down",
+        ),
+        (
+            "CONFIGURING",
+            host("allocated+powering_up", PLACEHOLDER, comment=f"{OURS}waiting until {moment(NOW - 600)}"),
+            {},
+            "waiting until",
+        ),
+        ("CONFIGURING", host("allocated+powering_up", comment=f"{OURS}queued"), {}, "queued"),
+        ("RUNNING", host("allocated", "10.0.0.2", comment=f"{OURS}booting"), {}, "booting"),
+        ("NODE_FAIL", None, {"restarts": 1, "admin_comment": LOSS}, "could not be requeued"),
+    ],
+)
+def test_a_reason_that_has_stopped_being_true_is_not_given(state, node, job, outdated):
+    assert outdated not in why(state, node, **job)
+
+
+def test_a_job_is_not_told_of_a_cooldown_or_of_other_jobs_while_a_slice_is_free_for_it():
+    nodes = {
+        name: Host(
+            name, frozenset(state.split("+")), "10.0.0.2", reason, partitions=("a",), features=FEATURES
+        )
+        for name, state, reason in (
+            ("a-0", "idle", ""),
+            ("a-1", "allocated", ""),
+            ("a-2", "idle+drain+powered_down", f"{OURS}cooling down"),
+        )
+    }
+    job = Job("7", "PENDING", partitions=("a",), reason="Resources")
+    assert explain(job, nodes, NOW).endswith("although pool a has room for it now.")

@@ -1,0 +1,56 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from slurm_tpu.core.cloud import Place
+from slurm_tpu.core.names import SliceId
+from slurm_tpu.usage.metering import NOT_YET, Life, Use
+from slurm_tpu.usage.report import GROUPS, Month, total, usage
+
+SLICE = SliceId("a", 0)
+
+
+def life(began, ended, booted=NOT_YET, zone="here"):
+    """With 3600 chips, so that a second is a chip-hour."""
+    return Life(SLICE, Place("tpu", zone), began, True, began, 3600, booted=booted, ended=ended)
+
+
+def use(user, began, ended):
+    return Use(SLICE, hash((user, began, ended)), began, user, "", ended=ended)
+
+
+def table(lives, uses, by="user"):
+    return {row.name: (row.job, row.boot, row.idle) for row in usage(lives, uses, 0, 1000, by, {})}
+
+
+def test_jobs_that_overlap_share_the_slice_equally():
+    uses = [use("ann", 10, 50), use("bob", 30, 90)]
+    assert table([life(0, 100, booted=15)], uses) == {
+        "ann": (30, 0, 0),
+        "bob": (50, 0, 0),
+        "(no job)": (0, 10, 10),
+    }
+    assert table([life(0, 100)], uses, "account")["(none)"] == (80, 0, 0)
+
+
+def test_a_slice_in_two_zones_is_billed_twice_and_runs_its_job_once():
+    lives = [life(0, 100, booted=0), life(20, 60, booted=20, zone="there")]
+    assert table(lives, [use("ann", 0, 100)]) == {"ann": (100, 0, 0), "(no job)": (0, 0, 40)}
+
+
+def test_december_ends_with_the_year():
+    assert Month(2026, 12).end == Month(2027, 1).start == 1798761600
+
+
+times = st.integers(-100, 1100)
+spans = st.tuples(times, times | st.just(NOT_YET)).map(sorted)
+
+
+@given(st.lists(st.tuples(spans, times), max_size=4), st.lists(spans, max_size=6), st.sampled_from(GROUPS))
+def test_the_rows_add_up_to_the_lifetimes(lifetimes, runs, by):
+    lives = [life(*span, booted) for span, booted in lifetimes]
+    uses = [use(f"user{n}", *span) for n, span in enumerate(runs)]
+    whole = total(usage(lives, uses, 0, 1000, by, {"a": 2}))
+    expected = sum(max(min(it.ended, 1000) - max(it.began, 0), 0) for it in lives)
+    assert whole.total == pytest.approx(expected)
+    assert (whole.cost or 0) == pytest.approx(2 * expected)
