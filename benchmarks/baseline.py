@@ -20,7 +20,7 @@ from google.cloud.tpu_v2.services.tpu.transports import TpuRestTransport
 
 PARENT = "projects/my-project/locations/us-east5-a"
 POLL_EVERY = 0.25
-PATIENCE = 600
+TIMEOUT = 600
 
 
 def main(verb: str, style: str, url: str, script: str, nodelist: str) -> None:
@@ -37,7 +37,7 @@ def main(verb: str, style: str, url: str, script: str, nodelist: str) -> None:
 
     with ThreadPoolExecutor(32 if style == "best" else int(style)) as threads:
         if style != "best":
-            nodes = list(threads.map(lambda name: submit(name).result(timeout=PATIENCE), names))
+            nodes = list(threads.map(lambda name: submit(name).result(timeout=TIMEOUT), names))
         else:
             list(threads.map(submit, names))
             ready = len(names) if verb == "resume" else 0
@@ -54,7 +54,7 @@ def main(verb: str, style: str, url: str, script: str, nodelist: str) -> None:
 def _list_until(client: tpu_v2.TpuClient, done: Callable[[list[Any]], bool]) -> list[Any]:
     request = tpu_v2.ListNodesRequest(parent=PARENT, page_size=1000)
     mask = [("x-goog-fieldmask", "nodes.name,nodes.state,nodes.networkEndpoints,nextPageToken")]
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + TIMEOUT
     while not done(listed := list(client.list_nodes(request, metadata=mask))):
         assert time.monotonic() < deadline
         time.sleep(POLL_EVERY)

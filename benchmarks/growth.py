@@ -52,7 +52,7 @@ def _planning(fleet: Fleet) -> dict[str, float]:
     hosts, jobs, found = {}, {}, []
     for pool in fleet.pools.values():
         for slice_id in pool.slice_ids():
-            names, ref = slice_id.host_names(4), Ref(pool.places[0], slice_id.cloud_name(fleet.cluster))
+            names, ref = slice_id.host_names(4), Ref(pool.locations[0], slice_id.cloud_name(fleet.cluster))
             hosts |= {name: Host(name, frozenset({"allocated", "cloud"}), "127.16.0.2") for name in names}
             jobs[str(len(jobs))] = Job(str(len(jobs)), "RUNNING", names, (pool.name,))
             found.append(CloudSlice(ref, Phase.READY, labels=fleet.labels(slice_id), created=1))
@@ -88,10 +88,10 @@ def _sync(it: Rig) -> dict[str, float]:
     return {"seconds": figures["seconds"], "api_calls": it.cloud.counts().api_calls}
 
 
-def _add_a_year(ledger: Path) -> None:
+def _add_a_year(store: Path) -> None:
     """500 slices a day, each with one job and ten events."""
     lives = [(n % 1024, time.time() - 86400 - n * 170.0, n) for n in range(LIVES_A_YEAR)]
-    with closing(sqlite3.connect(ledger)) as db, db:
+    with closing(sqlite3.connect(store)) as db, db:
         events = ((began + step, number) for number, began, _ in lives for step in range(10))
         db.executemany("INSERT INTO events VALUES (?, 'a', ?, 'create', 'create a-0 in us-east5-a')", events)
         db.executemany(

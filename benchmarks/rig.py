@@ -17,7 +17,7 @@ from slurm_tpu.emulator.cluster.controller import Cluster
 ZONE = "us-east5-a"
 CLOUD = {"latency": 0.05, "create_seconds": 5, "delete_seconds": 3}
 PROGRAMS = Path(sysconfig.get_path("scripts"))
-PATIENCE = 900
+TIMEOUT = 900
 
 # Each Slurm command notes when it ended, and each hook when it began and ended.
 _COMMAND = (
@@ -85,7 +85,7 @@ class Rig:
         self.cloud.clear_logs()
         self.cluster.run("scontrol", "update", f"nodename={fold(self.nodes)}", f"state={state}")
 
-        deadline, peak = time.monotonic() + PATIENCE, 0.0
+        deadline, peak = time.monotonic() + TIMEOUT, 0.0
         while not self._ended.read_text():
             assert time.monotonic() < deadline, "the hook did not end"
             peak = max([peak, *map(_peak_of_children, self._began.read_text().split()[1:])])

@@ -4,12 +4,13 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
-from slurm_tpu.core.availability import STUCK, fits
+from slurm_tpu.core.availability import fits
 from slurm_tpu.core.hostlist import fold
-from slurm_tpu.core.hosts import OURS, PLACEHOLDER, Host
+from slurm_tpu.core.hosts import PLACEHOLDER, Host
 from slurm_tpu.core.jobs import Job
 from slurm_tpu.core.names import SliceId, slice_of_node
-from slurm_tpu.core.text import count, last_moment_in
+from slurm_tpu.core.reasons import Code, Reason, from_slurm
+from slurm_tpu.core.text import count
 
 OVERDUE_AFTER = 60
 
@@ -37,9 +38,9 @@ _ENDINGS = {
 
 def explain(job: Job, hosts: Mapping[str, Host], now: float) -> str:
     own = [hosts[name] for name in job.hosts if name in hosts]
-    mishap = job.admin_comment.partition(OURS)[2]
+    failure = str(from_slurm(job.admin_comment) or "")
     if job.ended:
-        return f"Job {job.id} {_ended(job, mishap)}."
+        return f"Job {job.id} {_ended(job, failure)}."
     if job.pending:
         pools = {name: [it for it in hosts.values() if name in it.partitions] for name in job.partitions}
         state = _pending(job, pools, now)
@@ -47,11 +48,11 @@ def explain(job: Job, hosts: Mapping[str, Host], now: float) -> str:
         state = _configuring(own, now) if own else f"is waiting for {fold(job.hosts)} to come up"
     else:
         # Only a repair leaves a note on the hosts of a running job, and it drains them too.
-        note = next((host.note for host in own if host.note and host.drained_by_us), "")
+        note = next((host.note for host in own if host.note and host.drained_by_us), None)
         state = f"is {job.state.lower()} on {fold(job.hosts)}" + (f", but {note}" if note else "")
-    # The mishap that closed the pool has been told already.
-    because = "for that reason" if mishap[:100] in state else f"because {mishap}"
-    before = f"; it was requeued {_times(job)} {because}" if mishap and job.restarts else ""
+    # The failure that closed the pool has been told already.
+    because = "for that reason" if failure[:100] in state else f"because {failure}"
+    before = f"; it was requeued {_times(job)} {because}" if failure and job.restarts else ""
     return f"Job {job.id} {state}{before}."
 
 
@@ -60,19 +61,18 @@ def _times(job: Job) -> str:
     return "once" if job.restarts == 1 else f"{job.restarts} times, at least once"
 
 
-def _ended(job: Job, mishap: str) -> str:
+def _ended(job: Job, failure: str) -> str:
     ending = _ENDINGS.get(job.state, f"has ended as {job.state}")
-    if mishap and job.restarts:
-        return f"{ending}; it had been requeued {_times(job)} because {mishap}"
-    if mishap:
-        return f"ended, and could not be requeued, because {mishap}" if job.crashed else ending
+    if failure and job.restarts:
+        return f"{ending}; it had been requeued {_times(job)} because {failure}"
+    if failure:
+        return f"ended, and could not be requeued, because {failure}" if job.crashed else ending
     return f"{ending} by itself, with no fault seen in its nodes" if job.state == "FAILED" else ending
 
 
-def _overdue(text: str, now: float) -> bool:
+def _overdue(reason: Reason | None, now: float) -> bool:
     """Whether a wait that we announced should have ended long ago."""
-    until = last_moment_in(text.partition(": ")[0])
-    return until is not None and now > until + OVERDUE_AFTER
+    return reason is not None and reason.until is not None and now > reason.until + OVERDUE_AFTER
 
 
 def _configuring(hosts: Sequence[Host], now: float) -> str:
@@ -81,7 +81,7 @@ def _configuring(hosts: Sequence[Host], now: float) -> str:
         return "is about to start: all its hosts are up"
     names = fold([host.name for host in missing])
     # Slurm forgets the address at power-down, so a note on a host without one is about an earlier job.
-    note = next((host.note for host in missing if host.note and host.addressed), "")
+    note = next((host.note for host in missing if host.note and host.addressed), None)
     if _overdue(note, now):
         return f"is waiting for the slice of {names}, and `slurm-tpu sync` does not seem to be running"
     if note:
@@ -101,15 +101,18 @@ def _pending(job: Job, pools: Mapping[str, Sequence[Host]], now: float) -> str:
     if reason in _SLURMS_REASONS and reason not in ("Priority", "BeginTime", "Cleaning"):
         return f"is waiting {_SLURMS_REASONS[reason]}"
     free = [name for name, hosts in pools.items() if fits(job, _slices(hosts))]
-    closures = {name: why for name, hosts in pools.items() if (why := _closure(hosts, now))}
-    if closures and not free:
-        closed = " and ".join(f"pool {name} is {why}" for name, why in closures.items())
-        paused = any(why.startswith("paused") for why in closures.values())
-        return f"is waiting because {closed}" + (" (an admin can run `slurm-tpu unpause`)" if paused else "")
+    closed = {name: why for name, hosts in pools.items() if (why := _why_closed(hosts))}
+    if closed and not free:
+        late = "still drained after its cooldown, so `slurm-tpu sync` does not seem to be running"
+        each = " and ".join(
+            f"pool {name} is {late if _overdue(why, now) else why}" for name, why in closed.items()
+        )
+        paused = any(why.code is Code.PAUSED for why in closed.values())
+        return f"is waiting because {each}" + (" (an admin can run `slurm-tpu unpause`)" if paused else "")
     if reason in _SLURMS_REASONS:
         return f"is waiting {_SLURMS_REASONS[reason]}"
     if free and job.lacks_nodes:
-        if any(host.note.startswith(STUCK) for host in pools[free[0]]):
+        if any(host.note and host.note.code is Code.STUCK for host in pools[free[0]]):
             return f"is waiting because pool {free[0]} is stuck: Slurm does not use its free slices"
         return f"is waiting for Slurm to schedule it, although pool {free[0]} has room for it now"
     obstacles = dict.fromkeys(filter(None, (_obstacle(host) for hosts in pools.values() for host in hosts)))
@@ -126,12 +129,9 @@ def _slices(hosts: Iterable[Host]) -> Iterable[list[Host]]:
     return grouped.values()
 
 
-def _closure(hosts: Sequence[Host], now: float) -> str:
-    reasons = (host.reason.removeprefix(OURS) for host in hosts if host.drained_by_us)
-    reason = next((reason for reason in reasons if reason.startswith(("paused", "cooling down"))), "")
-    if _overdue(reason, now):
-        return "still drained after its cooldown, so `slurm-tpu sync` does not seem to be running"
-    return reason
+def _why_closed(hosts: Sequence[Host]) -> Reason | None:
+    reasons = (host.our_reason for host in hosts if host.drained_by_us)
+    return next((it for it in reasons if it and it.code in (Code.PAUSED, Code.COOLDOWN)), None)
 
 
 def _obstacle(host: Host) -> str:
@@ -139,6 +139,6 @@ def _obstacle(host: Host) -> str:
         return "other jobs are running"
     if host.drained_by_admin:
         return f"an admin has drained nodes: {host.reason}"
-    if host.powering_down or host.held:
+    if host.powering_down or host.drained_until_deleted:
         return "an earlier slice is being deleted"
-    return "" if host.takes_jobs else host.reason.removeprefix(OURS)
+    return "" if host.takes_jobs else str(host.our_reason or host.reason)

@@ -19,10 +19,10 @@ from slurm_tpu.emulator.cloud import Cloud, Server, Settings
 from tests.support import waiting
 from tests.support.deployment import CHECKOUT, build_wheel
 from tests.support.hosts import Rack
-from tests.support.qemu import PATIENCE, SSH_OPTIONS, Machine, Machines
+from tests.support.qemu import SSH_OPTIONS, TIMEOUT, Machine, Machines
 
-pytestmark = [pytest.mark.root, pytest.mark.timeout(4 * PATIENCE)]
-wait_for = partial(waiting.wait_for, timeout=PATIENCE, interval=3)
+pytestmark = [pytest.mark.root, pytest.mark.timeout(4 * TIMEOUT)]
+wait_for = partial(waiting.wait_for, timeout=TIMEOUT, interval=3)
 
 ZONE, CONTROLLER = "europe-west4-a", "10.77.200.1"
 SLURM_CONF = f"""\
@@ -96,7 +96,7 @@ class Site:
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,
-            timeout=3 * PATIENCE,
+            timeout=3 * TIMEOUT,
         )
         assert done.returncode == 0, done.stdout[-6000:] + done.stderr
         return done.stdout.strip().splitlines()[-1]
@@ -176,7 +176,7 @@ def test_a_job_that_exits_0_at_a_preemption_is_requeued_and_completes_on_a_new_s
     job = site.ada("sbatch --parsable -p spot", input=f"#!/bin/sh\n{script}\n")
     wait_for(lambda: "training" in site.ada(f"cat slurm-{job}.out", check=False))
     worker, metadata = site.workers.the_one()
-    assert metadata.watched.wait(PATIENCE)
+    assert metadata.watched.wait(TIMEOUT)
 
     metadata.set("preempted", "TRUE", wake=False)  # The worst case: the shutdown comes first.
     worker.shut_down()

@@ -31,7 +31,7 @@ def test_one_listing_covers_both_apis(bench):
     wanted = [order(0), orders.order(1, api="tpu")]
     for each in wanted:
         bench.create(each)
-    listing = bench.cloud.list([each.ref.place for each in wanted])
+    listing = bench.cloud.list([each.ref.location for each in wanted])
     assert {found.ref for found in listing.slices} == {each.ref for each in wanted}
 
 
@@ -121,8 +121,8 @@ def test_workers_whose_group_is_gone_are_lost_and_can_be_deleted(bench):
 def test_a_zone_is_unreadable_if_any_kind_of_part_is(bench, kind):
     bench.create(order())
     bench.google.fail(f"{kind}.list")
-    listing = bench.cloud.list([REF.place])
-    assert (listing.slices, list(listing.unreadable)) == ((), [REF.place])
+    listing = bench.cloud.list([REF.location])
+    assert (listing.slices, list(listing.unreadable)) == ((), [REF.location])
 
 
 def test_a_group_that_has_capacity_is_creating_and_not_queued():

@@ -69,9 +69,9 @@ def test_a_node_and_a_request_of_one_name_and_two_owners_are_deleted_apart(ours)
     bench.google.stockout(ZONE)
     bench.create(replace(order(wait=3600), labels=mark() if ours == "request" else theirs))
     bench.google.plant(ZONE, REF.name, mark() if ours == "node" else theirs)
-    (found,) = [each for each in bench.cloud.list([REF.place]).slices if each.labels == mark()]
+    (found,) = [each for each in bench.cloud.list([REF.location]).slices if each.labels == mark()]
     assert bench.finish(bench.cloud.delete([found])[REF]) is None
-    assert [each.labels for each in bench.cloud.list([REF.place]).slices] == [theirs]
+    assert [each.labels for each in bench.cloud.list([REF.location]).slices] == [theirs]
 
 
 def test_a_topology_that_the_type_does_not_imply_is_asked_for_by_config():

@@ -5,7 +5,7 @@ from functools import partial
 
 import pytest
 
-from slurm_tpu.core.cloud import Phase, Place, Progress
+from slurm_tpu.core.cloud import Location, Phase, Progress
 from slurm_tpu.core.faults import Cause
 from tests.support import orders
 from tests.support.orders import ZONE, Bench, mark
@@ -193,9 +193,9 @@ def test_one_refusal_in_a_batch_leaves_the_rest_alone(bench, order):
 
 
 def test_an_unreachable_zone_is_unknown_and_the_others_are_read(bench, order, ready):
-    other = Place(ready.ref.place.api, "us-east5-a")
+    other = Location(ready.ref.location.api, "us-east5-a")
     bench.google.set_unreachable(other.zone)
-    listing = bench.cloud.list([ready.ref.place, other])
+    listing = bench.cloud.list([ready.ref.location, other])
     assert (listing.slices, list(listing.unreadable)) == ((ready,), [other])
     elsewhere = order(zone=other.zone).ref
     assert bench.cloud.get([elsewhere])[elsewhere].cause is Cause.UNKNOWN
@@ -203,8 +203,10 @@ def test_an_unreachable_zone_is_unknown_and_the_others_are_read(bench, order, re
 
 def test_a_slice_of_someone_else_is_listed_without_a_mark(bench, order):
     ref = order().ref
-    bench.google.plant(ZONE, ref.name, {"team": "x"}, api=ref.place.api, accelerator=order().pool.accelerator)
-    (found,) = bench.cloud.list([ref.place]).slices
+    bench.google.plant(
+        ZONE, ref.name, {"team": "x"}, api=ref.location.api, accelerator=order().pool.accelerator
+    )
+    (found,) = bench.cloud.list([ref.location]).slices
     assert (found.ref, found.phase, found.labels) == (ref, Phase.READY, {"team": "x"})
 
 
@@ -249,7 +251,7 @@ def test_many_slices_cost_a_call_for_each_mutation_and_few_more(bench, order):
         mutations += len(operations)
         assert set(bench.cloud.wait(operations, bench.clock.time() + 60).values()) == {Progress()}
         bench.clock.advance(5)
-        found = {each.ref: each for each in bench.cloud.list([wanted[0].ref.place]).slices}
+        found = {each.ref: each for each in bench.cloud.list([wanted[0].ref.location]).slices}
         pending = [replace(o, begun=found[o.ref]) for o in wanted if found[o.ref].phase is Phase.UNFINISHED]
     assert {each.phase for each in found.values()} == {Phase.READY}
     assert bench.google.counts().api_calls <= mutations + 40
@@ -263,7 +265,7 @@ def test_polling_falls_back_to_gets_where_operations_cannot_be_listed(bench, ord
 
 
 def test_the_projects_zones_are_listed(bench, order):
-    assert order().ref.place in bench.cloud.places(order().pool.api)
+    assert order().ref.location in bench.cloud.locations(order().pool.api)
 
 
 def test_readiness_names_what_is_missing(bench, order):

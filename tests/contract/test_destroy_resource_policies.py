@@ -11,7 +11,7 @@ from google.auth.exceptions import DefaultCredentialsError
 
 from slurm_tpu.cli.slurm_gcp.destroy_resource_policies import command
 from slurm_tpu.core.errors import Error
-from slurm_tpu.core.names import controller_mark
+from slurm_tpu.core.names import controller_label
 from slurm_tpu.emulator.cloud import Server
 from tests.support.emulator import send
 from tests.support.orders import PROJECT, ZONE, Bench, mark, order
@@ -83,7 +83,7 @@ def test_deletes_that_fail_are_named_and_the_rest_are_done(bench, destroy):
 
 def test_our_own_go_unless_in_use_or_another_controllers(bench, destroy, tmp_path):
     (tmp_path / "slurm.conf").write_text("ClusterName=Site\nSlurmctldHost=head\n")
-    here = {"slurm-tpu-controller": controller_mark("site", "head")}
+    here = {"slurm-tpu-controller": controller_label("site", "head")}
     bench.create(order(0, api="compute", labels=mark(0) | here))
     bench.step(order(1, api="compute", labels=mark(1) | here))
     bench.step(order(2, api="compute", labels=mark(2) | {"slurm-tpu-controller": "clone"}))

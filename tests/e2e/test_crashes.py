@@ -114,7 +114,7 @@ def test_a_full_disk_is_reported_and_the_unwanted_slice_is_deleted(three_slices)
         "unshare", "--mount", "--propagation=private", "sh", "-c", fill, "sh", *SLURM_TPU, "sync"
     )
     assert done.returncode == 1
-    assert "cannot write the ledger" in done.stderr
+    assert "cannot write the state database" in done.stderr
     assert "disk is full" in done.stderr
     assert "Traceback" not in done.stderr
     assert {pool.slice(1), pool.slice(2)} & {it.name for it in pool.slices()} == {pool.slice(2)}

@@ -59,9 +59,9 @@ def test_looking_at_running_jobs_and_then_deleting_their_slices(lab, tmp_path):
     plant(site, "lost", "tpu")
     assert [it["name"] for it in site.tpu("cleanup", "--yes", "--json")["items"]] == ["lab-lost-0"]
     plant(site, "gone", "compute")
-    spared = site.attempt(*SLURM_TPU, "cleanup", "--all", "--yes")
-    assert (spared.returncode, names(site)) == (1, {"lab-old-0", "lab-new-0"})
-    assert f"lab-old-0 in {ZONE} is spared: it runs job {old}" in spared.stderr
+    skipped = site.attempt(*SLURM_TPU, "cleanup", "--all", "--yes")
+    assert (skipped.returncode, names(site)) == (1, {"lab-old-0", "lab-new-0"})
+    assert f"lab-old-0 in {ZONE} is skipped: it runs job {old}" in skipped.stderr
 
     assert site.tpu("reimage", "old") == f"old-0 will be deleted when job {old} has ended\n"
     site.finish(old)

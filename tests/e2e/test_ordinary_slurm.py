@@ -2,9 +2,9 @@
 
 import pytest
 
-from slurm_tpu.core.hosts import PREEMPTION_NOTICE
 from slurm_tpu.slurm.controller import Controller
 from slurm_tpu.slurm.programs import Programs
+from slurm_tpu.worker.preemption import REASON as PREEMPTION_NOTICE
 from tests.support.lab import ZONE
 from tests.support.stories import FOUR_HOSTS, ONE_HOST, TWO_HOSTS, Pool, side_by_side, story
 

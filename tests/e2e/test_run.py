@@ -117,8 +117,8 @@ def test_it_works_from_a_step_of_one_task(site):
         ("env SLURM_JOB_ID=1 SLURM_JOB_NODELIST=pod-0-[0-1],pod-1-0", "1 of the 2 hosts of slice pod-1"),
     ],
 )
-def test_in_the_wrong_place_it_says_where_it_belongs(site, place, message):
-    refused = site.attempt(*place.split(), *RUN, "echo", "ran")
+def test_in_the_wrong_place_it_says_where_it_belongs(site, location, message):
+    refused = site.attempt(*location.split(), *RUN, "echo", "ran")
 
     assert (refused.returncode, refused.stdout) == (2, "")
     assert message in refused.stderr

@@ -15,7 +15,7 @@ def test_a_slice_is_created_for_a_job_and_deleted_after_it(world_of):
     world.slurm.end(job)
     world.until(lambda: world.free("a-0"))
     assert world.google.resources() == []
-    assert world.cluster.ledger.memory().slices == {}
+    assert world.cluster.store.state().slices == {}
 
 
 def test_a_cluster_with_a_pool_on_each_api_serves_both_and_falls_from_one_to_the_other(world_with):
@@ -73,7 +73,7 @@ def test_a_job_falls_through_to_its_second_zone_without_a_requeue(world_of):
     world = world_of(zones=[A, B])
     world.google.stockout(A)
     job = world.slurm.submit("a")
-    world.until(lambda: world.doubles() or job.state == "RUNNING", every=1)
+    world.until(lambda: world.duplicates() or job.state == "RUNNING", every=1)
     assert (world.zones_of("a-0"), job.restarts) == ([B], 0)
 
 

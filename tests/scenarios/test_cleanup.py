@@ -82,7 +82,7 @@ def test_a_pool_is_torn_down_except_under_a_job_until_that_is_forced(world, admi
     idle_slice(world, "b")
     status, _, err = admin.attempt("cleanup", "--pool", "a", "--yes")
     assert (status, set(world.slices()), job.state) == (1, {"a-0", "b-0"}, "RUNNING")
-    assert f"lab-a-0 in {A} is spared: it runs job {job.id}" in err
+    assert f"lab-a-0 in {A} is skipped: it runs job {job.id}" in err
     assert world.free("a-1")
 
     with world.outside_force():
@@ -133,7 +133,7 @@ def test_a_template_and_policy_without_a_group_are_orphans_too(world_with, monke
     world.slurm.submit("a")
     world.run(1, 1)
     world.slurm.lose_state()
-    world.lose_ledger()
+    world.lose_state_database()
     world.configure({"b": {}})
     world.tick(5)
     assert len(world.google.resources()) == 2

@@ -25,7 +25,7 @@ def test_a_job_on_a_slice_in_a_zone_that_ledger_and_config_have_both_forgotten_i
     world.google.stockout(A)
     job = world.slurm.submit("a")
     world.run(60)
-    world.lose_ledger()
+    world.lose_state_database()
     world.configure({"a": pool | {"zones": [B]}})
     world.google.set_unreachable(A)
     world.google.stockout(B)

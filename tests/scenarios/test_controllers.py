@@ -1,14 +1,13 @@
 """Controllers that are silent, forgetful, cloned, renamed or not in charge."""
 
-from contextlib import contextmanager
 from dataclasses import replace
 
 import pytest
 
-from slurm_tpu.admin.apply.drain import vacate
+from slurm_tpu.admin.apply.drain import drain_and_delete
 from slurm_tpu.core.errors import Error
 from slurm_tpu.core.names import SliceId
-from slurm_tpu.reconciler.sync import StandingBy
+from slurm_tpu.reconciler.cluster import NotInControl
 from tests.support.world import SITE, A, B
 
 
@@ -18,7 +17,7 @@ def test_a_slurmctld_that_lost_its_state_loses_no_slice(world_of):
     world.slurm.lose_state()
     world.run(1000, every=100)
     assert world.google.deletions() == []
-    assert "a slurmd answers on it" in world.sync().problems[0]
+    assert "a slurmd answers on it" in world.sync().all_problems[0]
 
 
 def test_a_live_orphan_outlives_a_probe_that_goes_unanswered(world_of):
@@ -37,7 +36,7 @@ def test_with_slurms_state_and_the_ledger_lost_neither_of_two_live_namesakes_is_
     world.running_job("a")
     world.google.plant(B, "lab-a-0", world.mark("a-0"), api=api, age=9999)
     world.slurm.lose_state()
-    world.lose_ledger()
+    world.lose_state_database()
     world.run(600, every=100)
     assert world.google.deletions() == []
     world.workers.broken.update(world.slurm.nodes)
@@ -83,7 +82,7 @@ def test_renaming_the_controller_harms_no_running_job(world_of):
     world.restart()
     world.run(600, every=100)
     assert (job.state, job.restarts) == ("RUNNING", 0)
-    assert "has lost this controller's mark" in world.sync().problems[0]
+    assert "lacks this controller's labels" in world.sync().all_problems[0]
 
 
 def test_a_backup_controller_stands_by(world_of):
@@ -91,7 +90,7 @@ def test_a_backup_controller_stands_by(world_of):
     world.site = replace(SITE, controllers=("primary.example", "localhost"))
     world.restart()
     world.slurm.in_control = "primary.example"
-    with pytest.raises(StandingBy):
+    with pytest.raises(NotInControl):
         world.sync()
     assert world.google.calls() == []
     world.slurm.in_control = "localhost"
@@ -104,7 +103,7 @@ def test_nothing_is_deleted_while_slurm_does_not_answer(world_of):
     world.slurm.answers = False
     world.run(600, every=60)
     assert world.google.deletions() == []
-    assert "cannot read Slurm" in world.sync().problems[0]
+    assert "cannot read Slurm" in world.sync().all_problems[0]
 
 
 def test_a_change_applied_on_a_controller_that_stands_by_clears_no_slice(world_of):
@@ -114,11 +113,6 @@ def test_a_change_applied_on_a_controller_that_stands_by_clears_no_slice(world_o
     world.slurm.end(world.running_job("a"))
     world.slurm.in_control = "primary.example"
 
-    @contextmanager
-    def opened():
-        with world.running():
-            yield world.cluster
-
-    with pytest.raises(Error, match="is the controller in charge; run this there"):
-        vacate(opened, {f"a-0-{host}": SliceId.parse("a-0") for host in range(4)}, 0, print)
+    with world.running(), pytest.raises(Error, match="is the controller in charge; run this there"):
+        drain_and_delete(world.cluster, {f"a-0-{host}": SliceId.parse("a-0") for host in range(4)}, 0, print)
     assert world.google.deletions() == []

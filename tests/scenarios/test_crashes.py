@@ -15,7 +15,7 @@ class TestTheLedger:
         world = world_of(zones=[A, B])
         job = world.slurm.submit("a")
         for _ in range(15):
-            world.lose_ledger()
+            world.lose_state_database()
             world.run(10)
         assert (job.state, job.restarts, world.google.deletions()) == ("RUNNING", 0, [])
 
@@ -23,7 +23,7 @@ class TestTheLedger:
         world = world_of()
         world.idle_out(world.running_job("a"))
         (world.state_dir / "ledger.db").write_bytes(b"not a database" * 100)
-        assert "was corrupt" in world.sync().problems[0]
+        assert "was corrupt" in world.sync().all_problems[0]
         assert (world.hook("a-0"), world.google.resources()) == ([], [])
         assert len(list(world.state_dir.glob("ledger.db.corrupt-*"))) == 1
 
@@ -34,7 +34,7 @@ class TestTheLedger:
         monkeypatch.setattr(Database, "_connect", lambda _: sqlite3.connect(uri, uri=True))
         world.google.plant(A, "lab-a-0", world.mark("a-0"), api=api)
         world.until(lambda: not world.google.resources(), within=500, every=30)
-        assert "cannot write the ledger" in world.sync().problems[0]
+        assert "cannot write the state database" in world.sync().all_problems[0]
 
     def test_one_from_a_later_release_is_left_as_it_is_and_the_slice_is_deleted(self, world_of):
         world = world_of()
@@ -43,7 +43,7 @@ class TestTheLedger:
         with contextlib.closing(sqlite3.connect(path)) as database:
             database.execute("PRAGMA user_version = 99")
         before = path.read_bytes()
-        assert "upgrade slurm-tpu" in world.sync().problems[0]
+        assert "upgrade slurm-tpu" in world.sync().all_problems[0]
         assert (world.hook("a-0"), world.google.resources(), path.read_bytes()) == ([], [], before)
 
 

@@ -38,7 +38,7 @@ def test_a_slice_that_vanishes_on_its_way_is_made_again(world_of, waiting):
     world.befall("vanish", "a-0")
     world.google.restock(A)
     world.until(lambda: job.state == "RUNNING", within=150)
-    assert (job.restarts, world.doubles()) == (0, [])
+    assert (job.restarts, world.duplicates()) == (0, [])
 
 
 @pytest.mark.parametrize("accelerator", ["v6e-8", "v6e-16"])
@@ -46,7 +46,7 @@ def test_a_request_that_fails_as_it_is_filled_is_deleted_and_the_next_zone_tried
     world = world_of(zones=[A, B], wait_for_capacity="2h", accelerator=accelerator)
     world.google.fail("queuedResources.create|instances.insert|createInstances", mode="provisioning")
     job = world.slurm.submit("a")
-    world.until(lambda: world.doubles() or job.state == "RUNNING", within=200)
+    world.until(lambda: world.duplicates() or job.state == "RUNNING", within=200)
     assert (job.restarts, world.zones_of("a-0")) == (0, [B])
     assert not [it for it in world.google.resources() if A in (it.location, it.name[-len(A) :])]
 

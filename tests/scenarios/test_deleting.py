@@ -36,9 +36,9 @@ def test_a_delete_that_never_ends_is_reported_and_sent_again(world_of, accelerat
     world = world_of({"delete_seconds": 9000}, accelerator=accelerator)
     world.idle_out(world.running_job("a"))
     world.run(1500, every=300)
-    assert (world.sync().problems, len(world.google.deletions())) == ([], 1)
+    assert (world.sync().all_problems, len(world.google.deletions())) == ([], 1)
     world.run(2700, every=300)
-    assert "since" in world.sync().problems[0]
+    assert "since" in world.sync().all_problems[0]
     assert len(world.google.deletions()) == 2
     world.until(lambda: world.free("a-0"), within=6000, every=300)
 

@@ -120,7 +120,7 @@ def test_wait_takes_an_id_a_name_or_a_self_link(world, admin, api):
     world.configure({"a": {"api": api, "accelerator": "v6e-4"}, "b": {"api": api, "accelerator": "v6e-4"}})
     world.slurm.submit("b")
     world.run(1, 1)
-    (name,) = next(record.call for record in world.cluster.ledger.memory().slices.values()).operations
+    (name,) = next(record.last_call for record in world.cluster.store.state().slices.values()).operations
 
     status, out, err = admin.attempt("wait", name, "--timeout", "2s", "--json")
     assert (status, json.loads(out)["operations"][0]["state"], "2s" in err) == (1, "running", True)
@@ -143,7 +143,7 @@ def test_wait_fails_with_the_operations_error(world, admin, api):
     world.google.fail("nodes.create|instances.insert", mode="operation", message=HOSTILE)
     world.slurm.submit("b")
     world.run(1, 1)
-    (name,) = next(record.call for record in world.cluster.ledger.memory().slices.values()).operations
+    (name,) = next(record.last_call for record in world.cluster.store.state().slices.values()).operations
     status, _, err = admin.attempt("wait", name)
     assert (status, "FORGED" in err, is_only_text(err)) == (1, True, True)
 

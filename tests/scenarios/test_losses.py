@@ -2,11 +2,11 @@
 
 import pytest
 
-from slurm_tpu.core.hosts import PREEMPTION_NOTICE
 from slurm_tpu.gcp.client import Pages
 from slurm_tpu.gcp.compute.backend import ComputeBackend
 from slurm_tpu.gcp.compute.parts import GROUPS, VMS
 from slurm_tpu.gcp.tpu import slices as tpu_slices
+from slurm_tpu.worker.preemption import REASON as PREEMPTION_NOTICE
 from tests.support.world import A
 
 
@@ -23,7 +23,7 @@ def test_a_lost_slice_requeues_its_job_once_and_its_nodes_resume(world_of, loss,
     world.sync()
     assert job.eligible_at <= world.clock.now
     world.until(lambda: job.state == "RUNNING")
-    assert (job.restarts, world.doubles()) == (1, [])
+    assert (job.restarts, world.duplicates()) == (1, [])
 
 
 def test_a_job_that_crashed_just_before_the_loss_showed_is_requeued(world_of):
@@ -167,7 +167,7 @@ def test_a_flex_start_slice_that_runs_out_of_time_requeues_its_job_once(world_of
     with world.outside_force():
         world.tick(60)
     world.until(lambda: job.restarts and job.state == "RUNNING", within=200)
-    assert (job.restarts, world.doubles()) == (1, [])
+    assert (job.restarts, world.duplicates()) == (1, [])
 
 
 def test_a_slice_under_repair_takes_no_job_and_is_given_up_at_the_deadline(world_of):

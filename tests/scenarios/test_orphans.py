@@ -51,7 +51,7 @@ def test_of_two_slices_with_one_name_the_registered_one_is_kept(world_of, api):
     job = world.running_job("a")
     zones = world.zones_of("a-0")
     world.google.plant(B if zones == [A] else A, "lab-a-0", world.mark("a-0"), api=api, age=9999, boot=False)
-    world.lose_ledger()
+    world.lose_state_database()
     world.until(lambda: world.zones_of("a-0") == zones, within=100)
     assert (job.state, job.restarts) == ("RUNNING", 0)
 
@@ -63,14 +63,14 @@ def test_a_double_that_cannot_be_deleted_is_reported_and_keeps_no_hook_waiting(w
     world.google.fail("nodes.delete", status=403, times=None)
     world.tick(1)
     (problem,) = world.hook("a-0")
-    assert (f"cannot delete a-0 in {B}" in problem, world.calls("nodes.delete")) == (True, 1)
+    assert (f"delete a-0 in {B} failed" in problem, world.calls("nodes.delete")) == (True, 1)
 
 
 def test_a_zone_that_cannot_be_listed_loses_no_slice(world_of):
     world = world_of()
     job = world.running_job("a")
     world.google.set_unreachable(A)
-    world.lose_ledger()
+    world.lose_state_database()
     world.run(600, every=60)
     assert (job.state, job.restarts) == ("RUNNING", 0)
 

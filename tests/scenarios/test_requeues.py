@@ -2,7 +2,7 @@
 
 import pytest
 
-from slurm_tpu.core.hosts import PREEMPTION_NOTICE
+from slurm_tpu.worker.preemption import REASON as PREEMPTION_NOTICE
 from tests.support.world import A
 
 

@@ -93,7 +93,7 @@ class Cluster(RuleBasedStateMachine):
             world.google.stockout(A)
         job = world.slurm.submit("a", slices=self.pool.get("slices_per_job", 1))
         if warm:
-            world.until(lambda: job.state == "RUNNING" or world.doubles(), every=30)
+            world.until(lambda: job.state == "RUNNING" or world.duplicates(), every=30)
 
     # Our processes.
 
@@ -102,7 +102,7 @@ class Cluster(RuleBasedStateMachine):
         """With `lag`, Slurm and the cloud move on between any two of its steps."""
         self.world.tick(after)
         self.world.between_steps = lambda: self.world.tick(lag) if lag else None
-        self.world.sync() if sync else self.world.hook_pass()
+        self.world.sync() if sync else self.world.reconcile()
         self.world.between_steps = lambda: None
 
     @rule(after=st.sampled_from([0, 5, 30]), step=st.integers(0, 24))
@@ -116,7 +116,7 @@ class Cluster(RuleBasedStateMachine):
         self.world.tick(after)
         self.world.between_steps = kill
         with contextlib.suppress(Crash):
-            self.world.hook_pass()
+            self.world.reconcile()
         self.world.between_steps = lambda: None
         self.world.restart()
 
@@ -133,7 +133,7 @@ class Cluster(RuleBasedStateMachine):
         # These two are what the ledger alone remembers.
         self.drained -= self.noted_drains()
         self.forgotten |= {(it.zone, it.name) for it in self.world.google.slices()}
-        self.world.lose_ledger()
+        self.world.lose_state_database()
 
     # Researchers and admins.
 
@@ -221,12 +221,12 @@ class Cluster(RuleBasedStateMachine):
         world = self.world
         world.check()
         assert not [it for it in world.google.deletions() if it.name in self.foreign]
-        assert not world.doubles(ignoring=self.out_of_sight()), world
+        assert not world.duplicates(ignoring=self.out_of_sight()), world
         self.broken = False
 
     def noted_drains(self):
-        records = self.world.cluster.ledger.memory().slices.values()
-        return {host for record in records for host, _ in record.drains}
+        records = self.world.cluster.store.state().slices.values()
+        return {it.host for record in records for it in record.admin_drains}
 
     def out_of_sight(self):
         """With both the config and the ledger rid of a zone, only a search of all zones can find a slice."""

@@ -18,7 +18,7 @@ BOOT = 60
 
 def seconds(world, month=JANUARY, chips=16):
     """Of a slice's time: in jobs, booting and idle."""
-    row = total(report(world.cluster.ledger.database, world.config, month, "pool", world.clock.now).rows)
+    row = total(report(world.cluster.store.database, world.config, month, "pool", world.clock.now).rows)
     return tuple(round(hours * 3600 / chips, 3) for hours in (row.job, row.boot, row.idle))
 
 
@@ -64,15 +64,15 @@ def test_a_job_between_two_passes_counts_and_a_quiet_pass_writes_nothing(world_o
 def test_a_pass_reads_none_of_the_past(world_of, monkeypatch):
     world = world_of()
     past = [Use(SliceId("a", 0), n, n, "u", "", ended=n + 1) for n in range(1000)]
-    Meter(world.cluster.ledger.database).save([], past)
-    statements, connect = [], world.cluster.ledger.database._connect
+    Meter(world.cluster.store.database).save([], past)
+    statements, connect = [], world.cluster.store.database._connect
 
     def traced():
         connection = connect()
         connection.set_trace_callback(statements.append)
         return connection
 
-    monkeypatch.setattr(world.cluster.ledger.database, "_connect", traced)
+    monkeypatch.setattr(world.cluster.store.database, "_connect", traced)
     world.sync()
     (query,) = [it for it in statements if "FROM uses" in it]
     query = query.replace("Inf", "9e999")

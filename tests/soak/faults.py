@@ -1,6 +1,6 @@
 """What goes wrong during the soak. Each method returns whether it found something to do."""
 
-from slurm_tpu.core.hosts import PREEMPTION_NOTICE
+from slurm_tpu.worker.preemption import REASON as PREEMPTION_NOTICE
 from tests.support.waiting import wait_for
 
 KINDS = (

@@ -23,7 +23,7 @@ def config_with(pool=None, **top):
     return parsed(config_text(pool, **top))
 
 
-def mistakes_in(text):
+def errors_in(text):
     with pytest.raises(UsageError) as refusal:
         parsed(text)
     return str(refusal.value).splitlines()

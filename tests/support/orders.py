@@ -6,9 +6,9 @@ import requests
 
 from slurm_tpu.config.pool import PoolConfig
 from slurm_tpu.config.schema import CloudConfig
-from slurm_tpu.core.cloud import Phase, Place, Ref
+from slurm_tpu.core.cloud import Location, Phase, Ref
 from slurm_tpu.emulator.cloud import Cloud, Settings
-from slurm_tpu.gcp.backend import Order
+from slurm_tpu.gcp.backend import CreateRequest
 from slurm_tpu.gcp.cloud import connect
 from tests.support.emulator import CloudAdapter, ManualClock
 
@@ -29,7 +29,9 @@ def order(number=0, *, zone=ZONE, labels=None, wait=0, attempt="first", **settin
     pool = PoolConfig(**{"accelerator": "v6e-16", "zones": [zone], **settings})
     labels = labels or mark(number)
     name = f"{labels['slurm-tpu-cluster']}-{labels['slurm-tpu-pool']}-{number}"
-    return Order(Ref(Place(pool.api, zone), name), pool, labels, {"startup-script": "boot"}, attempt, wait)
+    return CreateRequest(
+        Ref(Location(pool.api, zone), name), pool, labels, {"startup-script": "boot"}, attempt, wait
+    )
 
 
 class Bench:
@@ -44,7 +46,7 @@ class Bench:
         self.cloud = connect(PROJECT, config, clock=self.clock, session=session)
 
     def see(self, ref, **options):
-        listing = self.cloud.list([ref.place], **options)
+        listing = self.cloud.list([ref.location], **options)
         assert not listing.unreadable, listing.unreadable
         (found,) = [each for each in listing.slices if each.ref == ref] or [None]
         return found

@@ -2,7 +2,7 @@
 
 from contextlib import contextmanager
 
-from slurm_tpu.core.hosts import OURS
+from slurm_tpu.core.reasons import OURS
 from tests.support.waiting import wait_for
 
 TIMEOUT = 240

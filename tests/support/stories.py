@@ -24,7 +24,7 @@ from tests.support.waiting import wait_for
 BOTH_APIS = ("tpu", "compute")
 ONE_HOST, TWO_HOSTS, FOUR_HOSTS, SIXTEEN_HOSTS = "v6e-4", "v5p-16", "v6e-16", "v6e-64"
 AT_ONCE = 10
-PATIENCE = 200
+TIMEOUT = 200
 REQUEUE_DELAY = 900
 """Longer than any test waits, so a job that is not spared it fails its test."""
 
@@ -104,7 +104,7 @@ class Pool:
 
     def wait_for(self, condition, what=None):
         __tracebackhide__ = True
-        return wait_for(condition, what, timeout=PATIENCE, interval=1)
+        return wait_for(condition, what, timeout=TIMEOUT, interval=1)
 
     def wait_for_start(self, job, times=1):
         self.wait_for(lambda: self.lab.output(job).count("started") >= times, f"start {times} of job {job}")

@@ -1,4 +1,4 @@
-"""The real planner, ledger and Google layer between a simulated Slurm and the emulated cloud.
+"""The real planner, state database and Google layer between a simulated Slurm and the emulated cloud.
 
 Nothing sleeps, and the two promises about deletion are checked as things happen.
 """
@@ -19,12 +19,12 @@ from slurm_tpu.emulator.cloud import Cloud, ReplyLost, Settings
 from slurm_tpu.gcp import client
 from slurm_tpu.gcp.cloud import connect
 from slurm_tpu.reconciler.cluster import Cluster
-from slurm_tpu.reconciler.loop import settle
-from slurm_tpu.reconciler.reconcile import run_pass
-from slurm_tpu.reconciler.sync import sync_once
+from slurm_tpu.reconciler.hooks import converge
+from slurm_tpu.reconciler.reconcile import reconcile
+from slurm_tpu.reconciler.sync import sync
 from slurm_tpu.slurm.controller import Controller
 from slurm_tpu.state.lock import Lock
-from slurm_tpu.state.store import Ledger
+from slurm_tpu.state.store import StateStore
 from tests.support.simulated_slurm import SimulatedSlurm, Workers
 
 A, B, C = "us-east5-a", "us-east5-b", "europe-west4-a"
@@ -141,7 +141,7 @@ class World:
             self.site,
             Controller(steps(self.slurm, "run")),
             steps(cloud, "list", "get", "poll", "create", "delete", "stop", "start"),
-            steps(Ledger(self.state_dir, self.clock), "save"),
+            steps(StateStore(self.state_dir, self.clock), "save"),
             Lock(self.state_dir, self.clock),
             self.clock,
             self.workers.answering,
@@ -156,16 +156,16 @@ class World:
 
     def sync(self):
         with self.running() as current:
-            return sync_once(current)
+            return sync(current)
 
-    def hook_pass(self):
+    def reconcile(self):
         with self.running() as current:
-            return run_pass(current())
+            return reconcile(current())
 
-    def hook(self, *slices, patience=3600):
+    def hook(self, *slices, timeout=3600):
         """A whole hook, during which the world goes on."""
         with self.running() as current:
-            return settle(current, [SliceId.parse(name) for name in slices], patience)
+            return converge(current, [SliceId.parse(name) for name in slices], timeout)
 
     # Letting time pass.
 
@@ -223,7 +223,7 @@ class World:
         with self.outside_force():
             self.slurm.scontrol("update", f"nodename={nodes}", *(f"{k}={v}" for k, v in changes.items()))
 
-    def lose_ledger(self):
+    def lose_state_database(self):
         (self.state_dir / "ledger.db").unlink(missing_ok=True)
 
     def mark(self, slice_name, **changes):
@@ -242,7 +242,7 @@ class World:
         return sum(n for method, n in self.google.counts().by_method.items() if method.endswith(endings))
 
     def pool(self, name):
-        return self.cluster.ledger.memory().pools[name]
+        return self.cluster.store.state().pools[name]
 
     def free(self, slice_name):
         return all(node.at_rest for node in self.slurm.hosts_of(slice_name))
@@ -250,8 +250,8 @@ class World:
     def __str__(self):
         nodes = [(n.name, n.base, sorted(n.flags), n.address, n.reason) for n in self.slurm.nodes.values()]
         jobs = [(j.id, j.state, [n.name for n in j.nodes], j.comment) for j in self.slurm.jobs.values()]
-        memory = self.cluster.ledger.memory()
-        lines = [*nodes, *jobs, *self.google.resources(), *memory.slices.items(), *memory.pools.items()]
+        state = self.cluster.store.state()
+        lines = [*nodes, *jobs, *self.google.resources(), *state.slices.items(), *state.pools.items()]
         return "\n".join(map(str, [self.clock.now, *lines]))
 
     # The promises.
@@ -273,6 +273,6 @@ class World:
         if not self._outside_force and self._sound(job) and job.id in self.slurm.shown_running:
             self.harm.append(f"job {job.id} was killed on sound slices")
 
-    def doubles(self, ignoring=()):
+    def duplicates(self, ignoring=()):
         zones = Counter(it.name for it in self.google.slices() if (it.zone, it.name) not in ignoring)
         return [name for name, copies in zones.items() if copies > 1]

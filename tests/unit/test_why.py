@@ -1,7 +1,8 @@
 import pytest
 
-from slurm_tpu.core.hosts import HELD, OURS, PLACEHOLDER, Host
+from slurm_tpu.core.hosts import PLACEHOLDER, Host
 from slurm_tpu.core.jobs import Job
+from slurm_tpu.core.reasons import OURS, until_deleted
 from slurm_tpu.core.text import moment
 from slurm_tpu.why import explain
 
@@ -41,7 +42,11 @@ def test_a_job_that_has_nodes_is_told_how_far_they_are(node, expected):
     [
         (host("idle+drain", reason=f"{OURS}paused: x"), "Resources", "paused: x (an admin can run"),
         (host("idle+drain", reason=f"{OURS}paused: x"), "JobHeldUser", "for you to release it"),
-        (host("idle+drain", reason=f"{HELD}x"), "Resources", "an earlier slice is being deleted"),
+        (
+            host("idle+drain", reason=until_deleted().for_slurm()),
+            "Resources",
+            "an earlier slice is being deleted",
+        ),
         (host("allocated"), "QOSMaxJobsPerUserLimit", "to schedule it (QOSMaxJobsPerUserLimit)"),
         (host("idle"), "PartitionNodeLimit", "submit it again without -N"),
         (None, "", "no reason given yet"),
@@ -74,9 +79,14 @@ def test_an_ended_job_is_told_whose_fault_it_was(state, restarts, comment, expec
 
 
 @pytest.mark.parametrize(
-    ("state", "node", "job", "outdated"),
+    ("state", "node", "job", "stale"),
     [
-        ("PENDING", host("idle", reason=f"{HELD}x"), {"reason": "Resources"}, "being deleted"),
+        (
+            "PENDING",
+            host("idle", reason=until_deleted().for_slurm()),
+            {"reason": "Resources"},
+            "being deleted",
+        ),
         ("PENDING", host("idle"), {"reason": "BeginTime", "eligible_at": NOW - 1}, "start time"),
         ("PENDING", host("idle"), {"reason": "Dependency"}, "depends on"),
         ("PENDING", host("idle"), {"reason": "Nodes required for job are DOWN, DRAINED"}, "DOWN"),
@@ -97,8 +107,8 @@ def test_an_ended_job_is_told_whose_fault_it_was(state, restarts, comment, expec
         ("NODE_FAIL", None, {"restarts": 1, "admin_comment": LOSS}, "could not be requeued"),
     ],
 )
-def test_a_reason_that_has_stopped_being_true_is_not_given(state, node, job, outdated):
-    assert outdated not in why(state, node, **job)
+def test_a_reason_that_has_stopped_being_true_is_not_given(state, node, job, stale):
+    assert stale not in why(state, node, **job)
 
 
 def test_a_job_is_not_told_of_a_cooldown_or_of_other_jobs_while_a_slice_is_free_for_it():

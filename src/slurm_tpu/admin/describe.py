@@ -11,7 +11,7 @@ from slurm_tpu.core.cloud import CloudSlice
 from slurm_tpu.core.errors import Error, UsageError
 from slurm_tpu.core.faults import Fault
 from slurm_tpu.core.names import SliceId, readings
-from slurm_tpu.planner.snapshot import Slice
+from slurm_tpu.planner.slice import Slice
 from slurm_tpu.reconciler.cluster import Cluster
 from slurm_tpu.reconciler.reconcile import preview
 
@@ -54,43 +54,38 @@ class Description:
 def describe(cluster: Cluster, name: str) -> Description:
     """`name` is a slice's, in Slurm or in the cloud, or one of its nodes', or that of anyone's TPU."""
     seen, fleet, now = preview(cluster), cluster.fleet, cluster.clock.time()
-    slices = {s.id: s for s in seen.plan.all_slices(seen.snapshot, fleet)}
+    slices = {s.id: s for s in seen.plan.slices}
     slice_id = _slice_named(cluster, name, slices)
     cloud_name = slice_id.cloud_name(fleet.cluster) if slice_id else name
-    namesakes = [found for found in seen.snapshot.listing.slices if found.name == cloud_name]
-    if not (slice_id or namesakes):
-        if seen.unseen:
-            raise Error("\n".join([f"{name} was not found, but:", *seen.unseen]))
+    same_name = [found for found in seen.snapshot.listing.slices if found.name == cloud_name]
+    if not (slice_id or same_name):
+        if seen.unreadable:
+            raise Error("\n".join([f"{name} was not found, but:", *seen.unreadable]))
         is_pool = name in fleet.pools
         advice = f"that is a pool, so try {name}-0" if is_pool else "`slurm-tpu status` lists them"
         raise UsageError(f"there is no slice {name!r}, nor any history of one; {advice}")
 
     s = slices.get(slice_id) if slice_id else None
-    found = s.found if s else next(iter(namesakes), None)
-    records, problems = _records(cluster, namesakes)
-    events = cluster.ledger.history([slice_id] if slice_id else [])
+    found = s.found if s else next(iter(same_name), None)
+    records, problems = _records(cluster, same_name)
+    events = cluster.store.history([slice_id] if slice_id else [])
     return Description(
         cloud_name,
-        slice_status(cluster, s, seen.plan, seen.snapshot.hosts is not None, now) if s else None,
-        [tpu(fleet, it, now) for it in namesakes],
+        slice_status(cluster, s, seen.plan, now) if s else None,
+        [tpu(fleet, it, now) for it in same_name],
         _workers(s, found),
         cluster.cloud.boot_reports([found], "failed").get(found.ref) if found else None,
         cluster.cloud.boot_reports([found], "warning").get(found.ref) if found else None,
         [Line(event.time, event.kind, event.text) for event in events],
         records,
-        seen.unseen + problems,
+        seen.unreadable + problems,
     )
 
 
 def _slice_named(cluster: Cluster, name: str, slices: Mapping[SliceId, Slice]) -> SliceId | None:
-    fleet = cluster.fleet
-    candidates = readings(name, fleet.cluster)
-    return (
-        next((it for it in candidates if it in slices), None)
-        or fleet.slices_by_host.get(name)
-        or next((s.id for s in slices.values() if any(host.name == name for host in s.hosts)), None)
-        or next((it for it in candidates if cluster.ledger.history([it])), None)
-    )
+    meant = readings(name, cluster.fleet.cluster)
+    known = (it for it in meant if it in slices)
+    return next(known, None) or next((it for it in meant if cluster.store.history([it])), None)
 
 
 def _workers(s: Slice | None, found: CloudSlice | None) -> list[Worker]:

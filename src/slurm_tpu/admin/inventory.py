@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from slurm_tpu.core.cloud import CloudSlice, Place
+from slurm_tpu.core.cloud import CloudSlice, Location
 from slurm_tpu.core.fleet import Fleet
 from slurm_tpu.core.names import CLUSTER_LABEL
 from slurm_tpu.reconciler.cluster import Cluster
@@ -28,9 +28,11 @@ class Tpu:
 def inventory(cluster: Cluster, zones: Collection[str] = ()) -> tuple[list[Tpu], list[str]]:
     """Ours first, and what could not be listed. By default, in the zones that the cluster uses."""
     fleet = cluster.fleet
-    used = fleet.places | cluster.ledger.memory().occupied
-    zones = zones or {place.zone for place in used}
-    listing = cluster.cloud.list(sorted({Place(place.api, zone) for place in used for zone in zones}))
+    used = fleet.locations | cluster.store.state().occupied
+    zones = zones or {location.zone for location in used}
+    listing = cluster.cloud.list(
+        sorted({Location(location.api, zone) for location in used for zone in zones})
+    )
     now = cluster.clock.time()
     found = sorted(
         listing.slices, key=lambda it: (not fleet.owned(it), fleet.owned(it) or (), it.name, it.zone)
@@ -46,7 +48,7 @@ def tpu(fleet: Fleet, found: CloudSlice, now: float) -> Tpu:
     return Tpu(
         name=found.name,
         zone=found.zone,
-        api=found.ref.place.api,
+        api=found.ref.location.api,
         accelerator=found.accelerator,
         state=found.shown_state,
         phase=found.phase.value,
@@ -58,7 +60,7 @@ def tpu(fleet: Fleet, found: CloudSlice, now: float) -> Tpu:
 
 
 def _owner(fleet: Fleet, found: CloudSlice) -> str:
-    if fleet.marked(found):
+    if fleet.labeled(found):
         return "this cluster" if fleet.owned(found) else "another controller"
     cluster = found.labels.get(CLUSTER_LABEL, fleet.cluster)
     return "someone else" if cluster == fleet.cluster else f"cluster {cluster}"

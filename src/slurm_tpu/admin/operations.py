@@ -2,7 +2,7 @@
 
 import re
 
-from slurm_tpu.core.cloud import Place, Progress
+from slurm_tpu.core.cloud import Location, Progress
 from slurm_tpu.core.errors import Error, UsageError
 from slurm_tpu.core.faults import Cause
 from slurm_tpu.gcp.links import Link, region_of
@@ -18,8 +18,8 @@ def locate(cluster: Cluster, text: str) -> str:
         raise UsageError(
             f"{text!r} is not an operation; give its id, its self-link or its name ({NAME_FORM})"
         )
-    places = cluster.fleet.places | cluster.ledger.memory().places
-    scopes = sorted({scope for place in places for scope in _scopes(place)})
+    locations = cluster.fleet.locations | cluster.store.state().locations
+    scopes = sorted({scope for location in locations for scope in _scopes(location)})
     polled = cluster.cloud.poll([str(Link(cluster.config.project, it, "operations", text)) for it in scopes])
     if found := [name for name, progress in polled.items() if _exists(progress)]:
         # A poll that fails looks like an operation that is under way, so one that has ended is surer.
@@ -31,10 +31,10 @@ def locate(cluster: Cluster, text: str) -> str:
     )
 
 
-def _scopes(place: Place) -> list[str]:
-    if place.api == "tpu":
-        return [f"locations/{place.zone}"]
-    return [f"zones/{place.zone}", f"regions/{region_of(place.zone)}", "global"]
+def _scopes(location: Location) -> list[str]:
+    if location.api == "tpu":
+        return [f"locations/{location.zone}"]
+    return [f"zones/{location.zone}", f"regions/{region_of(location.zone)}", "global"]
 
 
 def _exists(progress: Progress) -> bool:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from slurm_tpu.core.cloud import Progress
 from slurm_tpu.core.faults import Cause, Fault
-from slurm_tpu.core.names import CLUSTER_LABEL, CONTROLLER_LABEL, marked_slice
+from slurm_tpu.core.names import CLUSTER_LABEL, CONTROLLER_LABEL, labeled_slice
 from slurm_tpu.gcp.cloud import Cloud
 from slurm_tpu.gcp.compute.policies import Resource
 from slurm_tpu.gcp.links import Link
@@ -21,8 +21,8 @@ class Selection:
 
     def includes(self, resource: Resource) -> bool:
         if CLUSTER_LABEL in resource.labels:
-            marked = marked_slice(resource.labels, self.cluster)
-            return marked is not None and self.partition in (None, marked.pool)
+            labeled = labeled_slice(resource.labels, self.cluster)
+            return labeled is not None and self.partition in (None, labeled.pool)
         # The whole name must have slurm-gcp's form, or `prod` would take the policies of `prod-2`.
         form = rf"{re.escape(self.cluster)}-(?:slurmgcp-managed-)?([a-z0-9]+)-[0-9]+-[0-9]+"
         match = re.fullmatch(form, resource.link.name)

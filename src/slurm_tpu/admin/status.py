@@ -3,10 +3,8 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from slurm_tpu.planner import Plan
-from slurm_tpu.planner.pool_health import closure
-from slurm_tpu.planner.snapshot import Slice
-from slurm_tpu.planner.stuck import advice
+from slurm_tpu.planner.plan import Plan
+from slurm_tpu.planner.slice import Slice
 from slurm_tpu.reconciler.cluster import Cluster
 from slurm_tpu.reconciler.reconcile import preview
 from slurm_tpu.reconciler.sync import SYNC
@@ -26,12 +24,15 @@ class SliceStatus:
     jobs: list[str]
     age_seconds: int | None
     note: str
+    state: str | None
+    """The planner's name for it. None if Slurm could not be read."""
 
 
 @dataclass(frozen=True)
 class Status:
     slices: list[SliceStatus]
     closed_pools: dict[str, str]
+    paused_pools: list[str]
     stuck_pools: dict[str, str]
     last_sync_age_seconds: int | None
     ledger_readable: bool
@@ -41,40 +42,36 @@ class Status:
 def status(cluster: Cluster) -> Status:
     seen = preview(cluster)
     snapshot, now = seen.snapshot, cluster.clock.time()
-    slices = seen.plan.all_slices(snapshot, cluster.fleet)
-    pools = seen.plan.pools or snapshot.memory.pools
-    synced_at = cluster.ledger.time_of(SYNC)
+    pools = seen.plan.pools or snapshot.state.pools
+    synced_at = cluster.store.time_of(SYNC)
     return Status(
-        [
-            slice_status(cluster, s, seen.plan, snapshot.hosts is not None, now)
-            for s in slices
-            if s.pool or s.found or s.hosts
-        ],
-        {name: closure(record) for name, record in pools.items() if closure(record)},
+        [slice_status(cluster, s, seen.plan, now) for s in seen.plan.slices if s.pool or s.found or s.hosts],
+        {name: record.closed.text for name, record in pools.items() if record.closed},
+        [name for name, record in pools.items() if record.paused],
         seen.stuck_pools,
         None if synced_at is None else max(int(now - synced_at), 0),
-        not seen.ledger_problem,
-        seen.unseen
-        + [f"pool {name} is stuck: {why}; {advice(name)}" for name, why in seen.stuck_pools.items()],
+        not seen.database_problem,
+        seen.cluster_problems,
     )
 
 
-def slice_status(cluster: Cluster, s: Slice, plan: Plan, slurm_known: bool, now: float) -> SliceStatus:
-    step, found = plan.steps.get(s.id), s.found
+def slice_status(cluster: Cluster, s: Slice, plan: Plan, now: float) -> SliceStatus:
+    decision, state, found = plan.decisions.get(s.id), plan.states.get(s.id), s.found
     drain = next((f"{host.name} is drained: {host.reason}" for host in s.hosts if host.drained_by_admin), "")
-    if not drain and any(host.off and host.not_responding and host.takes_jobs for host in s.hosts):
+    if not drain and any(host.wrongly_not_responding for host in s.hosts):
         drain = "Slurm has it as not responding, and may give it no job until `sync` has put that right"
     return SliceStatus(
         slice=str(s.id),
         pool=s.id.pool,
         name=s.id.cloud_name(cluster.fleet.cluster),
         nodes=[host.name for host in s.hosts],
-        slurm_state=_slurm_state(s) if slurm_known else "unknown",
-        cloud_state=found.shown_state if found else "UNKNOWN" if s.doubt else None,
+        slurm_state=_slurm_state(s) if state else "unknown",
+        cloud_state=found.shown_state if found else "UNKNOWN" if s.unknown else None,
         zone=found.zone if found else None,
         jobs=s.job_ids,
         age_seconds=found.age(now) if found else None,
-        note=(step and (step.problem or step.record.failed or step.note)) or drain,
+        note=(decision and (decision.problem or str(decision.record.failure or decision.note))) or drain,
+        state=state.value if state else None,
     )
 
 

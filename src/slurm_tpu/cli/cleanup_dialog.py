@@ -27,7 +27,7 @@ def carry_out(current: Current, found: Survey, *, ask: bool, dry_run: bool, as_j
             "name": item.found.name,
             "zone": item.found.zone,
             "state": item.found.shown_state,
-            "action": "spare" if item.spared else "delete",
+            "action": "spare" if item.skipped else "delete",
             "reason": item.reason,
         }
         for item in found.items
@@ -37,12 +37,12 @@ def carry_out(current: Current, found: Survey, *, ask: bool, dry_run: bool, as_j
     for name in found.to_pause:
         say(f"Pool {name} would fill up again, so deleting also pauses it, until `slurm-tpu unpause {name}`.")
 
-    problems = [*found.spared, *found.unreadable]
-    if not found.doomed:
+    problems = [*found.skipped, *found.unreadable]
+    if not found.to_delete:
         say("Nothing to delete in what could be listed." if found.unreadable else "Nothing to delete.")
     elif not dry_run:
         if ask:
-            _confirm(len(found.doomed))
+            _confirm(len(found.to_delete))
         shown = Counter[str]()
 
         def progress(waits: Mapping[str, Wait]) -> None:
@@ -53,7 +53,7 @@ def carry_out(current: Current, found: Survey, *, ask: bool, dry_run: bool, as_j
 
         remaining = clean(current, found, progress)
         if not remaining:
-            say(f"Deleted {count(len(found.doomed), 'slice')}; a new listing shows no trace.")
+            say(f"Deleted {count(len(found.to_delete), 'slice')}; a new listing shows no trace.")
         problems += remaining
     if as_json:
         print_json({"items": rows, "paused": found.to_pause, "dry_run": dry_run, "problems": problems})

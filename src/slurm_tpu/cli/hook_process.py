@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 
-def make_habitable() -> None:
+def repair_environment() -> None:
     """First of all, or the first file opened becomes the standard output of every child."""
     while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
         os.set_inheritable(descriptor, True)

@@ -13,7 +13,7 @@ from slurm_tpu.cli import logs
 from slurm_tpu.cli.hook_process import (
     called_by_slurmctld,
     fork_out_of_sight,
-    make_habitable,
+    repair_environment,
     slurmctld_waits_for_us,
 )
 from slurm_tpu.cli.main import run
@@ -23,23 +23,22 @@ from slurm_tpu.cli.privileges import become_slurm_user
 from slurm_tpu.cli.targets import insist_on_this_cluster
 from slurm_tpu.cli.wiring import Live, site_and_slurm
 from slurm_tpu.config.location import active_path
-from slurm_tpu.config.partial import salvage
+from slurm_tpu.config.partial import load_partially
 from slurm_tpu.core.errors import Error, UsageError
 from slurm_tpu.core.hooks import Hook
 from slurm_tpu.core.hostlist import expand, fold
-from slurm_tpu.core.names import SliceId
+from slurm_tpu.core.names import SliceId, slices_named
 from slurm_tpu.core.text import printable, span
-from slurm_tpu.planner.snapshot import slice_of_host
 from slurm_tpu.reconciler.cluster import Cluster
 from slurm_tpu.reconciler.hooks import run_hook
-from slurm_tpu.reconciler.no_config import refuse
+from slurm_tpu.reconciler.no_config import fail_nodes
 
 log = logging.getLogger(__name__)
 
 _PURPOSES = {
     Hook.RESUME: "Create the slices of NODELIST, and give Slurm their addresses.",
-    Hook.SUSPEND: "Delete the slices of NODELIST, and hand their nodes back to Slurm.",
-    Hook.RESUME_FAIL: "Delete the slices of NODELIST, which did not come up, and hand their nodes back.",
+    Hook.SUSPEND: "Delete the slices of NODELIST, and make their nodes available again.",
+    Hook.RESUME_FAIL: "Delete the slices of NODELIST, which did not come up, and resume their nodes.",
 }
 
 
@@ -57,7 +56,7 @@ def resume_fail() -> None:
 
 def _main(hook: Hook) -> None:
     environ = dict(os.environ)
-    make_habitable()
+    repair_environment()
 
     @click.command(help=_PURPOSES[hook], context_settings={"help_option_names": ["-h", "--help"]})
     @click.argument("nodelist")
@@ -128,20 +127,19 @@ def _run(
 
 
 def _slices_of(nodes: Sequence[str], cluster: Cluster) -> dict[str, SliceId]:
-    """Ours are the config's nodes, and those of slices that have left it but are still on the books."""
+    """Ours are the config's nodes, and those of slices that have left it but still have a record."""
     configured = cluster.fleet.slices_by_host
-    remembered = {} if all(node in configured for node in nodes) else cluster.ledger.memory().slices
+    remembered = {} if all(node in configured for node in nodes) else cluster.store.state().slices
     former = frozenset(remembered) - frozenset(configured.values())
-    return {
-        node: slice_id for node in nodes if (slice_id := configured.get(node) or slice_of_host(node, former))
-    }
+    meant = {node: [configured[node]] if node in configured else slices_named(node, former) for node in nodes}
+    return {node: slices[0] for node, slices in meant.items() if slices}
 
 
 def _without_a_config(
     hook: Hook, nodes: Sequence[str], option: Path | None, environ: dict[str, str], error: Error
 ) -> None:
     """The site's nodes are still woken, and ours fail now rather than at ResumeTimeout."""
-    rest = salvage(active_path(option, os.environ))
+    rest = load_partially(active_path(option, os.environ))
     site, slurm = site_and_slurm(rest.slurm.bin_dir)
     become_slurm_user(site, ())
     if rest.log_dir.is_dir() or rest.names_log_dir:
@@ -150,6 +148,6 @@ def _without_a_config(
         ours = slurm.hosts_with_tpus().intersection(nodes)
         with other_program(hook, rest.slurm, [node for node in nodes if node not in ours], environ):
             if hook is Hook.RESUME:
-                refuse(slurm, ours, f"the config cannot be used: {str(error).splitlines()[0]}")
+                fail_nodes(slurm, ours, f"the config cannot be used: {str(error).splitlines()[0]}")
     except Error as second:
         log.error("%s", second)

@@ -11,17 +11,17 @@ from slurm_tpu.config.partial import owner_named_in
 from slurm_tpu.core.errors import UsageError
 from slurm_tpu.core.fleet import Fleet
 from slurm_tpu.core.hostlist import fold
-from slurm_tpu.core.names import SliceId
+from slurm_tpu.core.names import SliceId, slices_named
 
 
 def insist_on_this_cluster(option: Path | None) -> None:
     """The applied copy wins over a named config, so naming a test cluster's would tear down the live one."""
-    if doubt := doubt_about_cluster(option):
-        raise UsageError(doubt)
+    if mismatch := cluster_mismatch(option):
+        raise UsageError(mismatch)
 
 
-def doubt_about_cluster(option: Path | None) -> str | None:
-    """Why the named config may not be the applied one's. Mistakes in its other keys do not matter."""
+def cluster_mismatch(option: Path | None) -> str | None:
+    """Why the named config may not be the applied one's. Errors in its other keys do not matter."""
     named, applied = source_path(option, os.environ), applied_path(os.environ)
     if not applied.exists() or named.resolve() == applied.with_name(SOURCE_NAME).resolve():
         return None
@@ -49,20 +49,16 @@ def named_slices(name: str, fleet: Fleet) -> list[SliceId]:
     """A pool's slices, or the one with this name in Slurm or in the cloud, or with this node."""
     if name in fleet.pools:
         return list(fleet.pools[name].slice_ids())
-    slices = {str(slice_id): slice_id for slice_id in fleet.slices_by_host.values()}
-    found = (
-        slices.get(name)
-        or fleet.slices_by_host.get(name)
-        or slices.get(name.removeprefix(f"{fleet.cluster}-"))
-    )
-    if found is None:
+    found = slices_named(name, set(fleet.slices_by_host.values()), fleet.cluster)
+    # A mistyped host number must not choose a slice.
+    if not found or name not in (str(found[0]), found[0].cloud_name(fleet.cluster), *fleet.slices_by_host):
         # Someone who means one slice must not be led to its whole pool.
         pool = fleet.pools.get(name.rpartition("-")[0])
         advice = _advice(name, fleet.pools)
         if pool:
             advice = f"name each of {fold(map(str, pool.slice_ids()))} that you mean"
         raise UsageError(f"there is no pool or slice {name!r}; {advice}")
-    return [found]
+    return found[:1]
 
 
 def _advice(name: str, pools: Collection[str]) -> str:

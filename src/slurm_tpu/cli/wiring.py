@@ -10,7 +10,7 @@ from pathlib import Path
 
 from slurm_tpu.cli import logs
 from slurm_tpu.cli.privileges import become_slurm_user
-from slurm_tpu.cli.targets import doubt_about_cluster
+from slurm_tpu.cli.targets import cluster_mismatch
 from slurm_tpu.config.load import load
 from slurm_tpu.config.location import active_path, slurm_conf_path
 from slurm_tpu.config.schema import Config
@@ -25,7 +25,7 @@ from slurm_tpu.slurm.controller import Controller
 from slurm_tpu.slurm.probe import answering
 from slurm_tpu.slurm.programs import NoPrograms, Programs
 from slurm_tpu.state.lock import Lock
-from slurm_tpu.state.store import Ledger
+from slurm_tpu.state.store import StateStore
 
 log = logging.getLogger(__name__)
 
@@ -42,8 +42,8 @@ def site_and_slurm(bin_dir: Path | None) -> tuple[Site, Controller]:
 def build(config: Config, *, writes: bool, retry: Retry = ONCE, trace: bool = False) -> Cluster:
     site, slurm = site_and_slurm(config.slurm.bin_dir)
     cloud = connect(config.project, config.cloud, retry=retry, trace=trace)
-    ledger = Ledger(config.state_dir, time, writable=writes)
-    return Cluster(config, site, slurm, cloud, ledger, Lock(config.state_dir, time), time, answering)
+    store = StateStore(config.state_dir, time, writable=writes)
+    return Cluster(config, site, slurm, cloud, store, Lock(config.state_dir, time), time, answering)
 
 
 class Live:
@@ -87,7 +87,7 @@ def _stamp(path: Path) -> object:
 
 
 def for_reading(option: Path | None, *, retry: Retry = ONCE, trace: bool = False) -> Live:
-    """For a command that only looks: it takes no lock, and writes neither the ledger nor the log."""
+    """For a command that only looks: it takes no lock, and writes neither the state database nor the log."""
     live = Live(option, writes=False, retry=retry, trace=trace)
     _warn_of_another_cluster(option)
     logs.discard()
@@ -103,7 +103,7 @@ def for_acting(
     trace: bool = False,
     terminal: int = logging.ERROR,
 ) -> Live:
-    """For a command that runs passes. What is logged at the level `terminal` or above is also printed."""
+    """For a command that reconciles. What is logged at the level `terminal` or above is also printed."""
     live = Live(option, writes=True, trace=trace)
     _warn_of_another_cluster(option)
     config = live().config
@@ -115,5 +115,5 @@ def for_acting(
 
 def _warn_of_another_cluster(option: Path | None) -> None:
     """Not through `cli.output`: the hooks import this module, and have no use for rich."""
-    if doubt := doubt_about_cluster(option):
-        print(f"slurm-tpu: warning: going by the applied config: {printable(doubt)}", file=sys.stderr)
+    if mismatch := cluster_mismatch(option):
+        print(f"slurm-tpu: warning: going by the applied config: {printable(mismatch)}", file=sys.stderr)

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import yaml
 
-from slurm_tpu.config.fields import KeyPath, Mistake
+from slurm_tpu.config.fields import KeyPath, KeyProblem
 from slurm_tpu.core.errors import UsageError
 
 LARGEST_FILE = 1024 * 1024
@@ -36,7 +36,7 @@ _ENCODINGS = (
 class Document:
     data: object = None
     lines: dict[KeyPath, int] = field(default_factory=dict)
-    mistakes: list[Mistake] = field(default_factory=list)
+    errors: list[KeyProblem] = field(default_factory=list)
     """Those that did not stop the reading, such as a duplicate key."""
 
     def line(self, key: KeyPath) -> int:
@@ -148,7 +148,7 @@ class _Reader:
                 self._merge(node, merged)
             elif name in own:
                 message = f"is already set on line {own[name].line}; keep one"
-                self._document.mistakes.append(Mistake((*key, name), message, line))
+                self._document.errors.append(KeyProblem((*key, name), message, line))
             else:
                 own[name] = node
         return merged | own

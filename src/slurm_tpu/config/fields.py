@@ -43,7 +43,7 @@ class Policy(Enum):
     FIXED = "fixed"
 
 
-class Mistake(NamedTuple):
+class KeyProblem(NamedTuple):
     key: KeyPath
     message: str
     line: int | None = None

@@ -5,8 +5,8 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from slurm_tpu.config.document import Document, parse_document, read_bytes
-from slurm_tpu.config.fields import Mistake
-from slurm_tpu.config.messages import mistakes
+from slurm_tpu.config.fields import KeyProblem
+from slurm_tpu.config.messages import errors
 from slurm_tpu.config.schema import Config
 from slurm_tpu.core.errors import UsageError
 from slurm_tpu.core.text import printable
@@ -38,17 +38,17 @@ def parse(content: bytes, name: str) -> Config:
     try:
         config = Config.model_validate(document.data)
     except ValidationError as error:
-        raise _report(document, name, [*document.mistakes, *mistakes(document.data, error)]) from None
-    if document.mistakes:
-        raise _report(document, name, document.mistakes)
+        raise _report(document, name, [*document.errors, *errors(document.data, error)]) from None
+    if document.errors:
+        raise _report(document, name, document.errors)
     return config
 
 
-def _report(document: Document, name: str, found: list[Mistake]) -> UsageError:
+def _report(document: Document, name: str, found: list[KeyProblem]) -> UsageError:
     placed = sorted(
         ((each.line or document.line(each.key), each) for each in found), key=lambda pair: pair[0]
     )
-    lines = [f"{name}:{line}: {_one_line(str(mistake))}" for line, mistake in placed[:MOST_REPORTED]]
+    lines = [f"{name}:{line}: {_one_line(str(problem))}" for line, problem in placed[:MOST_REPORTED]]
     if len(found) > MOST_REPORTED:
         lines.append(f"{name}: and {len(found) - MOST_REPORTED:,} more")
     return UsageError("\n".join(lines))

@@ -10,7 +10,7 @@ from pydantic import TypeAdapter, ValidationError
 from pydantic_core import ErrorDetails
 
 from slurm_tpu.config import rules
-from slurm_tpu.config.fields import KeyPath, Mistake, Section, dotted, section_in, suggestion
+from slurm_tpu.config.fields import KeyPath, KeyProblem, Section, dotted, section_in, suggestion
 from slurm_tpu.config.pool import PoolConfig
 from slurm_tpu.config.schema import Config
 
@@ -39,12 +39,12 @@ _OTHER_NAMES = {
 """What gcloud and slurm-gcp call a pool's keys."""
 
 
-def mistakes(data: dict[str, Any], error: ValidationError) -> Iterator[Mistake]:
+def errors(data: dict[str, Any], error: ValidationError) -> Iterator[KeyProblem]:
     """The invalid keys, then the conflicts among the rest, which pydantic would keep for a second try."""
     for detail in error.errors(include_url=False):
         if detail["loc"]:
             key = tuple(part for part in detail["loc"] if part != "[key]")
-            yield Mistake(key, _message(key, detail))
+            yield KeyProblem(key, _message(key, detail))
     config = _valid_part(Config, data)
     if isinstance(pools := data.get("pools"), dict):
         vars(config)["pools"] = {

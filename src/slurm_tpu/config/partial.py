@@ -11,13 +11,13 @@ from slurm_tpu.core.errors import UsageError
 
 
 @dataclass(frozen=True)
-class Salvage:
+class PartialConfig:
     slurm: SlurmConfig
     log_dir: Path
     names_log_dir: bool
 
 
-def salvage(path: Path) -> Salvage:
+def load_partially(path: Path) -> PartialConfig:
     data = _readable_part(path)
     section = data.get("slurm")
     paths = {
@@ -27,7 +27,7 @@ def salvage(path: Path) -> Salvage:
     }
     named = _is_path(data.get("log_dir"))
     log_dir = Path(str(data["log_dir"])) if named else Config.model_fields["log_dir"].default
-    return Salvage(SlurmConfig().model_copy(update=paths), log_dir, named)
+    return PartialConfig(SlurmConfig().model_copy(update=paths), log_dir, named)
 
 
 def owner_named_in(path: Path) -> tuple[object, object]:

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from slurm_tpu.config.fields import Mistake
+from slurm_tpu.config.fields import KeyProblem
 from slurm_tpu.config.pool import LONGEST_FLEX_RUN, PoolConfig
 from slurm_tpu.core.accelerators import GENERATIONS, ShapeError, TopologyError, shape_of
 from slurm_tpu.core.fleet import LONGEST_SLURM_TIMEOUT, RESUME_MARGIN
@@ -27,13 +27,13 @@ MOST_NODES = 65_536
 _Found = Iterator[tuple[str, str]]
 """Keys of a pool, each with what is wrong with it."""
 
-_NO_CREDENTIALS = Mistake(
+_NO_CREDENTIALS = KeyProblem(
     ("cloud", "endpoint"),
     "credentials never go over plain http; use https, or set cloud.credentials: anonymous",
 )
 
 
-def conflicts(config: Config) -> Iterator[Mistake]:
+def conflicts(config: Config) -> Iterator[KeyProblem]:
     for rule in _CONFIG_RULES:
         with suppress(AttributeError):
             yield from rule(config)
@@ -43,10 +43,10 @@ def conflicts(config: Config) -> Iterator[Mistake]:
                 yield from _of_pool(name, pool_rule(pool))
         for name_rule in (_cloud_names_fit, _node_names_fit, _names_are_distinct):
             with suppress(AttributeError, ShapeError):
-                yield from (Mistake(("pools", name), message) for message in name_rule(config, name))
+                yield from (KeyProblem(("pools", name), message) for message in name_rule(config, name))
 
 
-def doubts(config: Config) -> Iterator[Mistake]:
+def warnings(config: Config) -> Iterator[KeyProblem]:
     if config.cloud.in_the_clear and config.cloud.credentials == "default":
         yield _NO_CREDENTIALS
     for name, pool in config.pools.items():
@@ -54,23 +54,23 @@ def doubts(config: Config) -> Iterator[Mistake]:
         yield from _of_pool(name, _hosts_have_what_is_declared(pool))
 
 
-def _of_pool(name: str, found: _Found) -> Iterator[Mistake]:
-    return (Mistake(("pools", name, *key.split(".")), message) for key, message in found)
+def _of_pool(name: str, found: _Found) -> Iterator[KeyProblem]:
+    return (KeyProblem(("pools", name, *key.split(".")), message) for key, message in found)
 
 
-def _no_credentials_in_the_clear(config: Config) -> Iterator[Mistake]:
+def _no_credentials_in_the_clear(config: Config) -> Iterator[KeyProblem]:
     if config.cloud.in_the_clear and config.cloud.credentials not in ("anonymous", "default"):
         yield _NO_CREDENTIALS
 
 
-def _slurm_can_hold_the_nodes(config: Config) -> Iterator[Mistake]:
+def _slurm_can_hold_the_nodes(config: Config) -> Iterator[KeyProblem]:
     nodes = {}
     for name, pool in config.pools.items():
         with suppress(AttributeError, ShapeError):
             nodes[name] = pool.slices * pool.shape.hosts
     if (total := sum(nodes.values())) > MOST_NODES:
         message = f"the pools have {total:,} nodes in all, and the most is {MOST_NODES:,}; use fewer slices"
-        yield Mistake(("pools", max(nodes, key=nodes.__getitem__), "slices"), message)
+        yield KeyProblem(("pools", max(nodes, key=nodes.__getitem__), "slices"), message)
 
 
 def _cloud_names_fit(config: Config, name: str) -> Iterator[str]:

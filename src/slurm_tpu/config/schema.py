@@ -11,7 +11,7 @@ from slurm_tpu.config import rules, values
 from slurm_tpu.config.fields import AbsolutePath, Many, Policy, PositiveDuration, Section, keys_with, setting
 from slurm_tpu.config.pool import PoolConfig
 from slurm_tpu.config.worker import WorkerConfig
-from slurm_tpu.core.cloud import Place
+from slurm_tpu.core.cloud import Location
 from slurm_tpu.core.fleet import Fleet, Pool
 from slurm_tpu.core.hosts import HEALTH_CHECKS
 
@@ -96,7 +96,7 @@ class Config(Section):
 
     def warnings(self) -> list[str]:
         """What is allowed but probably not meant, each as `key: message`."""
-        return [*map(str, rules.doubts(self)), *self.worker.warnings()]
+        return [*map(str, rules.warnings(self)), *self.worker.warnings()]
 
     def fleet(self, controller: str | None = None) -> Fleet:
         worker = _digest(_for_next_slice(self.worker))
@@ -105,7 +105,7 @@ class Config(Section):
             name: Pool(
                 name=name,
                 shape=pool.shape,
-                places=tuple(Place(pool.api, zone) for zone in pool.zones),
+                locations=tuple(Location(pool.api, zone) for zone in pool.zones),
                 slices=pool.slices,
                 static_slices=pool.static_slices,
                 slices_per_job=pool.slices_per_job,

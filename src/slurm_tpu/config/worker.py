@@ -23,7 +23,7 @@ _LONGEST_SCRIPT = 32768
 _SOURCES = {"nfs": "SERVER:/PATH", "gcsfuse": "BUCKET or BUCKET/FOLDER", "disk": "a device under /dev"}
 
 HostName = Annotated[str, matching(r"\w[\w.-]{0,252}", "write a host name")]
-Address = Annotated[str, AfterValidator(lambda text: str(ipaddress.ip_address(text)))]
+SetAddress = Annotated[str, AfterValidator(lambda text: str(ipaddress.ip_address(text)))]
 Word = Annotated[str, matching(r"[^\s-]\S*", "write it without spaces or a leading dash")]
 Secret = Annotated[
     str,
@@ -104,7 +104,7 @@ class PackageConfig(Section):
 
 class WorkerConfig(Section):
     key: KeyConfig = setting(KeyConfig(), None, "Where workers get the munge key, or that of auth/slurm.")
-    hosts: dict[HostName, Address] = setting(
+    hosts: dict[HostName, SetAddress] = setting(
         {}, _NEXT, "Addresses for names that the cloud's DNS does not know, such as the controller's."
     )
     mounts: tuple[MountConfig, ...] = setting((), _NEXT, "Storage to mount, in order.")

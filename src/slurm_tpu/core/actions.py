@@ -1,71 +1,91 @@
-"""What a pass can do. Each action carries its reason, and prints as a line of `--dry-run`."""
+"""What a reconcile can ask of Slurm and of the cloud. Each action prints as a line of the log."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 from typing import ClassVar
 
-from slurm_tpu.core.cloud import CloudSlice, Place
+from slurm_tpu.core.cloud import CloudSlice, Location
 from slurm_tpu.core.hostlist import fold
 from slurm_tpu.core.jobs import Job
 from slurm_tpu.core.names import SliceId
+from slurm_tpu.core.reasons import Reason
 
 NO_SLICE = SliceId("", 0)
-"""For an action that is taken outside a pass, on the nodes of any number of slices."""
+"""For an action that is taken outside a reconcile, on the nodes of any number of slices."""
 
 
 @dataclass(frozen=True)
 class Action:
-    verb: ClassVar[str]
+    kind: ClassVar[str]
+    """As the history in `describe --json` has it, so it never changes."""
     slice: SliceId
-    reason: str
+    reason: Reason
 
     @property
-    def target(self) -> str:
+    def request(self) -> str:
         raise NotImplementedError
 
     def failure(self, error: object) -> str:
-        return f"cannot {self.verb} {self.target}: {error}"
+        return f"{self.request} failed: {error}"
 
     def __str__(self) -> str:
-        return f"{self.verb} {self.target}" + (f": {self.reason}" if self.reason else "")
+        return f"{self.request} ({self.reason})"
+
+
+class SlurmAction(Action):
+    command: ClassVar[str]
 
 
 @dataclass(frozen=True)
-class OnHosts(Action):
+class OnHosts(SlurmAction):
     hosts: tuple[str, ...]
 
     @property
-    def target(self) -> str:
-        return fold(self.hosts)
+    def request(self) -> str:
+        return f"{fold(self.hosts)}: {self.command}"
 
 
 @dataclass(frozen=True)
-class Address(OnHosts):
-    verb = "address"
+class SetAddress(OnHosts):
+    kind, command = "address", "set NodeAddr"
     addresses: tuple[str, ...]
 
 
+@dataclass(frozen=True)
+class SetComment(OnHosts):
+    """The whole comment, in which we leave a note for `slurm-tpu why`."""
+
+    kind, command = "annotate", "set Comment"
+    comment: str
+
+
 class PowerUp(OnHosts):
-    verb = "power up"
+    kind, command = "power up", "state=power_up"
 
 
-class PowerDown(OnHosts):
-    """At once, which requeues the hosts' jobs."""
+class PowerDownForce(OnHosts):
+    """It requeues the hosts' jobs."""
 
-    verb = "power down"
+    kind, command = "power down", "state=power_down_force"
 
 
-class Retire(OnHosts):
+class PowerDownAsap(OnHosts):
     """Take no more jobs, and power down once idle."""
 
-    verb = "retire"
+    kind, command = "retire", "state=power_down_asap"
 
 
-class HandBack(OnHosts):
-    """Let Slurm give the hosts to jobs again, without waiting for its SuspendTimeout."""
+class PowerDownAgain(OnHosts):
+    """For hosts that have no VM. Only a power-down clears NOT_RESPONDING and INVALID_REG from them."""
 
-    verb = "hand back"
+    kind, command = "power down", "state=power_down"
+
+
+class ResumeNodes(OnHosts):
+    """End POWERING_DOWN, without waiting for Slurm's SuspendTimeout."""
+
+    kind, command = "hand back", "state=resume"
 
 
 class SetIdle(OnHosts):
@@ -75,95 +95,80 @@ class SetIdle(OnHosts):
     before 26.05 gives such a node no job.
     """
 
-    verb = "set idle"
-
-
-class PowerDownAgain(OnHosts):
-    """For hosts that have no VM. Only a power-down clears NOT_RESPONDING and INVALID_REG from them."""
-
-    verb = "power down again"
+    kind, command = "undrain", "state=idle"
 
 
 class Drain(OnHosts):
-    """The reason is given to Slurm as it is, because it may be an admin's."""
-
-    verb = "drain"
+    kind, command = "drain", "state=drain"
 
 
 class SetFail(OnHosts):
-    """Put back an admin's `state=fail`."""
-
-    verb = "set fail"
+    kind, command = "drain", "state=fail"
 
 
 class Undrain(OnHosts):
     """For hosts that have a VM."""
 
-    verb = "undrain"
-
-
-class Annotate(OnHosts):
-    """Set the hosts' whole comment, in which we leave a note for `slurm-tpu why`."""
-
-    verb = "annotate"
+    kind, command = "undrain", "state=undrain"
 
 
 @dataclass(frozen=True)
-class OnJob(Action):
+class OnJob(SlurmAction):
     job: Job
 
     @property
-    def target(self) -> str:
-        return f"job {self.job.id}"
+    def request(self) -> str:
+        return f"job {self.job.id}: {self.command}"
 
 
-class Tell(OnJob):
-    """Put the reason in the job's AdminComment, and show it to a waiting `srun` or `salloc`."""
+class SetAdminComment(OnJob):
+    """It also shows the reason to a waiting `srun` or `salloc`."""
 
-    verb = "tell"
+    kind, command = "tell", "set AdminComment"
 
 
 class Requeue(OnJob):
-    verb = "requeue"
+    kind, command = "requeue", "requeue"
 
 
-class Expedite(OnJob):
-    """Lift the two minutes for which Slurm holds back a requeued job."""
+class ClearBeginTime(OnJob):
+    """Lift the two minutes for which Slurm delays a requeued job."""
 
-    verb = "expedite"
+    kind, command = "expedite", "starttime=now"
 
 
 @dataclass(frozen=True)
 class SetDependency(OnJob):
-    verb = "restore the dependency of"
+    kind, command = "dependency", "set Dependency"
     dependency: str
 
 
 @dataclass(frozen=True)
-class Recount(Action):
-    """Any update of a partition makes Slurm count the allocated resources again. This one changes nothing."""
+class Recount(SlurmAction):
+    """Any update of a partition makes Slurm count the allocated resources again."""
 
-    verb = "recount"
+    kind = "recount"
     min_nodes: int
-    """The value that the partition has from `apply`."""
+    """The value that the partition already has from `apply`."""
 
     @property
-    def target(self) -> str:
-        return f"partition {self.slice.pool}"
+    def request(self) -> str:
+        return f"partition {self.slice.pool}: minnodes={self.min_nodes}"
 
 
 @dataclass(frozen=True)
 class Create(Action):
-    verb = "create"
-    place: Place
-    order: str
-    """Seeds the request ids. This and the next two become fields of the backend's `Order`."""
-    wait: float = 0
-    begun: CloudSlice | None = None
+    """The last three fields become those of the backend's `CreateRequest`."""
+
+    kind = "create"
+    location: Location
+    attempt: str
+    wait: float
+    begun: CloudSlice | None
 
     @property
-    def target(self) -> str:
-        return f"{self.slice} in {self.place.zone}"
+    def request(self) -> str:
+        return f"create {self.slice} in {self.location.zone}"
 
 
 @dataclass(frozen=True)
@@ -171,23 +176,23 @@ class OnSlice(Action):
     found: CloudSlice
 
     @property
-    def target(self) -> str:
-        return f"{self.slice} in {self.found.zone}"
+    def request(self) -> str:
+        return f"{self.kind} {self.slice} in {self.found.zone}"
 
 
 class Delete(OnSlice):
-    verb = "delete"
+    kind = "delete"
 
 
-class DeleteDouble(OnSlice):
-    """Delete a second slice of the same name. The ledger goes on following the first."""
+class DeleteDuplicate(OnSlice):
+    """Delete a second slice of the same name. The record goes on following the first."""
 
-    verb = "delete"
+    kind = "delete"
 
 
 class Stop(OnSlice):
-    verb = "stop"
+    kind = "stop"
 
 
 class Start(OnSlice):
-    verb = "start"
+    kind = "start"

@@ -5,9 +5,6 @@ from collections.abc import Iterable, Sequence
 from slurm_tpu.core.hosts import Host
 from slurm_tpu.core.jobs import Job
 
-STUCK = "stuck"
-"""How our note begins on the nodes of a pool whose free slices Slurm gives to no job."""
-
 
 def fits(job: Job, slices: Iterable[Sequence[Host]]) -> bool:
     """Whether the job could start on those of the slices whose hosts are all free."""

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from slurm_tpu.core.faults import Fault
 
 
-class Place(NamedTuple):
+class Location(NamedTuple):
     """Where a slice can be. The planner passes `api` along and never looks at it."""
 
     api: str
@@ -16,7 +16,7 @@ class Place(NamedTuple):
 
 
 class Ref(NamedTuple):
-    place: Place
+    location: Location
     name: str
 
 
@@ -36,6 +36,12 @@ class Phase(Enum):
     FAILED = "failed"
     """It never got capacity and never will; `fault` says why. Only a delete helps."""
     DELETING = "deleting"
+
+
+ALIVE = (Phase.CREATING, Phase.STARTING, Phase.READY, Phase.REPAIRING)
+"""The phases in which a worker may be running."""
+IN_TRANSITION = (Phase.CREATING, Phase.STARTING, Phase.STOPPING, Phase.DELETING)
+"""While a listing shows one of these, polling the slice's operation would only say the same."""
 
 
 @dataclass(frozen=True)
@@ -65,7 +71,7 @@ class CloudSlice:
 
     @property
     def zone(self) -> str:
-        return self.ref.place.zone
+        return self.ref.location.zone
 
     @property
     def shown_state(self) -> str:
@@ -79,16 +85,16 @@ class CloudSlice:
 @dataclass(frozen=True)
 class Listing:
     slices: tuple[CloudSlice, ...] = ()
-    unreadable: Mapping[Place, Fault] = field(default_factory=dict)
+    unreadable: Mapping[Location, Fault] = field(default_factory=dict)
     """Places where absence from `slices` proves nothing."""
 
     @property
     def problems(self) -> list[str]:
-        return [cannot_list(place, fault) for place, fault in self.unreadable.items()]
+        return [cannot_list(location, fault) for location, fault in self.unreadable.items()]
 
 
-def cannot_list(place: Place, fault: Fault) -> str:
-    return f"cannot list {place.zone}: {fault}"
+def cannot_list(location: Location, fault: Fault) -> str:
+    return f"cannot list {location.zone}: {fault}"
 
 
 @dataclass(frozen=True)
@@ -97,5 +103,5 @@ class Progress:
 
     operations: tuple[str, ...] = ()
     fault: Fault | None = None
-    brief: bool = False
+    short: bool = False
     """The operations start and stop no VM: they end in moments, and the next step is waiting."""

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from slurm_tpu.core.jobs import Job
@@ -35,3 +35,7 @@ def dependents_by_name(jobs: Iterable[Job]) -> dict[str, list[Job]]:
         for condition in conditions(job.dependency):
             dependents[condition.job].append(job)
     return dict(dependents)
+
+
+def dependents_of(job: Job, by_name: Mapping[str, Sequence[Job]]) -> list[Job]:
+    return [dependent for name in sorted(names_of(job)) for dependent in by_name.get(name, ())]

@@ -24,6 +24,9 @@ class Cause(Enum):
     EXISTS = "already exists"
 
 
+PERMANENT = (Cause.DENIED, Cause.INVALID)
+
+
 @dataclass(frozen=True)
 class Fault:
     cause: Cause

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from slurm_tpu.core import names
 from slurm_tpu.core.accelerators import Shape
-from slurm_tpu.core.cloud import CloudSlice, Place
+from slurm_tpu.core.cloud import CloudSlice, Location
 from slurm_tpu.core.names import SliceId
 
 LONGEST_SLURM_TIMEOUT = 65533
@@ -21,7 +21,7 @@ DEFAULT_REPAIR_TIMEOUT = 1800
 class Pool:
     name: str
     shape: Shape
-    places: tuple[Place, ...]
+    locations: tuple[Location, ...]
     slices: int
     static_slices: int = 0
     slices_per_job: int = 1
@@ -42,7 +42,7 @@ class Pool:
     @property
     def resume_timeout(self) -> int:
         """Slurm's ResumeTimeout: the wait, a boot in each zone, and as long again to get a create sent."""
-        longest = self.wait_for_capacity + self.boot_timeout * (len(self.places) + 1)
+        longest = self.wait_for_capacity + self.boot_timeout * (len(self.locations) + 1)
         return min(int(longest) + RESUME_MARGIN, LONGEST_SLURM_TIMEOUT)
 
 
@@ -66,8 +66,8 @@ class Fleet:
         }
 
     @property
-    def places(self) -> frozenset[Place]:
-        return frozenset(place for pool in self.pools.values() for place in pool.places)
+    def locations(self) -> frozenset[Location]:
+        return frozenset(location for pool in self.pools.values() for location in pool.locations)
 
     def labels(self, slice_id: SliceId) -> dict[str, str]:
         labels = {
@@ -78,9 +78,9 @@ class Fleet:
         }
         return labels | ({names.CONTROLLER_LABEL: self.controller} if self.controller else {})
 
-    def marked(self, found: CloudSlice) -> SliceId | None:
+    def labeled(self, found: CloudSlice) -> SliceId | None:
         """Which slice this is, if it has this cluster's mark and the name that goes with the mark."""
-        slice_id = names.marked_slice(found.labels, self.cluster)
+        slice_id = names.labeled_slice(found.labels, self.cluster)
         return slice_id if slice_id and slice_id.cloud_name(self.cluster) == found.name else None
 
     def of_another_controller(self, found: CloudSlice) -> bool:
@@ -88,4 +88,4 @@ class Fleet:
         return bool(mark and self.controller and mark != self.controller)
 
     def owned(self, found: CloudSlice) -> SliceId | None:
-        return None if self.of_another_controller(found) else self.marked(found)
+        return None if self.of_another_controller(found) else self.labeled(found)

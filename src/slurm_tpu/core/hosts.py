@@ -2,14 +2,8 @@
 
 from dataclasses import dataclass
 
-from slurm_tpu.core.text import printable
+from slurm_tpu.core.reasons import OURS, Code, Reason, from_slurm
 
-OURS = "slurm-tpu: "
-"""How every reason and comment that we give to Slurm begins."""
-HELD = OURS + "held: "
-"""Our drain on a released host, which keeps jobs away until its slice is really gone."""
-PREEMPTION_NOTICE = OURS + "preemption notice"
-"""The reason with which a worker downs its own node."""
 RESUME_TIMEOUT = "ResumeTimeout reached"
 
 PLACEHOLDER = "127.0.0.1"
@@ -47,18 +41,6 @@ _SLURMS_OWN = (
 )
 # `scontrol reboot` appends these to whatever reason it was given.
 _REBOOT_STAGES = ("reboot requested", "reboot issued", "reboot complete", "reboot timed out")
-_SEPARATOR = " | "
-
-
-def with_our_note(comment: str, note: str) -> str:
-    """A node's or a job's comment: the site's own text, and then our note in place of any earlier one."""
-    theirs = comment.partition(OURS)[0].removesuffix(_SEPARATOR)
-    return _SEPARATOR.join(filter(None, (theirs, note and for_slurm(OURS + note))))
-
-
-def for_slurm(text: str) -> str:
-    """Text as Slurm will show it again: one line, not too long, and with no quote for `scontrol` to eat."""
-    return printable(text)[:600].replace('"', "'").strip()
 
 
 @dataclass(frozen=True)
@@ -141,8 +123,9 @@ class Host:
         return "reboot_requested" in self.flags or "reboot_issued" in self.flags
 
     @property
-    def not_responding(self) -> bool:
-        return "not_responding" in self.flags
+    def wrongly_not_responding(self) -> bool:
+        """`resume` and `undrain` leave this flag on a powered-down node, and no ping clears it."""
+        return "not_responding" in self.flags and self.off and self.takes_jobs
 
     @property
     def accepts_idle(self) -> bool:
@@ -156,9 +139,16 @@ class Host:
         return self.takes_jobs and not (self.busy or self.starting or set_aside)
 
     @property
-    def note(self) -> str:
+    def note(self) -> Reason | None:
         """Our part of its comment."""
-        return self.comment.partition(OURS)[2]
+        return from_slurm(self.comment)
+
+    @property
+    def our_reason(self) -> Reason | None:
+        return from_slurm(self.reason) if self.reason.startswith(OURS) else None
+
+    def has_reason(self, code: Code) -> bool:
+        return self.our_reason is not None and self.our_reason.code is code
 
     @property
     def takes_jobs(self) -> bool:
@@ -170,8 +160,8 @@ class Host:
         return self.address != self.name
 
     @property
-    def held(self) -> bool:
-        return self.drained and self.reason.startswith(HELD)
+    def drained_until_deleted(self) -> bool:
+        return self.drained and self.has_reason(Code.UNTIL_DELETED)
 
     @property
     def drained_by_us(self) -> bool:
@@ -198,9 +188,9 @@ class Host:
 
     @property
     def released(self) -> bool:
-        """Slurm is done with it, and will give it no job until we hand it back."""
+        """Slurm is done with it, and will give it no job until we resume it."""
         broken = self.off and (self.down or self.drained_by_slurm) and not self.drained_by_admin
-        return self.powering_down or (self.off and self.held) or broken
+        return self.powering_down or (self.off and self.drained_until_deleted) or broken
 
     @property
     def state(self) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Container, Mapping
 from typing import NamedTuple
 
 CLUSTER_LABEL = "slurm-tpu-cluster"
@@ -45,9 +45,17 @@ class SliceId(NamedTuple):
         return (name,) if hosts == 1 else tuple(f"{name}-{worker}" for worker in range(hosts))
 
 
-def readings(name: str, cluster: str) -> list[SliceId]:
-    """The slices that a person could mean: by the name in Slurm, then by the name in the cloud."""
-    return list(filter(None, map(SliceId.parse, (name, name.removeprefix(f"{cluster}-")))))
+def readings(name: str, cluster: str = "") -> list[SliceId]:
+    """The slices that the name could mean, the likeliest first.
+
+    It may be a slice's name in Slurm or in the cloud, or either of those with a host's number after it.
+    """
+    own = [it for it in map(SliceId.parse, (name, name.removeprefix(f"{cluster}-"))) if it]
+    return [it for it in dict.fromkeys([*own, *(SliceId.parse(it.pool) for it in own)]) if it]
+
+
+def slices_named(name: str, known: Container[SliceId], cluster: str = "") -> list[SliceId]:
+    return [it for it in readings(name, cluster) if it in known]
 
 
 def slice_of_node(name: str, features: Collection[str]) -> SliceId | None:
@@ -57,12 +65,12 @@ def slice_of_node(name: str, features: Collection[str]) -> SliceId | None:
     return SliceId.parse(name if f"{HOSTS_FEATURE}1" in features else name.rpartition("-")[0])
 
 
-def controller_mark(slurm_cluster: str, primary_host: str) -> str:
+def controller_label(slurm_cluster: str, primary_host: str) -> str:
     """Tells a controller from its clone. It is stored on live slices, so it may never change."""
     return hashlib.sha256(f"{slurm_cluster.lower()}\n{primary_host.lower()}".encode()).hexdigest()[:16]
 
 
-def marked_slice(labels: Mapping[str, str], cluster: str) -> SliceId | None:
+def labeled_slice(labels: Mapping[str, str], cluster: str) -> SliceId | None:
     """The slice that the labels name, if they are this cluster's whole ownership mark."""
     pool, number = labels.get(POOL_LABEL), labels.get(SLICE_LABEL, "")
     if labels.get(CLUSTER_LABEL) != cluster or not pool or not _NUMBER.fullmatch(number):

@@ -12,7 +12,7 @@ FORGET_AFTER = 600
 
 
 @dataclass(frozen=True)
-class Throttle:
+class RateLimit:
     """Creates go out in waves, and a throttled wave is the last of its pass.
 
     A 429 teaches that the limit is what was accepted in the past minute. That may be wrong, as others
@@ -43,7 +43,7 @@ class Throttle:
             return now
         return self.not_before if now < self.not_before else self._frees_at(now)
 
-    def after(self, now: float, accepted: int, throttled: int, retry_after: float | None) -> Throttle:
+    def after(self, now: float, accepted: int, throttled: int, retry_after: float | None) -> RateLimit:
         waves = self._recent(now) + (((now, accepted),) if accepted else ())
         if not throttled:
             return replace(self, accepted=waves, strikes=0)

@@ -1,6 +1,6 @@
-"""What the ledger remembers, because neither Slurm nor the cloud does.
+"""What the state database remembers, because neither Slurm nor the cloud does.
 
-These classes are stored field by field. A new field needs a default, and no field may be renamed.
+These classes are stored field by field. A new field needs a default, and any other change needs a migration.
 """
 
 from __future__ import annotations
@@ -8,18 +8,21 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum
+from typing import Literal
 
-from slurm_tpu.core.cloud import Place, Progress
+from slurm_tpu.core import reasons
+from slurm_tpu.core.backoff import backoff
+from slurm_tpu.core.cloud import Location
 from slurm_tpu.core.faults import Cause, Fault
 from slurm_tpu.core.names import SliceId
-from slurm_tpu.core.rate_limit import Throttle
+from slurm_tpu.core.rate_limit import RateLimit
+from slurm_tpu.core.reasons import Code, Reason
 
 LONGEST_BACKOFF = 60
 LANDING_TIME = 60
 """How long after it was sent a request that got no answer may still take effect."""
-
-OPERATION_PATIENCE = 3600
-"""After this, an operation that has not ended holds nothing up: the listing alone decides."""
+OPERATION_TIMEOUT = 3600
+"""After this we stop waiting for an operation, and go by the listing alone."""
 
 _NO_REPLY = Fault(Cause.UNKNOWN, "the request was interrupted")
 
@@ -42,23 +45,18 @@ class Call:
     fault: Fault | None = _NO_REPLY
     accepted: bool = False
     """If so, `fault` is the operation's and not the request's."""
-    brief: bool = False
-
-    def answered(self, progress: Progress) -> Call:
-        accepted = self.accepted or progress.fault is None
-        brief = self.brief or progress.brief
-        return Call(self.verb, self.sent_at, self.tries, progress.operations, progress.fault, accepted, brief)
+    short: bool = False
+    """See `Progress.short`."""
 
     @property
     def retry_at(self) -> float:
         if self.fault is None:
             return self.sent_at
-        # A throttled create waits for the limiter that all of them share, and needs no backoff of its own.
+        # A throttled create waits for the rate limit that all of them share, and needs no backoff of its own.
         limited = self.verb is Verb.CREATE and self.fault.cause is Cause.THROTTLED and not self.accepted
-        backoff = 1 if limited else min(2.0 ** min(self.tries - 1, 10), LONGEST_BACKOFF)
         # The clock's microseconds are as good as a random number, and keep the planner pure.
-        jitter = 0.75 + self.sent_at * 1000 % 1 / 4
-        return self.sent_at + max(backoff * jitter, self.fault.retry_after or 0)
+        pause = backoff(1 if limited else self.tries, 1, LONGEST_BACKOFF, chance=self.sent_at * 1000 % 1)
+        return self.sent_at + max(pause, self.fault.retry_after or 0)
 
     @property
     def surely_failed(self) -> bool:
@@ -69,7 +67,7 @@ class Call:
         return self.fault is None and not self.operations
 
     def under_way(self, now: float) -> bool:
-        return bool(self.operations) and now < self.sent_at + OPERATION_PATIENCE
+        return bool(self.operations) and now < self.sent_at + OPERATION_TIMEOUT
 
     def may_yet_create(self, now: float) -> bool:
         landing = self.fault is not None and not self.surely_failed and now < self.sent_at + LANDING_TIME
@@ -77,34 +75,81 @@ class Call:
 
 
 @dataclass(frozen=True)
-class Refusal:
-    """A zone's definite no."""
+class Placement:
+    """The search for a zone with capacity. `planner.placement` writes it."""
 
-    zone: str
-    fault: Fault
+    location: Location | None = None
+    since: float = 0
+    errors: tuple[tuple[str, Fault], ...] = ()
+    """The zones that have been given up, each with its create error."""
+    not_before: float = 0
+    granted_at: float | None = None
+    """When the slice got capacity, which starts the boot timeout."""
 
 
 @dataclass(frozen=True)
-class Attempt:
-    """One request of Slurm's for a slice, from power-up to power-down."""
+class Launching:
+    """From Slurm's request until every slurmd has registered. `planner.launch` writes it."""
 
-    wanted_at: float
+    requested_at: float
+    placement: Placement = Placement()
     for_job: bool = False
     """Otherwise the slice is static, or an admin powered it up."""
-    abandoned_at: float | None = None
-    place: Place | None = None
-    placed_at: float = 0
-    """When the attempt turned to `place`."""
-    orders: int = 0
-    """How many creates have ended without a slice. Request ids must differ from one to the next."""
-    not_before: float = 0
-    refusals: tuple[Refusal, ...] = ()
-    granted_at: float | None = None
-    """When the slice got capacity, which starts the boot deadline."""
-    registered: bool = False
-    """Slurm has been given the workers' addresses."""
-    up: bool = False
-    """Every slurmd has registered."""
+    job_gone_at: float | None = None
+    creates_ended: int = 0
+    """How many creates have ended without a slice. Each needs a request id of its own."""
+    has_addresses: bool = False
+    leftover: Reason | None = None
+    """Why what the cloud holds under the slice's name must be deleted first."""
+    leftover_since: float = 0
+    kind: Literal["launching"] = "launching"
+
+
+@dataclass(frozen=True)
+class Running:
+    """`planner.running` writes it."""
+
+    requested_at: float
+    replace_reason: Reason | None = None
+    repairing_since: float | None = None
+    outlived: float = 0
+    """When the latest job ended after which the slice was still seen to be sound."""
+    kind: Literal["running"] = "running"
+
+
+@dataclass(frozen=True)
+class Failed:
+    """Its hosts are being sent down. `planner.failure` writes it."""
+
+    reason: Reason
+    quiet_at: float = 0
+    """When slurmctld stops repeating its order to kill the slice's jobs."""
+    zones_tried: tuple[str, ...] = ()
+    kind: Literal["failed"] = "failed"
+
+
+@dataclass(frozen=True)
+class Terminating:
+    """Slurm or an admin is done with it, so it gets no grace. `planner.terminate` writes it."""
+
+    reason: Reason
+    failed: bool = False
+    quiet_at: float = 0
+    deleting_since: float | None = None
+    kind: Literal["terminating"] = "terminating"
+
+
+@dataclass(frozen=True)
+class Orphaned:
+    """`planner.orphans` writes it."""
+
+    since: float
+    silent_since: float | None = None
+    """Since when no slurmd has answered on it."""
+    kind: Literal["orphaned"] = "orphaned"
+
+
+Lifecycle = Launching | Running | Failed | Terminating | Orphaned
 
 
 @dataclass(frozen=True)
@@ -126,57 +171,75 @@ class Dependent:
 
 
 @dataclass(frozen=True)
-class Casualty:
-    """A run that a failed slice ended, followed until its job is ready to run again."""
+class AffectedJob:
+    """A run that ended with its slice. We follow the job until it is ready to run again."""
 
     run: Run
-    reason: str
+    reason: Reason
     until: float
-    revive: bool = False
-    """The slice was lost, so a crash was not the job's own fault."""
-    noticed_at: float | None = None
-    """From this time on even a clean exit was caused by the loss."""
+    slice_lost: bool = False
+    """If so, a crash was not the job's own fault, and we requeue it."""
+    notice_at: float | None = None
+    """From this time on even a clean exit was caused by a preemption notice."""
     not_before: float = 0
-    """Until then slurmctld may still be trying to launch the run, and its failure would end the next."""
+    """Until then slurmctld may still be trying to launch the run, and that failure would end the next."""
     dependents: tuple[Dependent, ...] = ()
 
 
 @dataclass(frozen=True)
-class Record:
-    """All that is remembered of one slice. The empty record is not stored."""
+class AdminDrain:
+    """One that a power-down or our own commands wipe, and that is not back yet."""
 
-    place: Place | None = None
+    host: str
+    reason: str
+    failing: bool = False
+
+
+@dataclass(frozen=True)
+class SliceRecord:
+    """Only the planner makes a changed one. The empty record is not stored."""
+
+    location: Location | None = None
     """Where the slice is, or may be. Only a 404 there clears it."""
-    attempt: Attempt | None = None
-    call: Call | None = None
-    spoiled: str = ""
-    """Why what exists in the cloud must be deleted rather than used or stopped."""
-    failed: str = ""
-    """Why the slice was failed, as its jobs are told."""
-    quiet_at: float = 0
-    """When slurmctld stops repeating its order to kill the jobs of a slice that failed under them."""
-    released: bool = False
-    """Slurm or an admin has let it go, so it is deleted without an orphan's grace."""
-    ending_at: float | None = None
-    """When we began to delete or stop it."""
-    orphaned_at: float | None = None
-    silent_at: float | None = None
-    """Since when no probe of this orphan has been answered."""
-    repairing_at: float | None = None
-    outlived: float = 0
-    """When the latest job ended that the slice was seen to outlive, and so cannot have harmed."""
+    last_call: Call | None = None
+    lifecycle: Lifecycle | None = None
     runs: tuple[Run, ...] = ()
-    """Slurm forgets a requeued job's nodes, so this is how we know whom it requeued."""
+    """Slurm forgets a requeued job's nodes, so this is how we know which jobs it requeued."""
     dependents: tuple[Dependent, ...] = ()
-    casualties: tuple[Casualty, ...] = ()
-    drains: tuple[tuple[str, str], ...] = ()
-    """An admin's drains, as host and reason, that our own commands wipe and that are not back yet."""
-    failing: tuple[str, ...] = ()
-    """Those of the hosts in `drains` that the admin had set to `state=fail`."""
+    affected_jobs: tuple[AffectedJob, ...] = ()
+    admin_drains: tuple[AdminDrain, ...] = ()
 
-    def cleared(self) -> Record:
-        """Without the slice, but with what is still owed to its jobs and to the admin."""
-        return Record(casualties=self.casualties, drains=self.drains, failing=self.failing)
+    @property
+    def launch(self) -> Launching | None:
+        return self.lifecycle if isinstance(self.lifecycle, Launching) else None
+
+    @property
+    def running(self) -> Running | None:
+        return self.lifecycle if isinstance(self.lifecycle, Running) else None
+
+    @property
+    def terminating(self) -> Terminating | None:
+        return self.lifecycle if isinstance(self.lifecycle, Terminating) else None
+
+    @property
+    def failure(self) -> Reason | None:
+        match self.lifecycle:
+            case Failed(reason) | Terminating(reason, failed=True):
+                return reason
+        return None
+
+    @property
+    def replace_reason(self) -> Reason | None:
+        """Why what exists in the cloud must be deleted, rather than used or stopped."""
+        match self.lifecycle:
+            case Launching(leftover=reason) | Running(replace_reason=reason):
+                return reason
+            case Failed(reason) | Terminating(reason) if reason.code is not Code.IDLE:
+                return reason
+        return None
+
+
+NO_RECORD = SliceRecord()
 
 
 @dataclass(frozen=True)
@@ -188,37 +251,43 @@ class PoolRecord:
     boot_failures: int = 0
     """In a row."""
     avoided: tuple[str, ...] = ()
-    """Zones that refused a multislice job since the last cooldown, and so are tried last."""
+    """Zones that had no room for a multislice job since the last cooldown, and so are tried last."""
     passed_over: int = 0
     """The number of a job that Slurm does not start, although slices are free for it."""
     passed_over_since: float = 0
     recounted: bool = False
-    """Slurm has been made to count the pool's resources again since then."""
+    """Since then, Slurm has been made to count the pool's allocated resources again."""
     stuck: str = ""
+
+    @property
+    def closed(self) -> Reason | None:
+        """Why the pool takes no new slices, if so."""
+        if self.paused:
+            return reasons.paused(self.paused)
+        return reasons.cooldown(self.cooling_until, self.cooling) if self.cooling else None
 
 
 @dataclass(frozen=True)
-class Memory:
-    slices: Mapping[SliceId, Record] = field(default_factory=dict)
+class State:
+    slices: Mapping[SliceId, SliceRecord] = field(default_factory=dict)
     pools: Mapping[str, PoolRecord] = field(default_factory=dict)
-    places: frozenset[Place] = frozenset()
-    """Every place that was ever listed in full. Each slice of ours there has a record."""
-    throttle: Throttle = field(default_factory=Throttle)
+    locations: frozenset[Location] = frozenset()
+    """Every location that was ever listed in full. Each slice of ours there has a record."""
+    rate_limit: RateLimit = field(default_factory=RateLimit)
 
     @property
-    def occupied(self) -> set[Place]:
+    def occupied(self) -> set[Location]:
         """Where some slice is, or may be."""
-        return {record.place for record in self.slices.values() if record.place}
+        return {record.location for record in self.slices.values() if record.location}
 
     @property
     def followed_jobs(self) -> set[str]:
         """The ids or numbers of the jobs that the records name."""
-        jobs: set[str] = set()
-        for record in self.slices.values():
-            jobs.update(run.job for run in (*record.runs, *(it.run for it in record.casualties)))
-            for holder in (record, *record.casualties):
-                jobs.update(str(dependent.number) for dependent in holder.dependents)  # type: ignore[attr-defined]
-        return jobs
+        records = self.slices.values()
+        affected = [job for record in records for job in record.affected_jobs]
+        runs = [run for record in records for run in record.runs] + [job.run for job in affected]
+        dependents = [it.dependents for it in records] + [job.dependents for job in affected]
+        return {run.job for run in runs} | {str(it.number) for each in dependents for it in each}
 
 
 @dataclass(frozen=True)

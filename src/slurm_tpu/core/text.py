@@ -1,8 +1,8 @@
 """Text for people."""
 
-import calendar
-import re
 import time
+
+MOMENT = "%Y-%m-%d %H:%M:%S UTC"
 
 
 def printable(text: str) -> str:
@@ -29,9 +29,4 @@ def count(number: int, noun: str) -> str:
 
 
 def moment(timestamp: float) -> str:
-    return time.strftime("%Y-%m-%d %H:%M:%S UTC", time.gmtime(timestamp))
-
-
-def last_moment_in(text: str) -> float | None:
-    found = re.findall(r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d UTC", text)
-    return calendar.timegm(time.strptime(found[-1], "%Y-%m-%d %H:%M:%S UTC")) if found else None
+    return time.strftime(MOMENT, time.gmtime(timestamp))

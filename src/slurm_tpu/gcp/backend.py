@@ -13,7 +13,7 @@ Report = Literal["failed", "slow", "warning"]
 
 
 @dataclass(frozen=True)
-class Order:
+class CreateRequest:
     """One slice to create."""
 
     ref: Ref
@@ -43,7 +43,7 @@ class Backend(Protocol):
     def get(self, refs: Sequence[Ref], *, queues: bool = True) -> Mapping[Ref, CloudSlice | Fault | None]:
         """None means that every part of the slice answered 404."""
 
-    def create(self, orders: Sequence[Order]) -> Mapping[Ref, Progress]: ...
+    def create(self, requests: Sequence[CreateRequest]) -> Mapping[Ref, Progress]: ...
 
     def delete(self, slices: Sequence[CloudSlice]) -> Mapping[Ref, Progress]:
         """What is already gone counts as done."""

@@ -12,9 +12,9 @@ import requests
 from slurm_tpu.config.pool import PoolConfig
 from slurm_tpu.config.schema import CloudConfig
 from slurm_tpu.core.clock import Clock
-from slurm_tpu.core.cloud import CloudSlice, Listing, Place, Progress, Ref
+from slurm_tpu.core.cloud import CloudSlice, Listing, Location, Progress, Ref
 from slurm_tpu.core.faults import Cause, Fault
-from slurm_tpu.gcp.backend import Backend, Order, Report
+from slurm_tpu.gcp.backend import Backend, CreateRequest, Report
 from slurm_tpu.gcp.operations import NAME_FORM, operation_link
 from slurm_tpu.gcp.project import Project
 from slurm_tpu.gcp.retry import ONCE, Retry
@@ -55,10 +55,10 @@ class Cloud:
     def __init__(self, project: Project) -> None:
         self.project = project
 
-    def list(self, places: Collection[Place], *, queues: bool = True) -> Listing:
+    def list(self, locations: Collection[Location], *, queues: bool = True) -> Listing:
         listings = [
-            backend.list([place.zone for place in group], queues=queues)
-            for backend, group in self._split(dict.fromkeys(places), lambda place: place.api)
+            backend.list([location.zone for location in group], queues=queues)
+            for backend, group in self._split(dict.fromkeys(locations), lambda location: location.api)
         ]
         return Listing(
             tuple(found for listing in listings for found in listing.slices),
@@ -66,11 +66,11 @@ class Cloud:
         )
 
     def get(self, refs: Sequence[Ref], *, queues: bool = True) -> Mapping[Ref, CloudSlice | Fault | None]:
-        groups = self._split(refs, lambda ref: ref.place.api)
+        groups = self._split(refs, lambda ref: ref.location.api)
         return _merged(backend.get(group, queues=queues) for backend, group in groups)
 
-    def create(self, orders: Sequence[Order]) -> Mapping[Ref, Progress]:
-        return _merged(backend.create(group) for backend, group in self._split(orders, _api))
+    def create(self, requests: Sequence[CreateRequest]) -> Mapping[Ref, Progress]:
+        return _merged(backend.create(group) for backend, group in self._split(requests, _api))
 
     def delete(self, slices: Sequence[CloudSlice]) -> Mapping[Ref, Progress]:
         return _merged(backend.delete(group) for backend, group in self._split(slices, _api))
@@ -87,9 +87,9 @@ class Cloud:
     def describe(self, found: CloudSlice) -> Mapping[str, Any] | Fault:
         return self._backend(_api(found)).describe(found)
 
-    def places(self, api: str) -> Sequence[Place] | Fault:
+    def locations(self, api: str) -> Sequence[Location] | Fault:
         zones = self._backend(api).zones()
-        return zones if isinstance(zones, Fault) else [Place(api, zone) for zone in zones]
+        return zones if isinstance(zones, Fault) else [Location(api, zone) for zone in zones]
 
     def poll(self, operations: Sequence[str]) -> Mapping[str, Progress]:
         apis = {name: link.api for name in operations if (link := operation_link(name))}
@@ -146,8 +146,8 @@ class Cloud:
         return TpuBackend(self.project)
 
 
-def _api(item: Order | CloudSlice) -> str:
-    return item.ref.place.api
+def _api(item: CreateRequest | CloudSlice) -> str:
+    return item.ref.location.api
 
 
 def _merged(mappings: Iterable[Mapping[K, V]]) -> dict[K, V]:

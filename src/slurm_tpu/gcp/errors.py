@@ -83,9 +83,9 @@ def compute_fault(error: Mapping[str, Any], status: int = 500) -> Fault:
     return _fault(_by_words(message) or by_status, message)
 
 
-def unreachable(places: Iterable[str]) -> Fault | None:
+def unreachable(locations: Iterable[str]) -> Fault | None:
     """The meaning of a listing's own admission that it is incomplete."""
-    names = ", ".join(sorted(set(places)))
+    names = ", ".join(sorted(set(locations)))
     return Fault(Cause.UNKNOWN, f"Google could not reach {names}") if names else None
 
 

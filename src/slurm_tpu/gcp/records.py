@@ -8,7 +8,7 @@ from datetime import datetime
 
 from slurm_tpu.core.cloud import CloudSlice
 from slurm_tpu.core.names import CLUSTER_LABEL, CONTROLLER_LABEL, POOL_LABEL, SLICE_LABEL
-from slurm_tpu.gcp.backend import Order, Report
+from slurm_tpu.gcp.backend import CreateRequest, Report
 from slurm_tpu.gcp.discovery import Json
 
 ATTRIBUTE_NAMESPACE = "slurm-tpu/"
@@ -19,21 +19,21 @@ def owner(labels: Mapping[str, str]) -> tuple[str | None, ...]:
     return tuple(labels.get(key) for key in (CLUSTER_LABEL, POOL_LABEL, SLICE_LABEL, CONTROLLER_LABEL))
 
 
-def marked_first(namesakes: Iterable[CloudSlice]) -> CloudSlice | None:
+def marked_first(same_name: Iterable[CloudSlice]) -> CloudSlice | None:
     """Of slices that share a name, the one with a mark is the one that could leak."""
-    return max(namesakes, key=lambda found: CLUSTER_LABEL in found.labels, default=None)
+    return max(same_name, key=lambda found: CLUSTER_LABEL in found.labels, default=None)
 
 
-def labels_for(order: Order) -> dict[str, str]:
+def labels_for(order: CreateRequest) -> dict[str, str]:
     return {**order.pool.labels, **order.labels}
 
 
-def metadata_for(order: Order) -> dict[str, str]:
+def metadata_for(order: CreateRequest) -> dict[str, str]:
     return {**order.pool.metadata, **order.metadata, "enable-guest-attributes": "TRUE"}
 
 
-def request_id(order: Order, step: str) -> str:
-    seed = "\n".join((order.attempt, order.ref.place.zone, order.ref.name, step))
+def request_id(order: CreateRequest, step: str) -> str:
+    seed = "\n".join((order.attempt, order.ref.location.zone, order.ref.name, step))
     return str(uuid.UUID(bytes=hashlib.sha256(seed.encode()).digest()[:16], version=4))
 
 

@@ -22,7 +22,7 @@ class Retry:
 
 ONCE = Retry(within=0)
 """For a pass of the loop, which holds a lock and will come back anyway."""
-PATIENT = Retry(within=60)
+INTERACTIVE = Retry(within=60)
 """For a command that an admin is waiting for."""
 
 

@@ -4,41 +4,28 @@ Slurm judges a dependency once, as soon as the job ends. It cancels or strands t
 and releases those that waited for a failure. A dependent that has already started elsewhere is left to run.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
-from slurm_tpu.core.actions import Action, Expedite, Requeue, SetDependency
-from slurm_tpu.core.dependencies import conditions, names_of
+from slurm_tpu.core.actions import Action, ClearBeginTime, Requeue, SetDependency
+from slurm_tpu.core.dependencies import conditions, dependents_of, names_of
 from slurm_tpu.core.jobs import Job
 from slurm_tpu.core.names import SliceId
+from slurm_tpu.core.reasons import Code, Reason
 from slurm_tpu.core.records import Dependent
-from slurm_tpu.planner.decision import Scene
-from slurm_tpu.planner.snapshot import Slice
+from slurm_tpu.planner.decision import Context
 
 _NEVER_SATISFIED = "DependencyNeverSatisfied"
 
 
-def to_remember(s: Slice, scene: Scene) -> tuple[Dependent, ...]:
-    """Those that wait for a job on the slice, or did when it ended."""
-    ended = {name for job in s.jobs if job.state != "RUNNING" for name in names_of(job)}
-    remembered = {
-        it.number: it
-        for it in s.record.dependents
-        if any(condition.job in ended for condition in conditions(it.dependency))
-    }
-    waiting = (it for job in s.jobs if job.holds_hosts for it in _dependents_of(job, scene) if it.pending)
-    current = {it.number: Dependent(it.number, it.dependency) for it in waiting}
-    return tuple(dependent for _, dependent in sorted((current | remembered).items()))
-
-
-def restore(slice_id: SliceId, job: Job, remembered: Sequence[Dependent], scene: Scene) -> list[Action]:
+def restore(slice_id: SliceId, job: Job, remembered: Sequence[Dependent], context: Context) -> list[Action]:
     """For a job that has been requeued, or that has ended and is requeued by an earlier action."""
-    reason, names = f"job {job.id} runs again", names_of(job)
+    reason, names = Reason(Code.LOST, f"job {job.id} runs again"), names_of(job)
     before = {it.number: it.dependency for it in remembered}
-    released = [it for it in scene.jobs.values() if it.number in before] if before else []
+    released = [it for it in context.jobs.values() if it.number in before] if before else []
     actions: list[Action] = []
     seen: set[str] = set()
     # Cancelling one dependent fails the dependencies on it in turn.
-    queue = [*released, *_dependents_of(job, scene)]
+    queue = [*released, *dependents_of(job, context.dependents)]
     running_again = set(names)
     for dependent in queue:
         if dependent.id in seen or not (dependent.pending or _was_cancelled_by_slurm(dependent)):
@@ -58,14 +45,10 @@ def restore(slice_id: SliceId, job: Job, remembered: Sequence[Dependent], scene:
             dependency = separator.join([*(it.text for it in now), *dropped])
             actions.append(SetDependency(slice_id, reason, dependent, dependency))
             if dependent.ended:
-                actions += [Requeue(slice_id, reason, dependent), Expedite(slice_id, reason, dependent)]
+                actions += [Requeue(slice_id, reason, dependent), ClearBeginTime(slice_id, reason, dependent)]
         running_again |= names_of(dependent)
-        queue += _dependents_of(dependent, scene)
+        queue += dependents_of(dependent, context.dependents)
     return actions
-
-
-def _dependents_of(job: Job, scene: Scene) -> Iterator[Job]:
-    return (dependent for name in sorted(names_of(job)) for dependent in scene.dependents.get(name, ()))
 
 
 def _was_cancelled_by_slurm(job: Job) -> bool:

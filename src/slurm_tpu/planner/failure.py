@@ -1,64 +1,118 @@
-"""Failing a slice: its jobs learn why, and its hosts go down."""
+"""Failing a slice: its jobs are told why, and its hosts go down."""
 
 from dataclasses import replace
 
-from slurm_tpu.core.actions import Address, PowerDown, Tell
+from slurm_tpu.core.actions import PowerDownForce, SetAdminComment
+from slurm_tpu.core.faults import Cause
 from slurm_tpu.core.hostlist import fold
-from slurm_tpu.core.hosts import OURS, PLACEHOLDER, PREEMPTION_NOTICE, RESUME_TIMEOUT
-from slurm_tpu.planner import requeue
-from slurm_tpu.planner.decision import SLURMS_TURN, Lesson, Scene, Step
-from slurm_tpu.planner.snapshot import Slice
+from slurm_tpu.core.hosts import RESUME_TIMEOUT
+from slurm_tpu.core.reasons import Code, Reason
+from slurm_tpu.core.records import Failed
+from slurm_tpu.core.text import span
+from slurm_tpu.planner import admission, placement, requeue
+from slurm_tpu.planner.decision import Context, Decision, Outcome
+from slurm_tpu.planner.launch import placeholders
+from slurm_tpu.planner.slice import Slice
 
 
-def fail(s: Slice, scene: Scene, reason: str, lesson: Lesson | None = None, *, lost: bool = False) -> Step:
+def fail(
+    s: Slice, context: Context, reason: Reason, outcome: Outcome | None = None, *, lost: bool = False
+) -> Decision:
     """Nothing is deleted here. That follows when Slurm shows every host as powering down."""
-    harmed = requeue.of(s, scene, reason, lost=lost)
-    tell = [Tell(s.id, reason, job) for job in s.jobs if job.holds_hosts and job.state != "COMPLETING"]
-    hosts = tuple(host.name for host in s.hosts if not host.powering_down)
+    before, launch = s.record.lifecycle, s.record.launch
     # A new slurmd that got one of slurmctld's repeated orders to kill would end the job's next run.
-    quiet_at = scene.now + scene.message_timeout if s.up else s.record.quiet_at
-    return Step(
-        replace(s.record, failed=reason, quiet_at=quiet_at, casualties=harmed),
-        (*placeholders(s), *tell, *([PowerDown(s.id, reason, hosts)] if hosts else [])),
+    quiet_at = context.now + context.message_timeout if s.up else 0
+    failed = Failed(
+        reason,
+        max(quiet_at, before.quiet_at if isinstance(before, Failed) else 0),
+        tuple(zone for zone, _ in launch.placement.errors) if launch else (),
+    )
+    tell = [
+        SetAdminComment(s.id, reason, job) for job in s.jobs if job.holds_hosts and job.state != "COMPLETING"
+    ]
+    hosts = s.names(lambda host: not host.powering_down)
+    return Decision(
+        replace(
+            s.record, lifecycle=failed, affected_jobs=requeue.affected_jobs(s, context, reason, lost=lost)
+        ),
+        (*placeholders(s), *tell, *([PowerDownForce(s.id, reason, hosts)] if hosts else [])),
         note="failed",
-        due=scene.now,
-        lesson=None if s.record.failed else lesson,
+        due=context.now,
+        outcome=None if s.record.failure else outcome,
     )
 
 
-def placeholders(s: Slice) -> list[Address]:
-    """An address for each starting host that has none. It also marks Slurm's request as one we have seen."""
-    hosts = tuple(host.name for host in s.hosts if host.starting and not host.addressed)
-    return [Address(s.id, "a placeholder", hosts, (PLACEHOLDER,) * len(hosts))] if hosts else []
+def lost(s: Slice, context: Context) -> Decision:
+    return fail(s, context, loss(s), lost=True)
 
 
-def await_power_down(s: Slice, scene: Scene) -> Step:
-    return Step(s.record, note="waiting for Slurm to power it down", due=scene.now + 2 * SLURMS_TURN)
-
-
-def lost(s: Slice, scene: Scene) -> Step:
-    return fail(s, scene, loss(s), lost=True)
-
-
-def loss(s: Slice) -> str:
+def loss(s: Slice) -> Reason:
     if s.found is None:
-        return f"{s.id} vanished from {s.record.place.zone if s.record.place else 'the cloud'}"
+        return Reason(
+            Code.LOST, f"{s.id} vanished from {s.record.location.zone if s.record.location else 'the cloud'}"
+        )
     if s.found.state == "PREEMPTED":
-        return f"{s.id} was preempted in {s.found.zone}"
+        return Reason(Code.PREEMPTED, f"{s.id} was preempted in {s.found.zone}")
     state = s.found.state or s.found.phase.value
-    return f"{s.id} was preempted or shut down in {s.found.zone} (it is {state})"
+    return Reason(Code.LOST, f"{s.id} was preempted or shut down in {s.found.zone} (it is {state})")
 
 
-def host_down(s: Slice, scene: Scene) -> Step:
+def node_down(s: Slice, context: Context) -> Decision:
     down = [host for host in s.hosts if host.down]
-    if any(host.reason == PREEMPTION_NOTICE for host in down):
+    if any(host.has_reason(Code.PREEMPTION_NOTICE) for host in down):
         where = f" in {s.found.zone}" if s.found else ""
-        return fail(s, scene, f"{s.id} was preempted{where}", lost=True)
-
-    why = down[0].reason
-    if why.startswith(OURS):
-        # An earlier pass was interrupted while it failed this slice.
-        return fail(s, scene, why.removeprefix(OURS))
+        return fail(s, context, Reason(Code.PREEMPTED, f"{s.id} was preempted{where}"), lost=True)
+    if ours := down[0].our_reason:
+        # An earlier reconcile was interrupted while it failed this slice.
+        return fail(s, context, s.record.failure or ours)
     never_booted = any("invalid_reg" in host.flags or host.reason == RESUME_TIMEOUT for host in down)
-    reason = f"{fold([host.name for host in down])} went down ({s.boot_failure or why})"
-    return fail(s, scene, reason, Lesson.BOOT_FAILED if never_booted and s.found else None)
+    text = f"{fold([host.name for host in down])} went down ({s.failed_stage or down[0].reason})"
+    return fail(
+        s, context, Reason(Code.NODE_DOWN, text), Outcome.BOOT_FAILED if never_booted and s.found else None
+    )
+
+
+def boot_failed(s: Slice, context: Context) -> Decision:
+    reason = Reason(Code.BOOT_FAILED, f"{s.id} failed to boot: {s.boot_error}")
+    return fail(s, context, reason, Outcome.BOOT_FAILED)
+
+
+def denied(s: Slice, context: Context) -> Decision:
+    denial = admission.check(s, context)
+    assert denial is not None
+    code = denial.reason.code
+    text = f"pool {s.id.pool} is" if code is Code.PAUSED else f"{s.id} cannot be created:"
+    outcome = Outcome.PERMANENT_ERROR if code is Code.CANNOT_LIST else None
+    return fail(s, context, Reason(Code.BLOCKED, f"{text} {denial.reason}"), outcome)
+
+
+def no_capacity(s: Slice, context: Context) -> Decision:
+    assert s.pool and s.record.launch
+    errors, outcome = s.record.launch.placement.errors, Outcome.NO_CAPACITY
+    faults = [fault for _, fault in errors]
+    text = "could not be created: " + "; ".join(
+        f"{it.cause.value} in {zone} ({it.message})" for zone, it in errors
+    )
+    if not errors:
+        text = "cannot be created while other slices of its pool are in a zone that has left the config"
+    elif len(faults) >= len(s.pool.locations) and all(placement.is_permanent(it, s.pool) for it in faults):
+        outcome = Outcome.PERMANENT_ERROR
+        if any(fault.cause is Cause.QUOTA for fault in faults):
+            text += f"; a {s.pool.shape.type} will never fit that quota"
+    only_preempted = bool(faults) and all(fault.cause is Cause.PREEMPTED for fault in faults)
+    return fail(s, context, Reason(Code.CREATE_FAILED, f"{s.id} {text}"), None if only_preempted else outcome)
+
+
+def timed_out(s: Slice, context: Context) -> Decision:
+    launch, call = s.record.launch, s.record.last_call
+    assert s.pool and launch
+    if s.unknown or not launch.has_addresses:
+        stage = f"it was still {s.found.phase.value} in {s.found.zone}" if s.found else "it was still waiting"
+        why = s.unknown or (call and call.fault) or stage
+        text = f"{s.id} was not created in {span(context.now - launch.requested_at)}; {why}"
+        return fail(s, context, Reason(Code.TIMED_OUT, text))
+    text = f"{fold(s.names(lambda host: not host.up))} did not register"
+    text += f" within the boot timeout of {span(s.pool.boot_timeout)}"
+    if s.slow_stage:
+        text += f", still in stage {s.slow_stage}"
+    return fail(s, context, Reason(Code.BOOT_FAILED, text), Outcome.BOOT_FAILED)

@@ -1,74 +1,77 @@
-"""What to do about one slice. The first row that matches wins."""
+"""What is done about a slice in each state."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from typing import NamedTuple
 
-from slurm_tpu.core.actions import DeleteDouble
-from slurm_tpu.core.cloud import Phase
-from slurm_tpu.planner import failure, launch, orphans, running, terminate
-from slurm_tpu.planner.decision import Scene, Step
-from slurm_tpu.planner.snapshot import ALIVE, Slice
+from slurm_tpu.core.actions import DeleteDuplicate
+from slurm_tpu.core.cloud import ALIVE, Phase
+from slurm_tpu.core.reasons import Code, Reason
+from slurm_tpu.planner import cancel, failure, launch, orphans, running, terminate
+from slurm_tpu.planner.classify import SliceState, classify
+from slurm_tpu.planner.decision import Context, Decision
+from slurm_tpu.planner.slice import Slice, registered_from
 
-
-def decide(slice_: Slice, scene: Scene) -> Step:
-    return _row(remembering_its_place(slice_, scene.now), scene).followed_by(*_doubles(slice_))
-
-
-def _row(s: Slice, scene: Scene) -> Step:
-    if s.sent_down:
-        return failure.await_power_down(s, scene)
-    if s.doubt and s.starting and not s.up:
-        return launch.wait_for_sight(s, scene)
-    if s.doubt:
-        return terminate.change_nothing(s, scene)
-    if s.up and s.phase not in ALIVE:
-        return failure.lost(s, scene)
-    if s.up and s.phase is Phase.REPAIRING:
-        return running.wait_for_repair(s, scene)
-    if any(host.down for host in s.hosts) and (s.active or _failed_unseen(s)):
-        return failure.host_down(s, scene)
-    if s.active and any(host.released or (host.off and s.up) for host in s.hosts):
-        return terminate.the_other_hosts(s, scene)
-    if s.starting:
-        return launch.wanted(s, scene)
-    if s.up:
-        return running.in_service(s, scene)
-    if s.released:
-        return terminate.released(s, scene)
-    if s.found and not terminate.is_kept_stopped(s):
-        return orphans.orphan(s, scene)
-    return terminate.at_rest(s, scene)
-
-
-def _failed_unseen(s: Slice) -> bool:
-    """Slurm took all hosts down before we saw anything wrong, as it does at ResumeTimeout."""
-    down = any(host.down and not host.drained_by_admin for host in s.hosts)
-    return down and s.record.attempt is not None and not (s.record.failed or s.record.released)
+HANDLERS: Mapping[SliceState, Callable[[Slice, Context], Decision]] = {
+    SliceState.POWERING_DOWN: terminate.wait_for_power_down,
+    SliceState.CLOUD_UNKNOWN: terminate.keep_as_it_is,
+    SliceState.LOST: failure.lost,
+    SliceState.REPAIRING: running.wait_for_repair,
+    SliceState.NODE_DOWN: failure.node_down,
+    SliceState.PARTLY_RELEASED: cancel.release_the_rest,
+    SliceState.BOOT_FAILED: failure.boot_failed,
+    SliceState.DRAINING: running.drain,
+    SliceState.RUNNING: running.serve,
+    SliceState.TERMINATING: terminate.terminate,
+    SliceState.ORPHANED: orphans.delete_after_grace,
+    SliceState.POWERED_DOWN: terminate.rest,
+    SliceState.CANCELLED: cancel.cancel,
+    SliceState.PARTLY_RUNNING: running.let_it_finish,
+    SliceState.DENIED: failure.denied,
+    SliceState.NO_CAPACITY: failure.no_capacity,
+    SliceState.TIMED_OUT: failure.timed_out,
+    SliceState.REPLACING: launch.delete_leftover,
+    SliceState.BOOTING: launch.set_addresses,
+    SliceState.QUEUED: launch.wait_for_capacity,
+    SliceState.WAITING_FOR_CLOUD: launch.wait_for_cloud,
+    SliceState.WAITING_FOR_SLURM: launch.wait_for_slurm,
+    SliceState.STARTING: launch.start,
+    SliceState.THROTTLED: launch.wait_for_admission,
+    SliceState.CREATING: launch.create,
+}
 
 
-def remembering_its_place(s: Slice, now: float) -> Slice:
+class Handled(NamedTuple):
+    state: SliceState
+    decision: Decision
+
+
+def handle(observed: Slice, context: Context) -> Handled:
+    s = launch.track(track_location(observed, context.now), context)
+    state = classify(s, context)
+    return Handled(state, HANDLERS[state](s, context).followed_by(*_duplicates_to_delete(observed)))
+
+
+def track_location(s: Slice, now: float) -> Slice:
     """Note where the slice is. Forget that only when it is surely not there, nor on its way."""
-    if s.found:
-        place = s.found.ref.place
-    elif s.doubt or s.up or (s.record.call and s.record.call.may_yet_create(now)):
+    call, location = s.record.last_call, s.found.ref.location if s.found else None
+    may_be_there = s.unknown or s.up or (call and call.may_yet_create(now))
+    # Listings hold only TPUs. Any other VM with our name is seen only while we ask for it by that name.
+    in_conflict = s.name_conflict and s.name_conflict.ref.location == s.record.location
+    if location == s.record.location or (location is None and (may_be_there or in_conflict)):
         return s
-    elif s.stranger and s.stranger.ref.place == s.record.place:
-        # Listings hold only TPUs. Anything else with our name stays in sight only while we ask for it.
-        return s
-    else:
-        place = None
-    return s if place == s.record.place else replace(s, record=replace(s.record, place=place))
+    return replace(s, record=replace(s.record, location=location))
 
 
-def _doubles(s: Slice) -> list[DeleteDouble]:
+def _duplicates_to_delete(s: Slice) -> list[DeleteDuplicate]:
     """Ours in two zones: keep the registered one. While that is unclear, keep all that could be it."""
-    if s.up:
-        clear = s.found is not None and s.registered_from(s.found)
-    else:
-        # Of an orphan, any copy may run a job that Slurm has forgotten. They share its grace and its probe.
-        clear = s.active or s.released or terminate.is_kept_stopped(s)
+    if s.found is None:
+        return []
+    # Any copy of an orphan may run a job that Slurm has forgotten, so they share its grace and its probe.
+    clear = registered_from(s.hosts, s.found) if s.up else s.active or s.released or s.kept_stopped
     return [
-        DeleteDouble(s.id, f"it also exists in {s.found.zone}", double)
-        for double in s.doubles
-        if s.found and double.phase is not Phase.DELETING
-        if double.phase not in ALIVE or (clear and not s.registered_from(double))
+        DeleteDuplicate(s.id, Reason(Code.LEFTOVER, f"it also exists in {s.found.zone}"), duplicate)
+        for duplicate in s.duplicates
+        if duplicate.phase is not Phase.DELETING
+        if duplicate.phase not in ALIVE or (clear and not registered_from(s.hosts, duplicate))
     ]

@@ -1,181 +1,218 @@
-"""A slice that Slurm wants and does not have yet: from the first sight of it until it is up."""
+"""A slice that Slurm is waiting for: from its request until every slurmd has registered."""
 
-import ipaddress
 from dataclasses import replace
 
-from slurm_tpu.core.actions import Address, PowerUp, Start
-from slurm_tpu.core.cloud import CloudSlice, Phase
-from slurm_tpu.core.fleet import RESUME_MARGIN, Pool
-from slurm_tpu.core.hostlist import fold
-from slurm_tpu.core.records import Attempt, Verb
-from slurm_tpu.core.schedule import brief_pause
-from slurm_tpu.core.text import count, span
-from slurm_tpu.planner import calls, cancel, placement, pool_health, requeue, running
-from slurm_tpu.planner.decision import LOOK_AGAIN, Lesson, Scene, Step
-from slurm_tpu.planner.failure import fail, placeholders
-from slurm_tpu.planner.snapshot import ALIVE, Slice
+from slurm_tpu.core import reasons
+from slurm_tpu.core.actions import Create, PowerUp, SetAddress, Start
+from slurm_tpu.core.cloud import Phase
+from slurm_tpu.core.faults import Cause
+from slurm_tpu.core.fleet import Pool
+from slurm_tpu.core.hosts import PLACEHOLDER
+from slurm_tpu.core.reasons import Code, Reason
+from slurm_tpu.core.records import Launching, Verb
+from slurm_tpu.core.schedule import short_pause
+from slurm_tpu.planner import admission, calls, placement
+from slurm_tpu.planner.classify import cancel_at
+from slurm_tpu.planner.decision import CLOUD_DELAY, Context, Decision
+from slurm_tpu.planner.slice import Slice
+
+QUEUEING_TIME = 20
+"""How long a hook polls a queued request's operation, which may last as long as the wait."""
+HOOK_DELAY = 30
+"""How long before we first see a request its job may have been cancelled."""
 
 
-def wanted(slice_: Slice, scene: Scene) -> Step:
-    s, attempt = _with_attempt(slice_, scene.now)
-    if why := cancel.reason(s, attempt, scene):
-        return cancel.end(s, scene, why)
-    if s.running:
-        # Slurm ran a job on a part of the slice. Whatever ails the rest must wait for it.
-        return Step(s.record, note="kept until its job ends")
-    if s.pool is None and s.phase in ALIVE:
-        return Step(s.record, (*placeholders(s), *running.retire(s, running.UNCONFIGURED)), "booting")
-    if obstacle := pool_health.obstacle(s):
-        return fail(s, scene, f"{s.id} cannot be created: {obstacle}")
-    if scene.pool.paused and s.found is None and not s.record.place:
-        return fail(s, scene, f"pool {s.id.pool} is paused: {scene.pool.paused}")
-    assert s.pool is not None
-    if s.boot_failure and not s.record.spoiled:
-        return fail(s, scene, f"{s.id} failed to boot: {s.boot_failure}", Lesson.BOOT_FAILED)
-    if s.found and (reason := running.drained_by_slurm(s)):
-        return fail(s, scene, f"{s.id} failed to boot: {reason}", Lesson.BOOT_FAILED)
-
-    step = _advance(s, s.pool, attempt, scene)
-    if step.record.failed:
-        return step
-    deadline = deadline_of(s.pool, step.record.attempt or attempt)
-    if scene.now >= deadline:
-        return _too_late(s, s.pool, step, scene)
-    if step.watch or step.due is not None:
-        step = step.due_by(deadline)
-    off = tuple(host.name for host in s.hosts if host.off)
-    power_up = [PowerUp(s.id, "a slice is powered up whole", off)] if off else []
-    registers = any(isinstance(action, Address) for action in step.actions)
-    return step.preceded_by(*([] if registers else placeholders(s)), *power_up)
+def track(s: Slice, context: Context) -> Slice:
+    """Bring the record of a launching slice up to date with what is observed. This takes no action."""
+    if not s.launching:
+        return s
+    s = _track_job(_begin(s, context.now), context.now)
+    if _launch(s).leftover and s.up:
+        s = _update(s, leftover=None)
+    elif _launch(s).leftover and not (s.found or s.unknown):
+        s = _without_call(_update(s, leftover=None))
+    if s.pool is None or s.unknown or _launch(s).leftover:
+        return s
+    return _track_zone(s, s.pool, context)
 
 
-def wait_for_sight(slice_: Slice, scene: Scene) -> Step:
-    """The slice may exist where we cannot look, so another must not be created."""
-    s, attempt = _with_attempt(slice_, scene.now)
-    assert s.doubt is not None
-    reason = f"{s.id} cannot be created: {s.doubt}"
-    if s.doubt.cause in calls.INCURABLE and not s.record.place:
-        return fail(s, scene, reason, Lesson.INCURABLE)
-    if s.pool and scene.now >= deadline_of(s.pool, replace(attempt, granted_at=None)):
-        return fail(s, scene, reason)
-    note = f"waiting for the cloud to answer ({s.doubt.message})"
-    return Step(s.record, tuple(placeholders(s)), note, public=True, due=scene.now + LOOK_AGAIN)
+def _begin(s: Slice, now: float) -> Slice:
+    """Slurm forgets a node's address at power-down. So if no host has one, Slurm's request is new."""
+    call = s.record.last_call
+    if not s.up and not any(host.addressed for host in s.hosts if host.active):
+        call = call if call and call.verb is Verb.DELETE else None
+        launch = Launching(now, leftover=_leftover(s, deleting=call is not None), leftover_since=now)
+    elif s.record.launch is None:
+        # We have addressed the hosts, so what exists is this request's, and the record is lost or behind.
+        call, launch = call if call and call.verb is Verb.CREATE else None, Launching(now)
+    else:
+        return s
+    return replace(s, record=replace(s.record, last_call=call, lifecycle=launch, runs=()))
 
 
-def _with_attempt(s: Slice, now: float) -> tuple[Slice, Attempt]:
-    """Go on with the attempt in the ledger, or begin one if this request of Slurm's is new."""
-    record, attempt = s.record, s.record.attempt
-    untouched = not any(host.addressed for host in s.hosts if host.active)
-    if untouched and not s.up:
-        attempt = Attempt(wanted_at=now)
-        call = record.call if record.call and record.call.verb is Verb.DELETE else None
-        stale = _why_stale(s) or ("it is being deleted" if call and s.found else "")
-        record = replace(record.cleared(), place=record.place, call=call, spoiled=stale)
-    elif attempt is None or attempt.up or record.released:
-        # We have addressed the hosts, so what exists is this request's, and the ledger is lost or behind.
-        attempt, record = Attempt(wanted_at=now), replace(record.cleared(), place=record.place)
-    attempt = cancel.track_job(s, attempt, now)
-    spoiled = "" if s.up else record.spoiled
-    record = replace(record, attempt=attempt, spoiled=spoiled, failed="", runs=requeue.current_runs(s))
-    return replace(s, record=record), attempt
-
-
-def _why_stale(s: Slice) -> str:
-    if s.found is None and s.doubt and s.record.place:
-        return "it is from before this request"
+def _leftover(s: Slice, *, deleting: bool) -> Reason | None:
+    """Why a slice from before this request cannot serve it."""
     if s.found is None:
-        return ""
-    if s.record.spoiled or s.outdated:
-        return s.record.spoiled or "its pool's settings have changed"
+        return (
+            Reason(Code.LEFTOVER, "it is from before this request")
+            if s.unknown and s.record.location
+            else None
+        )
+    if s.record.replace_reason or s.drifted:
+        return s.record.replace_reason or Reason(Code.DRIFTED, "its pool's settings have changed")
     unbooted = s.phase in (Phase.UNFINISHED, Phase.QUEUED, Phase.CREATING) and not s.found.addresses
-    if (unbooted or s.phase is Phase.STOPPED) and s.pool and s.found.ref.place in s.pool.places:
-        return ""
-    return "it is from before this request, so its slurmd can no longer register"
+    if (unbooted or s.phase is Phase.STOPPED) and s.pool and s.found.ref.location in s.pool.locations:
+        return Reason(Code.LEFTOVER, "it is being deleted") if deleting else None
+    return Reason(Code.LEFTOVER, "it is from before this request, so its slurmd can no longer register")
 
 
-def _advance(s: Slice, pool: Pool, attempt: Attempt, scene: Scene) -> Step:
-    if s.record.spoiled and s.found:
-        step = calls.delete(s, s.record, s.record.spoiled, scene.now)
-        return replace(step, note=f"an earlier slice is {step.note}", public=True)
-    if s.record.spoiled:
-        s = replace(s, record=replace(s.record, spoiled="", call=None, ending_at=None))
-    elif s.found and attempt.place != s.found.ref.place:
-        attempt = replace(attempt, place=s.found.ref.place, placed_at=scene.now)
-        s = replace(s, record=replace(s.record, attempt=attempt))
-
-    if fault := placement.refusal(s, pool, attempt, scene.now):
-        return placement.refused(s, pool, attempt, fault, scene)
-    if s.found and s.phase in ALIVE:
-        return _boot(s, s.found, pool, attempt, scene)
-    if s.found and s.phase is Phase.QUEUED and s.found.ref.place not in pool.places:
-        return placement.leave(s, pool, attempt, scene)
-    if s.found and s.phase is Phase.QUEUED:
-        return placement.queued(s, s.found, pool, attempt, scene.now)
-    if s.found and s.phase in (Phase.STOPPING, Phase.DELETING):
-        return Step(s.record, note=f"an earlier slice is {s.found.phase.value}", public=True, watch=True)
-    if not all(host.powering_up for host in s.hosts):
-        due = scene.now + brief_pause(scene.now - attempt.wanted_at)
-        return Step(s.record, note="waiting for Slurm to power up its hosts", due=due)
-    if s.found and s.phase is Phase.STOPPED:
-        start = Start(s.id, "Slurm wants it", s.found)
-        return calls.send(s.record, Verb.START, start, f"being started in {s.found.zone}", scene.now)
-    return placement.create(s, pool, attempt, scene)
+def _track_job(s: Slice, now: float) -> Slice:
+    """Slurm calls no hook when it cancels a job whose nodes are powering up."""
+    launch = _launch(s)
+    if s.busy:
+        return _update(s, for_job=True, job_gone_at=None)
+    since = launch.requested_at - HOOK_DELAY
+    cancelled = any(job.state == "CANCELLED" and job.ended_since(since) for job in s.jobs)
+    if launch.job_gone_at is None and (launch.for_job or cancelled) and not s.static:
+        return _update(s, for_job=True, job_gone_at=now)
+    return s
 
 
-def _boot(s: Slice, found: CloudSlice, pool: Pool, attempt: Attempt, scene: Scene) -> Step:
-    if found.phase is not Phase.READY and len(found.addresses) < len(s.hosts):
-        found = replace(found, addresses=())  # Nothing says that the workers all appear at once.
-    if found.addresses and len(found.addresses) != len(s.hosts):
-        workers, hosts = count(len(found.addresses), "worker"), count(len(s.hosts), "host")
-        reason = f"the cloud made {s.id} with {workers}, but it should have {hosts}"
-        return fail(s, scene, reason, Lesson.BOOT_FAILED)
-    if not all(map(_is_address, found.addresses)):
-        return fail(s, scene, f"the cloud gave {s.id} a worker with no IP address", Lesson.BOOT_FAILED)
+def _track_zone(s: Slice, pool: Pool, context: Context) -> Slice:
+    s = _update(s, placement=placement.choose(s, _launch(s), context))
+    while given_up := placement.give_up_zone(s, pool, _launch(s), context):
+        creates_ended = _launch(s).creates_ended + 1
+        s = _without_call(_update(s, placement=given_up[0], creates_ended=creates_ended, has_addresses=False))
+        if s.found:
+            return _update(s, leftover=given_up[1], leftover_since=context.now)
+        s = replace(s, record=replace(s.record, location=None))
+        s = _update(s, placement=placement.choose(s, _launch(s), context))
+    s = _update(s, placement=placement.with_grant(s, pool, _launch(s), context.now))
+    return _update(s, has_addresses=bool(s.addresses)) if s.alive else s
 
-    # A request can be hours in leaving Google's queue. That counts as waiting, and not as booting.
-    leaving_queue = not found.addresses and scene.now < attempt.wanted_at + pool.wait_for_capacity
-    granted_at = None if leaving_queue else attempt.granted_at or scene.now
-    attempt = replace(attempt, granted_at=granted_at, registered=bool(found.addresses))
-    record = replace(s.record, attempt=attempt)
-    working = not found.addresses or bool(record.call and record.call.operations)
-    note = f"{'being created' if working else 'booting'} in {found.zone}"
-    step = Step(
-        record, note=placement.with_refusals(note, attempt), public=bool(attempt.refusals), watch=working
+
+def _launch(s: Slice) -> Launching:
+    assert s.record.launch is not None
+    return s.record.launch
+
+
+def _update(s: Slice, **changes: object) -> Slice:
+    return replace(s, record=replace(s.record, lifecycle=replace(_launch(s), **changes)))  # type: ignore[arg-type]
+
+
+def _without_call(s: Slice) -> Slice:
+    return replace(s, record=replace(s.record, last_call=None))
+
+
+# The handlers, in the order in which a healthy slice meets them.
+
+
+def wait_for_slurm(s: Slice, context: Context) -> Decision:
+    """A slurmd that boots before Slurm has called ResumeProgram for it never counts as resumed."""
+    due = context.now + short_pause(context.now - _launch(s).requested_at)
+    return _launching(s, context, Decision(s.record, note="waiting for Slurm to power up its hosts", due=due))
+
+
+def create(s: Slice, context: Context) -> Decision:
+    call, now = s.record.last_call, context.now
+    if call and (call.succeeded or call.surely_failed) and now >= call.retry_at:
+        # The same request id would only fetch that outcome again.
+        s = _update(s, creates_ended=_launch(s).creates_ended + 1)
+    launch, location = _launch(s), _launch(s).placement.location
+    assert s.pool and location
+    wait = max(placement.wait_ends_at(s.pool, launch) - now, placement.shortest_wait(s.pool))
+    action = Create(
+        s.id, _demand(s), location, f"{launch.requested_at!r}/{launch.creates_ended}", wait, s.found
+    )
+    decision = calls.send(s.record, action, f"being created in {location.zone}{_after_errors(s)}", now)
+    return _launching(s, context, decision, public=bool(launch.placement.errors))
+
+
+def set_addresses(s: Slice, context: Context) -> Decision:
+    assert s.found is not None
+    creating = not s.addresses or bool(s.record.last_call and s.record.last_call.operations)
+    note = f"{'being created' if creating else 'booting'} in {s.found.zone}{_after_errors(s)}"
+    decision = Decision(s.record, note=note, watch=creating)
+    # A host that is up has registered its own address, and must keep it.
+    pairs = zip(s.hosts, s.addresses, strict=False)
+    if changed := {
+        host.name: address for host, address in pairs if host.starting and host.address != address
+    }:
+        reason = Reason(Code.RESUME, f"its workers in {s.found.zone}")
+        decision = decision.followed_by(SetAddress(s.id, reason, tuple(changed), tuple(changed.values())))
+    return _launching(s, context, decision, public=bool(_launch(s).placement.errors))
+
+
+def start(s: Slice, context: Context) -> Decision:
+    assert s.found is not None
+    action = Start(s.id, _demand(s), s.found)
+    return _launching(
+        s, context, calls.send(s.record, action, f"being started in {s.found.zone}", context.now)
     )
 
-    # A host that is up has registered its own address, and must keep it.
-    pairs = [
-        (h.name, ip)
-        for h, ip in zip(s.hosts, found.addresses, strict=False)
-        if h.starting and h.address != ip
-    ]
-    if not pairs:
-        return step
-    names, addresses = zip(*pairs, strict=True)
-    return step.followed_by(Address(s.id, f"its workers in {found.zone}", names, addresses))
+
+def wait_for_capacity(s: Slice, context: Context) -> Decision:
+    launch, call, now = _launch(s), s.record.last_call, context.now
+    assert s.pool and launch.placement.location
+    fault = s.found.fault if s.found else None
+    details = _after_errors(s) + (f" ({fault})" if fault and fault.cause is not Cause.STOCKOUT else "")
+    reason = reasons.queued(launch.placement.location.zone, placement.wait_ends_at(s.pool, launch), details)
+    queueing = call is not None and call.under_way(now) and now < call.sent_at + QUEUEING_TIME
+    timer = placement.queue_deadline(s, s.pool, launch) if s.found else launch.placement.not_before
+    return _launching(s, context, Decision(s.record, (), reason.text, reason, watch=queueing, timer=timer))
 
 
-def _is_address(text: str) -> bool:
-    try:
-        ipaddress.ip_address(text)
-    except ValueError:
-        return False
-    return True
+def wait_for_cloud(s: Slice, context: Context) -> Decision:
+    note = f"waiting for {placement.awaited(s, context)}"
+    return _launching(s, context, Decision(s.record, note=note, due=context.now + CLOUD_DELAY), public=True)
 
 
-def deadline_of(pool: Pool, attempt: Attempt) -> float:
-    overall = attempt.wanted_at + pool.resume_timeout - RESUME_MARGIN
-    return overall if attempt.granted_at is None else min(overall, attempt.granted_at + pool.boot_timeout)
+def wait_for_admission(s: Slice, context: Context) -> Decision:
+    denial = admission.check(s, context)
+    assert denial is not None
+    return _launching(
+        s, context, Decision(s.record, (), denial.reason.text, denial.reason, due=denial.retry_at)
+    )
 
 
-def _too_late(s: Slice, pool: Pool, step: Step, scene: Scene) -> Step:
-    attempt = step.record.attempt
-    assert attempt is not None
-    if not attempt.registered:
-        waited = span(scene.now - attempt.wanted_at)
-        return fail(s, scene, f"{s.id} was not created in {waited}; it was still {step.note or 'on its way'}")
-    missing = fold([host.name for host in s.hosts if not host.up])
-    reason = f"{missing} did not register within the boot timeout of {span(pool.boot_timeout)}"
-    if s.slow_stage:
-        reason += f", still in stage {s.slow_stage}"
-    return fail(s, scene, reason, Lesson.BOOT_FAILED)
+def delete_leftover(s: Slice, context: Context) -> Decision:
+    assert s.found is not None
+    launch, decision = _launch(s), Decision(s.record, note=s.found.phase.value, watch=True)
+    if launch.leftover:
+        decision = calls.delete(s, s.record, launch.leftover, launch.leftover_since, context.now)
+    return _launching(s, context, replace(decision, note=f"an earlier slice is {decision.note}"), public=True)
+
+
+def _launching(s: Slice, context: Context, decision: Decision, *, public: bool = False) -> Decision:
+    """What every slice that is on its way needs: its deadline, addresses for its hosts, and all of them."""
+    deadline = placement.deadline(s)
+    if decision.watch or decision.due is not None:
+        decision = decision.due_by(deadline)
+    if public:
+        decision = replace(decision, comment=Reason(Code.RESUME, decision.note))
+    if off := s.names(lambda host: host.off):
+        decision = decision.preceded_by(
+            PowerUp(s.id, Reason(Code.RESUME, "a slice is powered up whole"), off)
+        )
+    if not any(isinstance(action, SetAddress) for action in decision.actions):
+        decision = decision.preceded_by(*placeholders(s))
+    return decision.with_timer(min(deadline, cancel_at(s, context)))
+
+
+def placeholders(s: Slice) -> list[SetAddress]:
+    """An address for each starting host that has none. It also shows that we have seen Slurm's request."""
+    hosts = s.names(lambda host: host.starting and not host.addressed)
+    reason = Reason(Code.RESUME, "a placeholder")
+    return [SetAddress(s.id, reason, hosts, (PLACEHOLDER,) * len(hosts))] if hosts else []
+
+
+def _demand(s: Slice) -> Reason:
+    jobs = ", ".join(s.job_ids)
+    return Reason(
+        Code.RESUME, f"job {jobs} needs it" if jobs else "it is static" if s.static else "it was powered up"
+    )
+
+
+def _after_errors(s: Slice) -> str:
+    errors = ", ".join(f"{fault.cause.value} in {zone}" for zone, fault in _launch(s).placement.errors)
+    return f", after {errors}" if errors else ""

@@ -2,35 +2,46 @@
 
 from dataclasses import replace
 
-from slurm_tpu.core.cloud import Phase
+from slurm_tpu.core.reasons import Code, Reason
+from slurm_tpu.core.records import Orphaned
 from slurm_tpu.core.text import moment
-from slurm_tpu.planner import calls
-from slurm_tpu.planner.decision import Scene, Step
-from slurm_tpu.planner.snapshot import Slice
+from slurm_tpu.planner import terminate
+from slurm_tpu.planner.decision import Context, Decision
+from slurm_tpu.planner.slice import Slice
 
+SILENCE = 60
+"""How long an orphan's workers must be silent. One probe without an answer may be the network's doing."""
 _ALIVE = (
     "but a slurmd answers on it, so Slurm may have lost its state; "
     "if nothing on it matters, run `slurm-tpu cleanup --force`"
 )
 
 
-def orphan(s: Slice, scene: Scene) -> Step:
-    if s.phase is Phase.STOPPED and s.record.spoiled:
-        return _delete(s, scene, s.record.spoiled)
-    since = scene.now if s.record.orphaned_at is None else s.record.orphaned_at
-    silent_at = (s.record.silent_at or scene.now) if s.silent else None
-    record = replace(s.record, orphaned_at=since, silent_at=silent_at)
-    ends_at = max(since + s.orphan_grace, silent_at + s.silence_needed if silent_at else 0)
-    if scene.now < ends_at:
-        return Step(record, note=f"an orphan, to be deleted at {moment(ends_at)}")
+def delete_after_grace(s: Slice, context: Context) -> Decision:
+    before, now = _orphaned(s, context.now), context.now
+    orphaned = Orphaned(before.since, (before.silent_since or now) if s.silent else None)
+    record = replace(s.record, lifecycle=orphaned)
+    silence_ends_at = orphaned.silent_since + _silence(s) if orphaned.silent_since else 0
+    if now < (ends_at := max(orphaned.since + s.orphan_grace, silence_ends_at)):
+        timer = probe_from(s, now) if now < probe_from(s, now) else ends_at
+        return Decision(record, note=f"an orphan, to be deleted at {moment(ends_at)}", timer=timer)
     if not s.silent:
-        return Step(record, problem=f"{why(s)}, {_ALIVE}")
-    return _delete(s, scene, f"an orphan: {why(s)}")
+        return Decision(record, problem=f"{why(s)}, {_ALIVE}")
+    reason = Reason(Code.ORPHANED, f"an orphan: {why(s)}")
+    return terminate.delete_or_stop(replace(s, record=terminate.terminating(record, reason)), now)
+
+
+def probe_from(s: Slice, now: float) -> float:
+    return _orphaned(s, now).since + s.orphan_grace - _silence(s)
 
 
 def why(s: Slice) -> str:
     return "Slurm has it powered down" if s.hosts else "Slurm does not know it"
 
 
-def _delete(s: Slice, scene: Scene, reason: str) -> Step:
-    return calls.delete(s, replace(s.record, released=True, spoiled=reason), reason, scene.now)
+def _orphaned(s: Slice, now: float) -> Orphaned:
+    return s.record.lifecycle if isinstance(s.record.lifecycle, Orphaned) else Orphaned(now)
+
+
+def _silence(s: Slice) -> float:
+    return min(SILENCE, s.orphan_grace)

@@ -2,93 +2,94 @@
 
 from dataclasses import replace
 
-from slurm_tpu.core.actions import Drain, Retire, Undrain
+from slurm_tpu.core.actions import Drain, PowerDownAsap, Undrain
 from slurm_tpu.core.fleet import DEFAULT_REPAIR_TIMEOUT
-from slurm_tpu.core.hosts import OURS
-from slurm_tpu.core.records import Attempt
+from slurm_tpu.core.reasons import Code, Reason
+from slurm_tpu.core.records import Running, SliceRecord
 from slurm_tpu.core.text import span
-from slurm_tpu.planner import dependents, failure, requeue
-from slurm_tpu.planner.decision import SLURMS_TURN, Lesson, Scene, Step
-from slurm_tpu.planner.snapshot import Slice
+from slurm_tpu.planner import failure, requeue
+from slurm_tpu.planner.decision import SLURM_DELAY, Context, Decision, Outcome
+from slurm_tpu.planner.launch import placeholders
+from slurm_tpu.planner.slice import Slice
 
-UNCONFIGURED = "it is no longer in the config"
 COMPLETING_TIME = 60
 """Twice Slurm's default KillWait, after which a sound host has ended a job by force."""
 
 
-def in_service(s: Slice, scene: Scene) -> Step:
-    attempt = s.record.attempt or Attempt(wanted_at=(s.found and s.found.created) or scene.now)
-    # Replacing such a slice without counting it would buy one after another.
-    if s.record.attempt and not attempt.up and not s.running and (why := drained_by_slurm(s)):
-        return failure.fail(s, scene, f"{s.id} failed to boot: {why}", Lesson.BOOT_FAILED)
-    record = replace(
-        s.record.cleared(),
-        place=s.record.place,
-        attempt=attempt if attempt.up else Attempt(attempt.wanted_at, up=True),
-        spoiled=s.record.spoiled if attempt.up else "",
-        outlived=requeue.outlived(s, scene.now),
-        runs=requeue.runs_to_remember(s, scene),
-        dependents=dependents.to_remember(s, scene),
-    )
-    step = Step(record, lesson=None if attempt.up else Lesson.BOOTED)
-    reason = record.spoiled or _reason_to_retire(s)
-    if reason:
-        step = replace(step, actions=retire(s, reason), note=f"retiring: {reason}")
-    if any(host.leaving for host in s.hosts) and not s.busy:
-        return replace(step, note="waiting for Slurm to power it down", due=scene.now + 2 * SLURMS_TURN)
-    if reason:
-        return step
+def serve(s: Slice, context: Context) -> Decision:
+    decision = _sound(s, context)
     if s.pool and s.pool.slices_per_job > 1 and any(host.drained_by_admin for host in s.hosts):
         # Slurm prefers warm hosts, and would keep multislice jobs waiting for these rather than go elsewhere.
-        usable = tuple(host.name for host in s.hosts if host.takes_jobs)
-        drain = Drain(s.id, OURS + "another host of its slice is drained", usable)
-        return step.followed_by(drain) if usable else step
-    # Slurm takes an undrain for word from the host, and would miss that it has rebooted under its job.
-    drained = tuple(host.name for host in s.hosts if host.drained_by_us and not s.busy)
-    return step.followed_by(Undrain(s.id, "it is in service", drained)) if drained else step
+        reason, usable = Reason(Code.NODE_DRAINED, "another host of its slice is drained"), _taking_jobs(s)
+        return decision.followed_by(Drain(s.id, reason, usable)) if usable else decision
+    # Slurm counts an undrain as hearing from the host, and would then miss a reboot under the job.
+    drained = s.names(lambda host: host.drained_by_us and not s.busy)
+    in_service = Reason(Code.AVAILABLE, "it is in service")
+    return decision.followed_by(Undrain(s.id, in_service, drained)) if drained else decision
 
 
-def _reason_to_retire(s: Slice) -> str:
-    if s.pool is None:
-        return UNCONFIGURED
-    if any(host.leaving for host in s.hosts) and not all(host.leaving for host in s.hosts):
-        return "other hosts of the slice are being powered down"
-    if s.outdated:
-        return "its pool's settings have changed"
-    if s.found and s.found.maintenance:
-        return f"Google has announced maintenance for {s.found.maintenance}"
-    return drained_by_slurm(s)
+def drain(s: Slice, context: Context) -> Decision:
+    decision = _sound(s, context)
+    if reason := s.replace_reason:
+        decision = replace(decision, actions=power_down_asap(s, reason), note=f"to be replaced: {reason}")
+    if s.leaving and not s.busy:
+        return replace(decision, note="waiting for Slurm to power it down", due=context.now + 2 * SLURM_DELAY)
+    return decision
 
 
-def drained_by_slurm(s: Slice) -> str:
-    return next(
-        (f"Slurm drained {host.name} ({host.reason})" for host in s.hosts if host.drained_by_slurm), ""
-    )
+def let_it_finish(s: Slice, context: Context) -> Decision:
+    """A job runs on a part of the slice, or it is booting and has left the config. Neither is cut short."""
+    if s.runs_job or s.replace_reason is None:
+        return Decision(s.record, note="kept until its job ends")
+    return Decision(s.record, (*placeholders(s), *power_down_asap(s, s.replace_reason)), "booting")
 
 
-def retire(s: Slice, reason: str) -> tuple[Retire, ...]:
-    """An admin's drain already keeps jobs away, so it keeps its reason for as long as one runs."""
-    hosts = tuple(
-        host.name
-        for host in s.hosts
-        if host.active and not host.leaving and not (host.drained_by_admin and s.busy)
-    )
-    return (Retire(s.id, reason, hosts),) if hosts else ()
-
-
-def wait_for_repair(s: Slice, scene: Scene) -> Step:
+def wait_for_repair(s: Slice, context: Context) -> Decision:
     assert s.found is not None
+    running, now = _running(s, context.now), context.now
     timeout = s.pool.repair_timeout if s.pool else DEFAULT_REPAIR_TIMEOUT
-    reason = f"Google is repairing {s.id} in {s.found.zone}"
-    since = s.record.repairing_at or scene.now
-    if scene.now >= since + timeout:
-        return failure.fail(s, scene, f"{reason}, and has not finished in {span(timeout)}", lost=True)
+    text, since = f"Google is repairing {s.id} in {s.found.zone}", running.repairing_since or now
     # Slurm requeues a job only once its hosts have answered or are down.
-    if any(
-        job.state == "COMPLETING" and (job.ended_at or 0) <= scene.now - COMPLETING_TIME for job in s.jobs
-    ):
-        return failure.fail(s, scene, f"{reason}, and its hosts do not answer", lost=True)
-    # A job that still runs may yet live through the repair; one that crashes died of it.
-    record = replace(s.record, repairing_at=since, casualties=requeue.of(s, scene, reason, lost=True))
-    hosts = tuple(host.name for host in s.hosts if host.takes_jobs)
-    return Step(record, (Drain(s.id, OURS + reason, hosts),) if hosts else (), note=reason, public=True)
+    stalled = any(
+        job.state == "COMPLETING" and (job.ended_at or 0) <= now - COMPLETING_TIME for job in s.jobs
+    )
+    if stalled or now >= since + timeout:
+        text += ", and its hosts do not answer" if stalled else f", and has not finished in {span(timeout)}"
+        return failure.fail(s, context, Reason(Code.REPAIR, text), lost=True)
+    # A job that still runs may yet live through the repair. One that crashes died of it.
+    reason, hosts = Reason(Code.REPAIR, text), _taking_jobs(s)
+    affected = requeue.affected_jobs(s, context, reason, lost=True)
+    record = replace(s.record, lifecycle=replace(running, repairing_since=since), affected_jobs=affected)
+    return Decision(
+        record, (Drain(s.id, reason, hosts),) if hosts else (), text, reason, timer=since + timeout
+    )
+
+
+def power_down_asap(s: Slice, reason: Reason) -> tuple[PowerDownAsap, ...]:
+    """An admin's drain already keeps jobs away, so it keeps its reason for as long as one runs."""
+    hosts = s.names(lambda host: host.active and not host.leaving and not (host.drained_by_admin and s.busy))
+    return (PowerDownAsap(s.id, reason, hosts),) if hosts else ()
+
+
+def to_be_replaced(s: Slice, reason: Reason, now: float) -> SliceRecord:
+    return replace(s.record, lifecycle=replace(_running(s, now), replace_reason=reason))
+
+
+def _sound(s: Slice, context: Context) -> Decision:
+    running = _running(s, context.now)
+    outlived = max(running.outlived, requeue.last_outlived(s, context.now))
+    record = replace(
+        s.record, last_call=None, lifecycle=replace(running, repairing_since=None, outlived=outlived)
+    )
+    return Decision(record, outcome=None if s.record.running else Outcome.BOOTED)
+
+
+def _running(s: Slice, now: float) -> Running:
+    if s.record.launch:
+        return Running(s.record.launch.requested_at)
+    created = s.found.created if s.found else None
+    return s.record.running or Running(created or now, outlived=requeue.last_outlived(s, now))
+
+
+def _taking_jobs(s: Slice) -> tuple[str, ...]:
+    return s.names(lambda host: host.takes_jobs)

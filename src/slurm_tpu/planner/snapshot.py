@@ -1,4 +1,4 @@
-"""All that a pass has seen, and the same sorted by slice."""
+"""All that one reconcile has observed, and the same sorted by slice."""
 
 from __future__ import annotations
 
@@ -6,20 +6,15 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from slurm_tpu.core.cloud import CloudSlice, Listing, Phase, Place
+from slurm_tpu.core.cloud import ALIVE, CloudSlice, Listing, Location
 from slurm_tpu.core.faults import Cause, Fault
 from slurm_tpu.core.fleet import DEFAULT_ORPHAN_GRACE, Fleet, Pool
 from slurm_tpu.core.hosts import Host
 from slurm_tpu.core.jobs import Job
-from slurm_tpu.core.names import SPEC_LABEL, SliceId
-from slurm_tpu.core.records import Memory, Record
+from slurm_tpu.core.names import SliceId, slices_named
+from slurm_tpu.core.records import NO_RECORD, SliceRecord, State
+from slurm_tpu.planner.slice import Slice, registered_from
 
-ALIVE = (Phase.CREATING, Phase.STARTING, Phase.READY, Phase.REPAIRING)
-"""The phases in which a worker may be running."""
-SILENCE = 60
-"""How long an orphan's workers must be silent. One probe without an answer may be the network's doing."""
-
-_NO_RECORD = Record()
 _ELSEWHERE = Fault(Cause.UNKNOWN, "its slurmd answers, but it runs in none of the zones that we know")
 _UNCONFIRMED = Fault(Cause.UNKNOWN, "it is not listed, but no 404 has confirmed that it is gone")
 
@@ -30,17 +25,17 @@ class Snapshot:
     hosts: Mapping[str, Host] | None
     """None if Slurm could not be read."""
     jobs: Mapping[str, Job] = field(default_factory=dict)
-    memory: Memory = field(default_factory=Memory)
+    state: State = field(default_factory=State)
     slurm_problem: str = ""
-    places: frozenset[Place] = frozenset()
+    locations: frozenset[Location] = frozenset()
     """Those that were listed, or that we tried to."""
     answered: frozenset[SliceId] = frozenset()
-    """Slices whose operations have ended since the ledger was written. `memory` already says how."""
+    """Slices whose operations have ended since their records were stored. `state` already says how."""
     gone: frozenset[SliceId] = frozenset()
     """Slices that answered 404 wherever they could be."""
     silent: frozenset[SliceId] = frozenset()
     """Slices that were probed, and on which no slurmd answered."""
-    boot_failures: Mapping[SliceId, str] = field(default_factory=dict)
+    failed_stages: Mapping[SliceId, str] = field(default_factory=dict)
     slow_stages: Mapping[SliceId, str] = field(default_factory=dict)
 
     @property
@@ -53,130 +48,29 @@ class Snapshot:
         return waiting
 
 
-@dataclass(frozen=True)
-class Slice:
-    """One slice, from all sides."""
-
-    id: SliceId
-    pool: Pool | None
-    """None if the config does not have this slice, or no longer does."""
-    hosts: tuple[Host, ...]
-    """Those that Slurm knows, in worker order."""
-    jobs: tuple[Job, ...]
-    """Those that hold its hosts, or did when they ended."""
-    record: Record
-    found: CloudSlice | None
-    doubles: tuple[CloudSlice, ...] = ()
-    """Ours under the same name in other places."""
-    stranger: CloudSlice | None = None
-    """Not ours, but it holds our name in one of the pool's zones."""
-    doubt: Fault | None = None
-    """Why, with nothing found, we cannot say that there is nothing."""
-    silent: bool = False
-    boot_failure: str = ""
-    slow_stage: str = ""
-    orphan_grace: float = DEFAULT_ORPHAN_GRACE
-
-    @property
-    def phase(self) -> Phase | None:
-        return self.found.phase if self.found else None
-
-    @property
-    def up(self) -> bool:
-        """Some slurmd has registered."""
-        return any(host.up for host in self.hosts)
-
-    @property
-    def starting(self) -> bool:
-        return any(host.starting for host in self.hosts)
-
-    @property
-    def active(self) -> bool:
-        return any(host.active for host in self.hosts)
-
-    @property
-    def untraced(self) -> bool:
-        """Its hosts are up, though nothing that we see runs, and we never saw the slice that they are on."""
-        if not self.up or self.phase in ALIVE or (self.found and self.registered_from(self.found)):
-            return False
-        attempt = self.record.attempt
-        return self.record.place is None or (attempt is not None and not (attempt.registered or attempt.up))
-
-    @property
-    def sent_down(self) -> bool:
-        """Both commands of a power-down were given. Slurm never powers down a host that is powering up."""
-        active = [host for host in self.hosts if host.active]
-        return bool(active) and all(host.down and host.leaving and not host.powering_up for host in active)
-
-    @property
-    def busy(self) -> bool:
-        """Slurm shows the hosts of a suspended job as idle."""
-        return any(host.busy for host in self.hosts) or any(job.state == "SUSPENDED" for job in self.jobs)
-
-    @property
-    def running(self) -> bool:
-        """A job has started on it, as opposed to waiting for it to boot."""
-        return any(job.holds_hosts and job.state != "CONFIGURING" for job in self.jobs)
-
-    @property
-    def job_ids(self) -> list[str]:
-        """Of the jobs that hold its hosts now."""
-        return [job.id for job in self.jobs if job.holds_hosts]
-
-    @property
-    def released(self) -> bool:
-        return self.record.released or any(host.released for host in self.hosts)
-
-    @property
-    def silence_needed(self) -> float:
-        return min(SILENCE, self.orphan_grace)
-
-    @property
-    def static(self) -> bool:
-        return self.pool is not None and self.id.number < self.pool.static_slices
-
-    @property
-    def outdated(self) -> bool:
-        """Made from other settings than today's. Hashes of different versions prove nothing."""
-        if not (self.found and self.pool):
-            return False
-        was, now = self.found.labels.get(SPEC_LABEL, ""), self.pool.spec
-        return was != now and was.partition("-")[0] == now.partition("-")[0]
-
-    @property
-    def places(self) -> tuple[Place, ...]:
-        """Where to ask for it, when a listing that lacks it is not proof enough."""
-        remembered = (self.record.place,) if self.record.place else ()
-        configured = self.pool.places if self.pool and self.up else ()
-        return tuple(dict.fromkeys(remembered + configured))
-
-    def registered_from(self, found: CloudSlice) -> bool:
-        return _registered_from(self.hosts, found)
-
-
 def slices_of(snapshot: Snapshot, fleet: Fleet, *, other_controllers: bool = False) -> list[Slice]:
-    """Every slice that the config, the cloud or the ledger knows of."""
+    """Every slice that the config, the cloud or the state database knows of."""
     ours: dict[SliceId, list[CloudSlice]] = defaultdict(list)
-    strangers: dict[str, list[CloudSlice]] = defaultdict(list)
+    others: dict[str, list[CloudSlice]] = defaultdict(list)
     for found in snapshot.listing.slices:
-        slice_id = fleet.marked(found) if other_controllers else fleet.owned(found)
-        (ours[slice_id] if slice_id else strangers[found.name]).append(found)
+        slice_id = fleet.labeled(found) if other_controllers else fleet.owned(found)
+        (ours[slice_id] if slice_id else others[found.name]).append(found)
 
     configured = {slice_id: pool for pool in fleet.pools.values() for slice_id in pool.slice_ids()}
-    ids = [*configured, *sorted({*ours, *snapshot.memory.slices} - configured.keys())]
+    ids = [*configured, *sorted({*ours, *snapshot.state.slices} - configured.keys())]
     hosts = hosts_by_slice(snapshot.hosts or {}, fleet, ids)
     jobs = _jobs_by_slice(snapshot.jobs.values(), hosts)
 
     def assemble(slice_id: SliceId) -> Slice:
         pool, own_hosts = configured.get(slice_id), tuple(hosts.get(slice_id, ()))
-        record = snapshot.memory.slices.get(slice_id, _NO_RECORD)
-        copies = sorted(ours.get(slice_id, ()), key=lambda found: _claim(found, own_hosts, record))
-        namesakes = strangers.get(slice_id.cloud_name(fleet.cluster), ())
+        record = snapshot.state.slices.get(slice_id, NO_RECORD)
+        copies = sorted(ours.get(slice_id, ()), key=lambda found: _rank(found, own_hosts, record))
+        same_name = others.get(slice_id.cloud_name(fleet.cluster), ())
         former = fleet.pools.get(slice_id.pool)
-        doubt = None
+        unknown = None
         if not copies:
-            disowned = _disowned(namesakes, own_hosts, fleet)
-            doubt = disowned or _doubt(snapshot, slice_id, pool, own_hosts, record)
+            relabeled = _relabeled(same_name, own_hosts, fleet)
+            unknown = relabeled or _unconfirmed(snapshot, slice_id, pool, own_hosts, record)
         s = Slice(
             slice_id,
             pool,
@@ -184,24 +78,17 @@ def slices_of(snapshot: Snapshot, fleet: Fleet, *, other_controllers: bool = Fal
             tuple(jobs.get(slice_id, ())),
             record,
             found=copies[0] if copies else None,
-            doubles=tuple(copies[1:]),
-            stranger=next((found for found in namesakes if pool and found.ref.place in pool.places), None),
-            doubt=doubt,
+            duplicates=tuple(copies[1:]),
+            name_conflict=next((it for it in same_name if pool and it.ref.location in pool.locations), None),
+            unknown=unknown,
             silent=slice_id in snapshot.silent,
-            boot_failure=snapshot.boot_failures.get(slice_id, ""),
+            failed_stage=snapshot.failed_stages.get(slice_id, ""),
             slow_stage=snapshot.slow_stages.get(slice_id, ""),
             orphan_grace=former.orphan_grace if former else DEFAULT_ORPHAN_GRACE,
         )
-        return replace(s, doubt=_ELSEWHERE) if s.untraced and not (s.doubt or s.silent) else s
+        return replace(s, unknown=_ELSEWHERE) if s.runs_elsewhere and not (s.unknown or s.silent) else s
 
     return [assemble(slice_id) for slice_id in ids]
-
-
-def slice_of_host(name: str, known: frozenset[SliceId]) -> SliceId | None:
-    """Which of the known slices a node is named for, as `POOL-SLICE` or as `POOL-SLICE-HOST`."""
-    alone = SliceId.parse(name)
-    among_others = SliceId.parse(alone.pool) if alone else None
-    return next((slice_id for slice_id in (alone, among_others) if slice_id in known), None)
 
 
 def hosts_by_slice(
@@ -211,9 +98,10 @@ def hosts_by_slice(
     configured, known = fleet.slices_by_host, frozenset(ids)
     grouped: dict[SliceId, list[Host]] = defaultdict(list)
     for name, host in hosts.items():
-        slice_id = configured.get(name) or ("cloud" in host.flags and slice_of_host(name, known))
-        if slice_id:
-            grouped[slice_id].append(host)
+        if name in configured:
+            grouped[configured[name]].append(host)
+        elif "cloud" in host.flags and (former := slices_named(name, known)):
+            grouped[former[0]].append(host)
     for group in grouped.values():
         group.sort(key=lambda host: (len(host.name), host.name))
     return grouped
@@ -228,39 +116,28 @@ def _jobs_by_slice(jobs: Iterable[Job], hosts: Mapping[SliceId, list[Host]]) -> 
     return grouped
 
 
-def _registered_from(hosts: Sequence[Host], found: CloudSlice) -> bool:
-    return not {host.address for host in hosts if host.up}.isdisjoint(found.addresses)
-
-
-def _claim(found: CloudSlice, hosts: Sequence[Host], record: Record) -> tuple[bool, bool, bool, float]:
+def _rank(found: CloudSlice, hosts: Sequence[Host], record: SliceRecord) -> tuple[bool, bool, bool, float]:
     """Of several slices with one name, the least by this key is the one to keep."""
-    return (
-        not _registered_from(hosts, found),
-        found.ref.place != record.place,
-        found.phase not in ALIVE,
-        found.created or 0,
-    )
+    elsewhere = found.ref.location != record.location
+    return not registered_from(hosts, found), elsewhere, found.phase not in ALIVE, found.created or 0
 
 
-def _disowned(namesakes: Iterable[CloudSlice], hosts: Sequence[Host], fleet: Fleet) -> Fault | None:
+def _relabeled(same_name: Iterable[CloudSlice], hosts: Sequence[Host], fleet: Fleet) -> Fault | None:
     """Labels were edited, or the controller renamed: the slice has not vanished, and its job must run on."""
-    for found in namesakes if any(host.up for host in hosts) else ():
-        if found.phase in ALIVE and (fleet.marked(found) or _registered_from(hosts, found)):
-            return Fault(Cause.UNKNOWN, f"its hosts are up, but {found.name} has lost this controller's mark")
+    for found in same_name if any(host.up for host in hosts) else ():
+        if found.phase in ALIVE and (fleet.labeled(found) or registered_from(hosts, found)):
+            return Fault(Cause.UNKNOWN, f"its hosts are up, but {found.name} lacks this controller's labels")
     return None
 
 
-def _doubt(
-    snapshot: Snapshot, slice_id: SliceId, pool: Pool | None, hosts: Sequence[Host], record: Record
+def _unconfirmed(
+    snapshot: Snapshot, slice_id: SliceId, pool: Pool | None, hosts: Sequence[Host], record: SliceRecord
 ) -> Fault | None:
+    """Why we cannot be sure that a slice which no listing shows is absent."""
     unreadable, up = snapshot.listing.unreadable, any(host.up for host in hosts)
-    # The ledger vouches for a place that it has listed before, but not at the risk of a running job.
-    unvouched = [
-        place for place in (pool.places if pool else ()) if up or place not in snapshot.memory.places
-    ]
-    for place in (record.place, *unvouched):
-        if place and place in unreadable:
-            return Fault(unreadable[place].cause, f"cannot list {place.zone}: {unreadable[place].message}")
-    if (record.place or up) and slice_id not in snapshot.gone:
-        return _UNCONFIRMED
-    return None
+    # Zones that were listed before are assumed to hold only the slices on record, unless a job is at stake.
+    possible = [it for it in (pool.locations if pool else ()) if up or it not in snapshot.state.locations]
+    for location in (record.location, *possible):
+        if location and (fault := unreadable.get(location)):
+            return Fault(fault.cause, f"cannot list {location.zone}: {fault.message}")
+    return _UNCONFIRMED if (record.location or up) and slice_id not in snapshot.gone else None

@@ -1,106 +1,99 @@
-"""A slice that Slurm does not want."""
+"""A slice that Slurm is done with: it is deleted or stopped, and its hosts stay drained until then."""
 
 from dataclasses import replace
 
+from slurm_tpu.core import reasons
 from slurm_tpu.core.actions import Drain, Stop
 from slurm_tpu.core.cloud import Phase
-from slurm_tpu.core.hosts import HELD, Host
-from slurm_tpu.core.records import Record, Verb
-from slurm_tpu.planner import calls, cancel, failure, requeue, running
-from slurm_tpu.planner.decision import LOOK_AGAIN, SLURMS_TURN, Lesson, Scene, Step
-from slurm_tpu.planner.snapshot import ALIVE, Slice
+from slurm_tpu.core.faults import PERMANENT
+from slurm_tpu.core.reasons import Code, Reason
+from slurm_tpu.core.records import Failed, SliceRecord, Terminating, Verb
+from slurm_tpu.planner import calls, failure, requeue
+from slurm_tpu.planner.decision import CLOUD_DELAY, SLURM_DELAY, Context, Decision, Outcome
+from slurm_tpu.planner.slice import Slice
+
+IDLE = Reason(Code.IDLE, "Slurm powered it down")
 
 
-def change_nothing(s: Slice, scene: Scene) -> Step:
-    """The cloud cannot be read. Hosts that Slurm has released are held, so that this is not forgotten."""
-    assert s.doubt is not None
-    problem = str(s.doubt) if s.active or s.released or s.record.place else ""
-    if s.active or not s.released:
-        return Step(s.record, problem=problem, resting=not s.active and not s.record.place)
-    due = None if s.doubt.cause in calls.INCURABLE else scene.now + LOOK_AGAIN
-    return Step(replace(s.record, released=True), _hold(s), "cannot be seen", problem=problem, due=due)
+def terminating(record: SliceRecord, reason: Reason = IDLE) -> SliceRecord:
+    """The record from now on. An earlier reason to replace the slice takes the place of `reason`."""
+    before, reason = record.lifecycle, record.replace_reason or reason
+    if isinstance(before, Failed):
+        return replace(record, lifecycle=Terminating(reason, failed=True, quiet_at=before.quiet_at))
+    return replace(record, lifecycle=replace(record.terminating or Terminating(reason), reason=reason))
 
 
-def the_other_hosts(s: Slice, scene: Scene) -> Step:
-    """Some hosts are released, and a part of a slice is no use to anyone."""
-    reason = "other hosts of the slice were powered down"
-    if s.starting and not s.busy:
-        return cancel.end(s, scene, reason)
-    if s.starting and not s.running:
-        return failure.fail(s, scene, f"{s.id} cannot start: {reason}")
-    record = replace(s.record, runs=requeue.current_runs(s))
-    actions = (*running.retire(s, reason), *_hold(s))
-    if s.busy:
-        return Step(record, actions, "kept until its job ends")
-    return Step(
-        record, actions, "waiting for Slurm to power down its other hosts", due=scene.now + 2 * SLURMS_TURN
-    )
-
-
-def released(s: Slice, scene: Scene) -> Step:
-    record = replace(s.record, released=True, runs=())
-    idled_out = not (s.record.released or s.record.failed or any(host.down for host in s.hosts))
-    lesson = Lesson.BOOTED if idled_out and s.phase is Phase.READY else None
-    booted = record.attempt is not None and (record.attempt.registered or record.attempt.up)
-    if idled_out and (s.phase is Phase.LOST or (booted and s.phase not in ALIVE)):
-        record = replace(record, casualties=requeue.of(s, scene, failure.loss(s), lost=True))
+def terminate(s: Slice, context: Context) -> Decision:
+    record, now = terminating(s.record), context.now
+    first_seen = not (s.record.terminating or s.record.failure)
+    if first_seen and _was_lost(s):
+        record = replace(record, affected_jobs=requeue.affected_jobs(s, context, failure.loss(s), lost=True))
+    # Without `sync`, a slice that idles out is the only sign that it ever booted.
+    booted = first_seen and s.phase is Phase.READY and not s.has_down_host
+    assert record.terminating is not None
+    s, quiet_at = replace(s, record=record), record.terminating.quiet_at
 
     if s.busy and (s.found or not any(host.powering_down and host.allocated for host in s.hosts)):
-        step = Step(record, note="waiting for its job to finish completing", due=scene.now + LOOK_AGAIN)
-    elif s.found is None and scene.now < record.quiet_at:
-        step = Step(record, note="waiting for Slurm to stop calling its old workers", due=record.quiet_at)
-    elif s.found is None or is_kept_stopped(s):
-        step = at_rest(replace(s, record=record), scene)
-    elif _stops(s) and not calls.overdue(record, scene.now):
-        step = _stop(s, record, scene)
+        decision = Decision(record, note="waiting for its job to finish completing", due=now + CLOUD_DELAY)
+    elif s.found is None and now < quiet_at:
+        decision = Decision(record, note="waiting for Slurm to stop calling its old workers", due=quiet_at)
+    elif s.found is None or s.kept_stopped:
+        decision = rest(s, context)
     else:
-        step = calls.delete(s, record, record.failed or record.spoiled or "Slurm powered it down", scene.now)
-    return replace(step if step.resting else step.preceded_by(*_hold(s)), lesson=lesson)
+        decision = delete_or_stop(s, now)
+    if not decision.at_rest:
+        decision = decision.preceded_by(*drain_until_deleted(s))
+    return replace(decision, outcome=Outcome.BOOTED if booted else None)
 
 
-def _stops(s: Slice) -> bool:
-    """Only a sound slice is worth keeping, and one that refuses to stop would go on billing."""
-    call = s.record.call
-    refused = call is not None and call.verb is Verb.STOP and call.fault is not None and call.tries >= 3
-    sound = not (s.record.failed or refused or any(host.down for host in s.hosts))
-    return _worth_keeping(s) and sound and s.phase in (Phase.READY, Phase.STOPPING)
+def _was_lost(s: Slice) -> bool:
+    """Before we saw that, Slurm powered it down as idle, or the record of its failure was lost."""
+    if s.has_down_host:
+        return s.phase is Phase.LOST and s.record.lifecycle is None
+    had_workers = s.record.running or (s.record.launch and s.record.launch.has_addresses)
+    return s.phase is Phase.LOST or (bool(had_workers) and not s.alive)
 
 
-def _worth_keeping(s: Slice) -> bool:
-    if s.pool is None or s.found is None or not s.pool.stops:
-        return False
-    deleting = s.record.call is not None and s.record.call.verb is Verb.DELETE
-    current = not (s.outdated or s.found.maintenance) and s.found.ref.place in s.pool.places
-    return current and not (s.record.spoiled or s.record.failed or deleting)
-
-
-def is_kept_stopped(s: Slice) -> bool:
-    return s.phase is Phase.STOPPED and _worth_keeping(s)
-
-
-def _stop(s: Slice, record: Record, scene: Scene) -> Step:
-    assert s.found is not None
+def delete_or_stop(s: Slice, now: float) -> Decision:
+    """Only a sound slice is worth keeping, and one that will not stop would go on billing."""
+    lifecycle, call = s.record.terminating, s.record.last_call
+    assert s.found and lifecycle
+    since = lifecycle.deleting_since or now
+    record = replace(s.record, lifecycle=replace(lifecycle, deleting_since=since))
+    refuses = call is not None and call.verb is Verb.STOP and call.fault is not None and call.tries >= 3
+    sound = s.phase in (Phase.READY, Phase.STOPPING) and not s.has_down_host
+    if not (s.worth_stopping and sound) or refuses or now >= since + calls.DELETE_TIMEOUT:
+        return calls.delete(s, record, lifecycle.reason, since, now)
     note = f"being stopped in {s.found.zone}"
-    record = replace(record, ending_at=record.ending_at or scene.now)
     if s.phase is Phase.STOPPING:
-        return Step(record, note=note, watch=True)
-    return calls.send(record, Verb.STOP, Stop(s.id, "Slurm powered it down", s.found), note, scene.now)
+        return Decision(record, note=note, watch=True)
+    return calls.send(record, Stop(s.id, IDLE, s.found), note, now)
 
 
-def _hold(s: Slice) -> tuple[Drain, ...]:
+def rest(s: Slice, context: Context) -> Decision:
+    """It is gone, or stopped for later. `powered_down` decides what becomes of its hosts."""
+    call = s.record.last_call
+    if s.found is None and call and call.may_yet_create(context.now):
+        note = "waiting for an earlier create to end"
+        return Decision(terminating(s.record), note=note, due=context.now + CLOUD_DELAY)
+    return Decision(replace(s.record, lifecycle=None, last_call=None), at_rest=True)
+
+
+def keep_as_it_is(s: Slice, context: Context) -> Decision:
+    """The cloud cannot be read. Hosts that Slurm has released are drained, so that this is not forgotten."""
+    assert s.unknown is not None
+    problem = str(s.unknown) if s.active or s.released or s.record.location else ""
+    if s.active or not s.released:
+        return Decision(s.record, problem=problem, at_rest=not s.active and not s.record.location)
+    due = None if s.unknown.cause in PERMANENT else context.now + CLOUD_DELAY
+    return Decision(terminating(s.record), drain_until_deleted(s), "cannot be seen", problem=problem, due=due)
+
+
+def wait_for_power_down(s: Slice, context: Context) -> Decision:
+    return Decision(s.record, note="waiting for Slurm to power it down", due=context.now + 2 * SLURM_DELAY)
+
+
+def drain_until_deleted(s: Slice) -> tuple[Drain, ...]:
     """Without a drain, Slurm would reuse the hosts at SuspendTimeout, deleted or not."""
-    hosts = tuple(host.name for host in s.hosts if _needs_holding(host))
-    return (Drain(s.id, HELD + (s.record.failed or "until the slice is gone"), hosts),) if hosts else ()
-
-
-def _needs_holding(host: Host) -> bool:
-    return not (host.active or host.held or host.drained_by_admin)
-
-
-def at_rest(s: Slice, scene: Scene) -> Step:
-    """Gone, or stopped for later."""
-    call = s.record.call
-    if s.found is None and call and call.may_yet_create(scene.now):
-        record = replace(s.record, released=True)
-        return Step(record, note="waiting for an earlier create to end", due=scene.now + LOOK_AGAIN)
-    return Step(replace(s.record.cleared(), place=s.record.place), resting=True)
+    hosts = s.names(lambda host: not (host.active or host.drained_until_deleted or host.drained_by_admin))
+    return (Drain(s.id, reasons.until_deleted(s.record.failure), hosts),) if hosts else ()

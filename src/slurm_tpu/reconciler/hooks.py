@@ -4,19 +4,30 @@ All three do the same. Slurm's node states say what is wanted, so the nodes that
 it which slices to wait for.
 """
 
-from collections.abc import Collection, Sequence
+import logging
+from collections.abc import Collection, Mapping, Sequence
+from functools import partial
 
-from slurm_tpu.core.actions import Action, PowerUp, Retire
+from slurm_tpu.core.actions import Action, PowerDownAsap, PowerUp
 from slurm_tpu.core.errors import Error
 from slurm_tpu.core.hooks import Hook
 from slurm_tpu.core.hosts import Host
 from slurm_tpu.core.names import SliceId
+from slurm_tpu.core.reasons import Code, Reason
+from slurm_tpu.core.schedule import Wait
+from slurm_tpu.core.text import span
 from slurm_tpu.planner.snapshot import hosts_by_slice
-from slurm_tpu.reconciler.cluster import Cluster, Current
-from slurm_tpu.reconciler.loop import settle
+from slurm_tpu.reconciler import history
+from slurm_tpu.reconciler.cluster import Cluster, Current, NotInControl
+from slurm_tpu.reconciler.loop import reconcile_if_needed, repeat
 
-RELEASE_PATIENCE = 1800
-BY_HAND = "an admin ran the hook"
+log = logging.getLogger(__name__)
+
+SUSPEND_TIMEOUT = 1800
+SLURM_TIMEOUT = 120
+"""How long to go on when slurmctld does not answer. It may be restarting."""
+REPORT_EVERY = 30
+BY_HAND = Reason(Code.ADMIN, "an admin ran the hook")
 
 
 def run_hook(hook: Hook, current: Current, slices: Collection[SliceId], *, by_hand: bool) -> list[str]:
@@ -24,8 +35,50 @@ def run_hook(hook: Hook, current: Current, slices: Collection[SliceId], *, by_ha
     cluster = current()
     problems = _ask_slurm(hook, cluster, slices) if by_hand else []
     pools = [cluster.fleet.pools[it.pool] for it in slices if it.pool in cluster.fleet.pools]
-    patience = max((pool.resume_timeout for pool in pools if hook is Hook.RESUME), default=RELEASE_PATIENCE)
-    return problems + settle(current, slices, patience)
+    timeout = max((pool.resume_timeout for pool in pools if hook is Hook.RESUME), default=SUSPEND_TIMEOUT)
+    return problems + converge(current, slices, timeout)
+
+
+def converge(current: Current, slices: Collection[SliceId], timeout: float) -> list[str]:
+    """Reconcile until nothing is left to do for these slices. Returns what failed or remains."""
+    clock, names = current().clock, set(map(str, slices))
+    asked_at = heard_at = clock.time()
+    step = partial(reconcile_if_needed, slices=names, asked_at=asked_at)
+    logged: dict[str, tuple[str, float]] = {}
+    try:
+        for last in repeat(current, step, timeout, names):
+            if last.slurm_problem:
+                if clock.time() >= heard_at + SLURM_TIMEOUT:
+                    break
+                log.warning("%s", last.slurm_problem)
+            elif waits := last.waits_of(names):
+                heard_at = clock.time()
+                _log_progress(waits, logged, heard_at)
+            else:
+                break
+    except NotInControl as other:
+        return [f"{other.host} has taken control, and its `slurm-tpu sync` takes over"]
+    if last.slurm_problem:
+        return [last.slurm_problem]
+    events = current().store.history(slices, since=asked_at)
+    return [
+        *(f"{event.slice}: {event.text}" for event in events if event.kind == history.FAILED),
+        *(f"{name}: {problem}" for name, problem in last.problems.items() if name in names),
+        *(
+            f"{name}: still {wait.note} after {span(timeout)}; `slurm-tpu sync` takes over"
+            for name, wait in last.waits_of(names).items()
+        ),
+    ]
+
+
+def _log_progress(waits: Mapping[str, Wait], logged: dict[str, tuple[str, float]], now: float) -> None:
+    """What each slice waits for, when that changes and otherwise now and then."""
+    for name, wait in waits.items():
+        note, logged_at = logged.get(name, ("", 0))
+        if wait.note and (wait.note != note or now >= logged_at + REPORT_EVERY):
+            logged[name] = (wait.note, now)
+            age = f", {span(now - wait.since)} so far" if wait.since else ""
+            log.info("%s: %s%s%s", name, wait.note, age, "".join(f" ({it})" for it in wait.operations))
 
 
 def _ask_slurm(hook: Hook, cluster: Cluster, slices: Collection[SliceId]) -> list[str]:
@@ -55,4 +108,4 @@ def _request(hook: Hook, slice_id: SliceId, hosts: Sequence[Host]) -> list[Actio
     active = tuple(
         host.name for host in hosts if host.active and not host.leaving and not host.drained_by_admin
     )
-    return [Retire(slice_id, BY_HAND, active)] if active else []
+    return [PowerDownAsap(slice_id, BY_HAND, active)] if active else []

@@ -1,110 +1,68 @@
-"""Running passes until some slices are settled. Processes that wait at the same time share them."""
+"""The one loop. The hooks, `sync`, `cleanup` and `apply --drain` each give it a step, and stop it."""
 
-import logging
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import replace
+from math import inf
+from typing import TypeVar
 
-from slurm_tpu.core.cloud import Phase, Ref
-from slurm_tpu.core.names import SliceId
-from slurm_tpu.core.schedule import LastPass, Wait, next_look, next_pass
-from slurm_tpu.core.text import span
-from slurm_tpu.reconciler import history
+from slurm_tpu.core.backoff import backoff
+from slurm_tpu.core.cloud import IN_TRANSITION, Phase, Ref
+from slurm_tpu.core.schedule import Summary, Wait
 from slurm_tpu.reconciler.cluster import Cluster, Current
-from slurm_tpu.reconciler.observe import AT_WORK
-from slurm_tpu.reconciler.reconcile import run_pass
+from slurm_tpu.reconciler.reconcile import reconcile
 
-log = logging.getLogger(__name__)
+S = TypeVar("S", bound=Summary)
 
-SLURM_PATIENCE = 120
-"""How long to go on when slurmctld does not answer. It may be restarting."""
-SLURM_RETRY = 2
-REPORT_EVERY = 30
+FIRST_PAUSE, LONGEST_PAUSE = 0.5, 10
+"""For a caller that waits for something other than a slice, such as a job's end or Slurm's return."""
 
 
-def settle(current: Current, slices: Collection[SliceId], patience: float) -> list[str]:
-    """Returns what failed or remains."""
+def repeat(
+    current: Current,
+    step: Callable[[Cluster], S],
+    timeout: float,
+    slices: Collection[str] | None = None,
+    shortest_pause: float = 0,
+) -> Iterator[S]:
+    """Take the step under the lock, and again whenever the slices need it, until the timeout."""
     clock = current().clock
-    asked_at = heard_at = clock.time()
-    names = {str(slice_id) for slice_id in slices}
-    progress = _Progress()
+    deadline, idle_steps = clock.time() + timeout, 0
     while True:
-        if host := current().other_host_in_control():
-            return [f"{host} has taken control, and its `slurm-tpu sync` takes over"]
+        current().insist_on_control()
         with current().lock.held():
-            last = advance(current(), names, asked_at)
-        now, waits = clock.time(), _among(last.waits, names)
-        if last.slurm_problem:
-            if now >= heard_at + SLURM_PATIENCE:
-                return [last.slurm_problem]
-            log.warning("%s", last.slurm_problem)
-            wake_at = now + SLURM_RETRY
-        elif waits and now < asked_at + patience:
-            progress.report(waits, now)
-            heard_at, wake_at = now, min(wake_time(waits.values(), last), asked_at + patience)
-        else:
-            break
-        clock.sleep(max(wake_at - clock.time(), 0))
-
-    events = current().ledger.history(slices, since=asked_at)
-    return [
-        *(f"{event.slice}: {event.text}" for event in events if event.kind == history.FAILED),
-        *(f"{name}: {problem}" for name, problem in last.problems.items() if name in names),
-        *(
-            f"{name}: still {wait.note} after {span(patience)}; `slurm-tpu sync` takes over"
-            for name, wait in waits.items()
-        ),
-    ]
+            summary = step(current())
+        yield summary
+        now, wake_at = clock.time(), min(summary.next_reconcile(slices), summary.next_poll(slices))
+        idle_steps = idle_steps + 1 if wake_at == inf else 0
+        pause = backoff(idle_steps, FIRST_PAUSE, LONGEST_PAUSE) if idle_steps else wake_at - now
+        if now + (pause := max(pause, shortest_pause)) > deadline:
+            return
+        clock.sleep(pause)
 
 
-def advance(cluster: Cluster, names: Collection[str] | None, asked_at: float) -> LastPass:
-    """Run a pass if these slices (or any) need one, and otherwise as little as will tell. Needs the lock."""
-    last, now = cluster.ledger.last_pass(), cluster.clock.time()
-    waits = _among(last.waits, names).values()
-    due, look = next_pass(waits), next_look(waits, last.looked_at)
-    if not asked_at <= last.started_at <= now or last.slurm_problem or (due is not None and now >= due):
-        return run_pass(cluster).outcome
-    if look is None or now < look:
+def reconcile_if_needed(cluster: Cluster, slices: Collection[str] | None, asked_at: float) -> Summary:
+    """A step for processes that wait at the same time. They share each reconcile and each poll."""
+    last, now = cluster.store.last_summary(), cluster.clock.time()
+    if not asked_at <= last.started_at <= now or last.slurm_problem or now >= last.next_reconcile(slices):
+        return reconcile(cluster)
+    if now < last.next_poll(slices):
         return last
     if _cloud_has_moved(cluster, last.waits):
-        return run_pass(cluster).outcome
-    last = replace(last, looked_at=now)
-    cluster.ledger.set_last_pass(last)
+        return reconcile(cluster)
+    last = replace(last, polled_at=now)
+    cluster.store.set_last_summary(last)
     return last
-
-
-def wake_time(waits: Collection[Wait], last: LastPass) -> float:
-    times = (next_pass(waits), next_look(waits, last.looked_at))
-    return min((time for time in times if time is not None), default=float("inf"))
-
-
-def _among(waits: Mapping[str, Wait], names: Collection[str] | None) -> Mapping[str, Wait]:
-    return waits if names is None else {name: wait for name, wait in waits.items() if name in names}
 
 
 def _cloud_has_moved(cluster: Cluster, waits: Mapping[str, Wait]) -> bool:
     """One listing stands in for a poll of every operation, and Slurm is not asked at all."""
     watched = {name: wait for name, wait in waits.items() if wait.since is not None}
-    places = {wait.place for wait in watched.values() if wait.place}
-    listed = {found.ref: found for found in cluster.cloud.list(sorted(places), queues=False).slices}
+    locations = {wait.location for wait in watched.values() if wait.location}
+    listed = {found.ref: found for found in cluster.cloud.list(sorted(locations), queues=False).slices}
     for name, wait in watched.items():
-        found = listed.get(Ref(wait.place, f"{cluster.fleet.cluster}-{name}")) if wait.place else None
-        if found is None or found.phase not in AT_WORK:
+        found = listed.get(Ref(wait.location, f"{cluster.fleet.cluster}-{name}")) if wait.location else None
+        if found is None or found.phase not in IN_TRANSITION:
             return True
-        if found.phase is Phase.CREATING and found.addresses and not wait.registered:
+        if found.phase is Phase.CREATING and found.addresses and not wait.has_addresses:
             return True
     return False
-
-
-class _Progress:
-    """Logs what each slice waits for when that changes, and otherwise now and then."""
-
-    def __init__(self) -> None:
-        self._said: dict[str, tuple[str, float]] = {}
-
-    def report(self, waits: Mapping[str, Wait], now: float) -> None:
-        for name, wait in waits.items():
-            note, said_at = self._said.get(name, ("", 0))
-            if wait.note and (wait.note != note or now >= said_at + REPORT_EVERY):
-                self._said[name] = (wait.note, now)
-                age = f", {span(now - wait.since)} so far" if wait.since else ""
-                log.info("%s: %s%s%s", name, wait.note, age, "".join(f" ({it})" for it in wait.operations))

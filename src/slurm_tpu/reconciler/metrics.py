@@ -1,4 +1,4 @@
-"""What a pass saw, as a file for node_exporter's textfile collector."""
+"""What a reconcile saw, as a file for node_exporter's textfile collector."""
 
 import logging
 from collections import Counter
@@ -8,9 +8,10 @@ from prometheus_client import CollectorRegistry, Gauge, generate_latest
 
 from slurm_tpu.core.cloud import Phase
 from slurm_tpu.core.fleet import Fleet
-from slurm_tpu.planner.snapshot import ALIVE, Slice
+from slurm_tpu.core.records import Orphaned
+from slurm_tpu.planner.slice import Slice
 from slurm_tpu.reconciler.cluster import Cluster
-from slurm_tpu.reconciler.reconcile import Pass
+from slurm_tpu.reconciler.reconcile import Reconciliation
 from slurm_tpu.slurm.files import replace_file
 from slurm_tpu.usage.metering import chips
 
@@ -21,12 +22,12 @@ Metric = tuple[str, str, tuple[str, ...], Mapping[tuple[str, ...], float]]
 
 
 class Textfile:
-    """Called after each pass. A file that cannot be written is logged once, and stops nothing."""
+    """Called after each reconcile. A file that cannot be written is logged once, and stops nothing."""
 
     def __init__(self) -> None:
         self._problem = ""
 
-    def __call__(self, cluster: Cluster, done: Pass) -> None:
+    def __call__(self, cluster: Cluster, done: Reconciliation) -> None:
         if (path := cluster.config.sync.metrics_file) is None:
             return
         problem = ""
@@ -41,35 +42,36 @@ class Textfile:
         self._problem = problem
 
 
-def exposition(fleet: Fleet, done: Pass) -> str:
+def exposition(fleet: Fleet, done: Reconciliation) -> str:
     registry = CollectorRegistry()
-    for name, text, labels, values in (*_of_the_pass(done), *_of_pools(fleet, done)):
+    for name, text, labels, values in (*_of_the_reconcile(done), *_of_pools(fleet, done)):
         gauge = Gauge(f"slurm_tpu_{name}", text, ("cluster", *labels), registry=registry)
         for key, value in values.items():
             gauge.labels(fleet.cluster, *key).set(value)
     return generate_latest(registry).decode()
 
 
-def _of_the_pass(done: Pass) -> Iterator[Metric]:
-    snapshot, outcome = done.snapshot, done.outcome
+def _of_the_reconcile(done: Reconciliation) -> Iterator[Metric]:
+    snapshot = done.snapshot
     for name, text, value in (
-        ("last_sync_timestamp_seconds", "When the last pass ended.", outcome.looked_at),
-        ("sync_duration_seconds", "How long it took.", outcome.looked_at - outcome.started_at),
+        ("last_sync_timestamp_seconds", "When the last sync ended.", done.polled_at),
+        ("sync_duration_seconds", "How long it took.", done.polled_at - done.started_at),
         ("slurm_readable", "Whether Slurm answered.", snapshot.hosts is not None),
-        ("ledger_ok", "Whether the ledger could be read and written.", not done.ledger_problem),
+        ("ledger_ok", "Whether the state database could be read and written.", not done.database_problem),
     ):
         yield name, text, (), {(): value}
     readable: dict[tuple[str, ...], float] = {
-        tuple(place): place not in snapshot.listing.unreadable for place in sorted(snapshot.places)
+        tuple(location): location not in snapshot.listing.unreadable
+        for location in sorted(snapshot.locations)
     }
     yield "zone_readable", "Whether the zone could be listed.", ("api", "zone"), readable
 
 
-def _of_pools(fleet: Fleet, done: Pass) -> Iterator[Metric]:
+def _of_pools(fleet: Fleet, done: Reconciliation) -> Iterator[Metric]:
     """Every series is there even at zero, so that a rule can see it change."""
-    slices = done.plan.all_slices(done.snapshot, fleet)
+    slices = done.plan.slices
     pools = sorted({*fleet.pools, *(s.id.pool for s in slices if s.found)})
-    phases = Counter((s.id.pool, it.phase) for s in slices for it in (s.found, *s.doubles) if it)
+    phases = Counter((s.id.pool, it.phase) for s in slices for it in (s.found, *s.duplicates) if it)
     by_phase: dict[tuple[str, ...], float] = {
         (pool, phase.value): phases[pool, phase] for pool in pools for phase in Phase
     }
@@ -78,7 +80,7 @@ def _of_pools(fleet: Fleet, done: Pass) -> Iterator[Metric]:
     def by_pool(name: str, text: str, values: Mapping[str, float]) -> Metric:
         return name, text, ("pool",), {(pool,): values.get(pool, 0) for pool in pools}
 
-    records = done.plan.pools or done.snapshot.memory.pools
+    records = done.plan.pools or done.snapshot.state.pools
     sizes = {name: pool.slices for name, pool in fleet.pools.items()}
     paused = {name: bool(record.paused) for name, record in records.items()}
     cooling = {name: bool(record.cooling) for name, record in records.items()}
@@ -94,17 +96,19 @@ def _of_pools(fleet: Fleet, done: Pass) -> Iterator[Metric]:
         (pool, use): 0 for pool in pools for use in ("job", "boot", "idle", "static_idle")
     }
     for s in slices:
-        if s.found and s.phase in ALIVE:
+        if s.found and s.alive:
             in_use[s.id.pool, _use(s)] += chips(s, s.found)
     yield "chips", "Chips that are billed, by what they do.", ("pool", "use"), in_use
-    orphans = (s for s in slices if s.found and done.plan.steps[s.id].record.orphaned_at is not None)
-    troubled = (s for s in slices if str(s.id) in done.outcome.problems)
+    orphans = (
+        s for s in slices if s.found and isinstance(done.plan.decisions[s.id].record.lifecycle, Orphaned)
+    )
+    troubled = (s for s in slices if str(s.id) in done.problems)
     yield by_pool("orphan_slices", "Slices that Slurm does not want.", Counter(s.id.pool for s in orphans))
     yield by_pool("troubled_slices", "Slices that need an admin.", Counter(s.id.pool for s in troubled))
     yield by_pool("pending_jobs", "Jobs that wait for nodes.", done.snapshot.pending_jobs)
 
 
 def _use(s: Slice) -> str:
-    if s.running:
+    if s.runs_job:
         return "job"
     return "boot" if s.starting else "static_idle" if s.static and s.up else "idle"

@@ -1,95 +1,93 @@
-"""One pass: observe, plan, act. Everything that changes a slice goes through here."""
+"""One reconcile: observe, plan, act. Everything that changes a slice goes through here."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from slurm_tpu.core.cloud import Place
-from slurm_tpu.core.schedule import LastPass, Wait, brief_pause
-from slurm_tpu.planner import Plan, Teardown, plan
+from slurm_tpu.core.cloud import Location
+from slurm_tpu.core.records import SliceRecord
+from slurm_tpu.core.schedule import Summary, Wait, short_pause
+from slurm_tpu.planner.decision import Decision
+from slurm_tpu.planner.plan import Plan, plan
 from slurm_tpu.planner.snapshot import Snapshot
 from slurm_tpu.planner.stuck import advice
-from slurm_tpu.reconciler.act import Acting
+from slurm_tpu.planner.teardown import Teardown
+from slurm_tpu.reconciler.act import Executor
 from slurm_tpu.reconciler.cluster import Cluster
 from slurm_tpu.reconciler.observe import observe
 from slurm_tpu.usage.recording import record_usage
 
-AFTER_AN_ERROR = 2
-"""How long to leave Slurm alone after it has refused a command."""
 
-
-@dataclass(frozen=True)
-class Pass:
+@dataclass(frozen=True, kw_only=True)
+class Reconciliation(Summary):
     snapshot: Snapshot
     plan: Plan
-    outcome: LastPass
-    ledger_problem: str
+    database_problem: str
 
     @property
-    def unseen(self) -> list[str]:
-        """What could not be read."""
-        snapshot = self.snapshot
-        return [*filter(None, [self.ledger_problem, snapshot.slurm_problem]), *snapshot.listing.problems]
+    def unreadable(self) -> list[str]:
+        return [*filter(None, [self.database_problem, self.slurm_problem]), *self.snapshot.listing.problems]
 
     @property
     def stuck_pools(self) -> dict[str, str]:
         return {name: record.stuck for name, record in self.plan.pools.items() if record.stuck}
 
     @property
-    def problems(self) -> list[str]:
+    def cluster_problems(self) -> list[str]:
         stuck = [f"pool {name} is stuck: {why}; {advice(name)}" for name, why in self.stuck_pools.items()]
-        return self.unseen + [f"{name}: {problem}" for name, problem in self.outcome.problems.items()] + stuck
+        return self.unreadable + stuck
+
+    @property
+    def all_problems(self) -> list[str]:
+        return self.cluster_problems + [f"{name}: {problem}" for name, problem in self.problems.items()]
 
 
-def preview(cluster: Cluster, *, also: Collection[Place] = (), teardown: Teardown | None = None) -> Pass:
-    """What a pass would do. It takes no lock and changes nothing."""
-    now = cluster.clock.time()
-    snapshot = observe(cluster, thorough=True, also=also, eager=teardown is not None)
-    planned = plan(snapshot, cluster.fleet, cluster.clock.time(), teardown)
-    problems = {str(slice_id): step.problem for slice_id, step in planned.steps.items() if step.problem}
-    outcome = LastPass(now, now, snapshot.slurm_problem, problems=problems)
-    return Pass(snapshot, planned, outcome, cluster.ledger.database.take_problem())
-
-
-def run_pass(
+def reconcile(
     cluster: Cluster,
     *,
-    thorough: bool = False,
-    also: Collection[Place] = (),
+    all_zones: bool = False,
+    also: Collection[Location] = (),
     teardown: Teardown | None = None,
-) -> Pass:
-    """The caller holds the lock."""
+    dry_run: bool = False,
+) -> Reconciliation:
+    """The caller holds the lock, except for a dry run, which changes nothing."""
     started_at = cluster.clock.time()
-    snapshot = observe(cluster, thorough=thorough, also=also, eager=teardown is not None)
+    snapshot = observe(cluster, all_zones=all_zones, also=also, probe_now=teardown is not None)
     planned = plan(snapshot, cluster.fleet, cluster.clock.time(), teardown)
-    acting = Acting(cluster, snapshot, planned)
-    acting.run()
-    record_usage(cluster.ledger.database, cluster.fleet, snapshot, planned, cluster.clock.time())
+    executor = Executor(cluster, snapshot, planned)
+    if not dry_run:
+        executor.run()
+        record_usage(cluster.store.database, cluster.fleet, snapshot, planned.slices, cluster.clock.time())
 
-    outcome = _outcome(planned, acting, snapshot, started_at, cluster.clock.time())
-    if teardown is None:
-        cluster.ledger.set_last_pass(outcome)
-    return Pass(snapshot, planned, outcome, cluster.ledger.database.take_problem())
-
-
-def _outcome(planned: Plan, acting: Acting, snapshot: Snapshot, started_at: float, now: float) -> LastPass:
-    waits, problems = {}, {}
-    for slice_id, step in planned.steps.items():
-        record, due, since = acting.records[slice_id], step.due, None
-        call, attempt = record.call, record.attempt
-        if slice_id in acting.refused_by_slurm:
-            due = now + AFTER_AN_ERROR
-        elif slice_id in acting.deferred or (call is not step.record.call and call and not call.operations):
-            # The request was put off, refused or done at once, and the planner has yet to hear of it.
-            due = now
-        elif step.watch and call and call.brief and call.operations:
-            due = now + brief_pause(now - call.sent_at)
-        elif step.watch:
-            since = call.sent_at if call else attempt.placed_at if attempt else 0
-        if due is not None or since is not None:
-            registered = attempt is not None and attempt.registered
-            waits[str(slice_id)] = Wait(
-                step.note, due, since, record.place, call.operations if call else (), registered
-            )
-        if problem := acting.problems.get(slice_id, step.problem):
+    now, waits, problems = cluster.clock.time(), {}, {}
+    for slice_id, decision in planned.decisions.items():
+        if wait := _wait(decision, executor.records[slice_id], executor.retry_in.get(slice_id), now):
+            waits[str(slice_id)] = wait
+        if problem := executor.problems.get(slice_id, decision.problem):
             problems[str(slice_id)] = problem
-    return LastPass(started_at, now, snapshot.slurm_problem, waits, problems)
+    timers = [it.timer for it in planned.decisions.values() if it.timer and it.timer > started_at]
+    summary = Summary(started_at, now, snapshot.slurm_problem, waits, problems, min(timers, default=None))
+    if teardown is None and not dry_run:
+        cluster.store.set_last_summary(summary)
+    database_problem = cluster.store.database.take_problem()
+    return Reconciliation(**vars(summary), snapshot=snapshot, plan=planned, database_problem=database_problem)
+
+
+def preview(
+    cluster: Cluster, *, also: Collection[Location] = (), teardown: Teardown | None = None
+) -> Reconciliation:
+    return reconcile(cluster, all_zones=True, also=also, teardown=teardown, dry_run=True)
+
+
+def _wait(decision: Decision, record: SliceRecord, retry_in: float | None, now: float) -> Wait | None:
+    """What a slice waits for, given how its requests have fared."""
+    call, launch, due, since = record.last_call, record.launch, decision.due, None
+    if retry_in is not None:
+        due = now + retry_in
+    elif decision.watch and call and call.short and call.operations:
+        due = now + short_pause(now - call.sent_at)
+    elif decision.watch:
+        since = call.sent_at if call else launch.placement.since if launch else 0
+    if due is None and since is None:
+        return None
+    operations, has_addresses = call.operations if call else (), bool(launch and launch.has_addresses)
+    return Wait(decision.note, due, since, record.location, operations, has_addresses)

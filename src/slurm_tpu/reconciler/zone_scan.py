@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from slurm_tpu.core.cloud import CloudSlice, Place
+from slurm_tpu.core.cloud import CloudSlice, Location
 from slurm_tpu.core.faults import Cause, Fault
 from slurm_tpu.reconciler.cluster import Cluster
 
@@ -11,32 +11,32 @@ _NOT_IN_USE = (Cause.DENIED, Cause.NOT_FOUND)
 
 
 @dataclass(frozen=True)
-class Sweep:
-    marked: tuple[CloudSlice, ...]
+class ZoneScan:
+    labeled: tuple[CloudSlice, ...]
     """With this cluster's mark, whichever controller made them."""
     unreadable: tuple[str, ...]
     worth_repeating: bool
     """Some zone gave no answer this time, and may the next."""
 
     @property
-    def places(self) -> set[Place]:
-        return {found.ref.place for found in self.marked}
+    def locations(self) -> set[Location]:
+        return {found.ref.location for found in self.labeled}
 
 
-def sweep(cluster: Cluster, *, every_api: bool) -> Sweep:
+def scan_all_zones(cluster: Cluster, *, every_api: bool) -> ZoneScan:
     """An API that the cluster has never used may be switched off or forbidden. That is no problem."""
-    known = cluster.fleet.places | cluster.ledger.memory().places
-    used = {place.api for place in known}
-    places, failures = set(known), dict[str, Fault]()
+    known = cluster.fleet.locations | cluster.store.state().locations
+    used = {location.api for location in known}
+    locations, failures = set(known), dict[str, Fault]()
     for api in APIS if every_api else sorted(used):
-        zones = cluster.cloud.places(api)
+        zones = cluster.cloud.locations(api)
         if isinstance(zones, Fault):
             failures[api] = zones
         else:
-            places.update(zones)
-    listing = cluster.cloud.list(sorted(places))
+            locations.update(zones)
+    listing = cluster.cloud.list(sorted(locations))
 
-    listed = {place.api for place in places - listing.unreadable.keys()}
+    listed = {location.api for location in locations - listing.unreadable.keys()}
 
     def matters(api: str, fault: Fault) -> bool:
         return api in used or api in listed or not listed or fault.cause not in _NOT_IN_USE
@@ -45,7 +45,7 @@ def sweep(cluster: Cluster, *, every_api: bool) -> Sweep:
     unreadable += [
         f"{it.zone}: {fault}" for it, fault in listing.unreadable.items() if matters(it.api, fault)
     ]
-    marked = tuple(found for found in listing.slices if cluster.fleet.marked(found))
+    labeled = tuple(found for found in listing.slices if cluster.fleet.labeled(found))
     faults = (*failures.values(), *listing.unreadable.values())
     passing = any(fault.cause in (Cause.UNKNOWN, Cause.THROTTLED) for fault in faults)
-    return Sweep(marked, tuple(f"cannot list {what}" for what in unreadable), passing)
+    return ZoneScan(labeled, tuple(f"cannot list {what}" for what in unreadable), passing)

@@ -82,7 +82,7 @@ def _settings(config: Config, slice_id: SliceId, site: Site, slurm_version: str)
         script=worker.script or "",
         multislice=pool.slices_per_job > 1,
         clear_leftovers=worker.clear_leftovers,
-        patience=worker.retry_time,
+        timeout=worker.retry_time,
     )
 
 

@@ -1,9 +1,9 @@
-"""slurmctld, as the loop sees it."""
+"""slurmctld, as the reconciler sees it."""
 
 import re
 from collections.abc import Collection, Iterable, Sequence
 
-from slurm_tpu.core.actions import Action, Tell
+from slurm_tpu.core.actions import Action, SetAdminComment
 from slurm_tpu.core.hosts import HEALTH_CHECKS, Host
 from slurm_tpu.core.jobs import Job
 from slurm_tpu.core.names import FEATURE
@@ -67,8 +67,8 @@ class Controller:
         errors = self._run(writing.address_commands(actions))
         # Ending a job that has a node with no address would freeze slurmctld, whichever node is downed.
         skipped = {action.slice for action in errors}
-        jobs = {it.job.id for it in actions if isinstance(it, Tell) and it.slice in skipped}
-        skipped |= {it.slice for it in actions if isinstance(it, Tell) and it.job.id in jobs}
+        jobs = {it.job.id for it in actions if isinstance(it, SetAdminComment) and it.slice in skipped}
+        skipped |= {it.slice for it in actions if isinstance(it, SetAdminComment) and it.job.id in jobs}
         if any(isinstance(error, NoAnswer) for error in errors.values()):
             skipped = {action.slice for action in actions}
         for command in writing.other_commands([it for it in actions if it.slice in skipped]):

@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeVar
 
 from slurm_tpu.core import actions as do
 from slurm_tpu.core.hostlist import fold
-from slurm_tpu.core.hosts import OURS, for_slurm, with_our_note
+from slurm_tpu.core.reasons import in_comment
 
 PER_COMMAND = 2000
 """One argument holds 128 KiB, and a name has at most 63 characters."""
@@ -24,57 +24,56 @@ class Command(NamedTuple):
 
 def address_commands(actions: Sequence[do.Action]) -> Iterator[Command]:
     """These come first: slurmctld freezes when it ends a job whose nodes have no address."""
-    return _addresses([action for action in actions if isinstance(action, do.Address)])
+    return _addresses([action for action in actions if isinstance(action, do.SetAddress)])
 
 
 def other_commands(actions: Sequence[do.Action]) -> Iterator[Command]:
     def of(kind: type[A]) -> list[A]:
         return [action for action in actions if type(action) is kind]
 
-    yield from _tellings(of(do.Tell))
+    for action in _once_each(of(do.SetAdminComment)):
+        job = action.job
+        if job.holds_hosts and not job.batch:
+            # `srun` and `salloc` are not requeued, and this is all that they get to see.
+            yield Command(("notify", str(job.number), action.reason.for_slurm()), (action,))
+        yield _update_job(action, f"admincomment={in_comment(job.admin_comment, action.reason)}")
     # Only `down` ends the job on every version, and only `power_down_force` calls SuspendProgram.
-    yield from _on_hosts(of(do.PowerDown), "state=down", _our_reason)
-    yield from _on_hosts(of(do.PowerDown), "state=power_down_force", _our_reason)
-    yield from _on_hosts(of(do.Retire), "state=power_down_asap", _our_reason)
-    yield from _on_hosts(of(do.SetIdle), "state=idle")
-    yield from _on_hosts(of(do.HandBack), "state=resume")
-    yield from _on_hosts(of(do.Undrain), "state=undrain")
-    yield from _on_hosts(of(do.Drain), "state=drain", _given_reason)
-    yield from _on_hosts(of(do.SetFail), "state=fail", _given_reason)
-    yield from _on_hosts(of(do.PowerDownAgain), "state=power_down")
-    yield from _on_hosts(of(do.PowerUp), "state=power_up")
-    for job in _once_each(of(do.Requeue)):
-        yield Command(("requeue", job.job.id), (job,))
-    for it in _once_each(of(do.SetDependency)):
-        yield Command(("update", f"jobid={it.job.id}", f"dependency={it.dependency}"), (it,))
-    for late in _once_each(of(do.Expedite)):
-        yield Command(("update", f"jobid={late.job.id}", "starttime=now"), (late,))
+    yield from _update_hosts(of(do.PowerDownForce), lambda it: ("state=down", _reason(it)))
+    for kind in (do.PowerDownForce, do.PowerDownAsap):
+        yield from _update_hosts(of(kind), lambda it: (it.command, _reason(it)))
+    for to_service in (do.SetIdle, do.ResumeNodes, do.Undrain):
+        yield from _update_hosts(of(to_service), lambda it: (it.command,))
+    for out_of_service in (do.Drain, do.SetFail):
+        yield from _update_hosts(of(out_of_service), lambda it: (it.command, _reason(it)))
+    for power in (do.PowerDownAgain, do.PowerUp):
+        yield from _update_hosts(of(power), lambda it: (it.command,))
+    yield from (Command(("requeue", it.job.id), (it,)) for it in _once_each(of(do.Requeue)))
+    yield from (_update_job(it, f"dependency={it.dependency}") for it in _once_each(of(do.SetDependency)))
+    yield from (_update_job(it, it.command) for it in _once_each(of(do.ClearBeginTime)))
     for pool in of(do.Recount):
         yield Command(("update", f"partitionname={pool.slice.pool}", f"minnodes={pool.min_nodes}"), (pool,))
-    yield from _on_hosts(of(do.Annotate), "", lambda action: f"comment={action.reason}")
+    yield from _update_hosts(of(do.SetComment), lambda it: (f"comment={it.comment}",))
 
 
-def _our_reason(action: do.Action) -> str:
-    return f"reason={for_slurm(OURS + action.reason)}"
+def _reason(action: do.Action) -> str:
+    return f"reason={action.reason.for_slurm()}"
 
 
-def _given_reason(action: do.Action) -> str:
-    return f"reason={for_slurm(action.reason)}"
+def _update_job(action: do.OnJob, change: str) -> Command:
+    return Command(("update", f"jobid={action.job.id}", change), (action,))
 
 
-def _on_hosts(
-    actions: Sequence[do.OnHosts], state: str, text_of: Callable[[do.Action], str] = lambda _: ""
-) -> Iterator[Command]:
-    groups: dict[str, list[do.OnHosts]] = defaultdict(list)
+def _update_hosts(actions: Sequence[H], changes_of: Callable[[H], tuple[str, ...]]) -> Iterator[Command]:
+    groups: dict[tuple[str, ...], list[H]] = defaultdict(list)
     for action in actions:
-        groups[text_of(action)].append(action)
-    for text, group in groups.items():
+        groups[changes_of(action)].append(action)
+    for changes, group in groups.items():
         for batch in _batches(group):
             names = fold([host for action in batch for host in action.hosts])
-            yield Command(("update", f"nodename={names}", *filter(None, (state, text))), batch)
+            yield Command(("update", f"nodename={names}", *changes), batch)
 
 
-def _addresses(actions: Sequence[do.Address]) -> Iterator[Command]:
+def _addresses(actions: Sequence[do.SetAddress]) -> Iterator[Command]:
     for batch in _batches(actions):
         # Early releases of 22.05 sort the names before they pair them with the addresses.
         pairs = [pair for action in batch for pair in zip(action.hosts, action.addresses, strict=True)]
@@ -98,16 +97,6 @@ def _batches(actions: Iterable[H]) -> Iterator[list[H]]:
         size += len(action.hosts)
     if batch:
         yield batch
-
-
-def _tellings(actions: Sequence[do.Tell]) -> Iterator[Command]:
-    for action in _once_each(actions):
-        job = action.job
-        if job.holds_hosts and not job.batch:
-            # `srun` and `salloc` are not requeued, and this is all that they get to see.
-            yield Command(("notify", str(job.number), for_slurm(OURS + action.reason)), (action,))
-        comment = with_our_note(job.admin_comment, action.reason)
-        yield Command(("update", f"jobid={job.id}", f"admincomment={comment}"), (action,))
 
 
 def _once_each(actions: Sequence[J]) -> Iterable[J]:

@@ -1,4 +1,4 @@
-"""The lock under which one pass runs at a time. The kernel frees it when its holder dies."""
+"""The lock under which one reconcile runs at a time. The kernel frees it when its holder dies."""
 
 import fcntl
 import os
@@ -10,8 +10,11 @@ from slurm_tpu.core.clock import Clock
 from slurm_tpu.core.errors import Error
 from slurm_tpu.core.text import span
 
-LOCK_NAME = "lock"
-PATIENCE = 900
+LOCK_NAME = "reconcile.lock"
+FORMAT_1_LOCK_NAME = "lock"
+UNWRITABLE = "/proc/sys/kernel/ostype"
+"""Not even root can open this for writing."""
+TIMEOUT = 900
 
 
 class Lock:
@@ -19,14 +22,14 @@ class Lock:
         self._dir, self._clock = state_dir, clock
 
     @contextmanager
-    def held(self, patience: float = PATIENCE) -> Iterator[None]:
+    def held(self, timeout: float = TIMEOUT) -> Iterator[None]:
         descriptor = self._open()
         try:
-            deadline = self._clock.time() + patience
+            deadline = self._clock.time() + timeout
             while not _take(descriptor):
                 if self._clock.time() >= deadline:
                     raise Error(
-                        f"another slurm-tpu process has held the lock in {self._dir} for {span(patience)}; "
+                        f"another slurm-tpu process has held the lock in {self._dir} for {span(timeout)}; "
                         f"find it with `fuser -v {self._dir}/{LOCK_NAME}` and end it"
                     )
                 self._clock.sleep(0.02)
@@ -37,6 +40,7 @@ class Lock:
     def _open(self) -> int:
         try:
             self._dir.mkdir(mode=0o750, parents=True, exist_ok=True)
+            self._shut_out_format_1()
             # NFS grants the lock only to a writer.
             return os.open(self._dir / LOCK_NAME, os.O_RDWR | os.O_CREAT, 0o600)
         except PermissionError as error:
@@ -49,6 +53,19 @@ class Lock:
             with suppress(OSError):
                 return os.open(directory, os.O_RDONLY)
         raise Error(f"cannot take a lock in {self._dir}; give it to SlurmUser, or change state_dir")
+
+    def _shut_out_format_1(self) -> None:
+        """A process of release 0.1.0 that still runs would go on without the database, and undo our work.
+
+        It does nothing while it cannot open its lock. We take that file over, and so wait for its holder.
+        """
+        old, barrier = self._dir / FORMAT_1_LOCK_NAME, self._dir / f".lock.{os.getpid()}"
+        if old.exists() and not old.is_symlink():
+            with suppress(OSError):
+                os.link(old, self._dir / LOCK_NAME)
+            with suppress(OSError):
+                barrier.symlink_to(UNWRITABLE)
+                barrier.replace(old)
 
 
 def _take(descriptor: int) -> bool:

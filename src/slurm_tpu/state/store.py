@@ -9,43 +9,43 @@ from typing import Any, TypeVar
 from pydantic import TypeAdapter, ValidationError
 
 from slurm_tpu.core.clock import Clock
-from slurm_tpu.core.cloud import Place
+from slurm_tpu.core.cloud import Location
 from slurm_tpu.core.names import SliceId
-from slurm_tpu.core.rate_limit import Throttle
-from slurm_tpu.core.records import Event, Memory, PoolRecord, Record
-from slurm_tpu.core.schedule import LastPass
+from slurm_tpu.core.rate_limit import RateLimit
+from slurm_tpu.core.records import NO_RECORD, Event, PoolRecord, SliceRecord, State
+from slurm_tpu.core.schedule import Summary
 from slurm_tpu.state.database import Corrupt, Database
 
 T = TypeVar("T")
 
-LEDGER_NAME = "ledger.db"
+DATABASE_NAME = "ledger.db"
 
 
-class Ledger:
+class StateStore:
     """Write only under the lock. One that is not `writable` never creates, repairs or replaces the file."""
 
     def __init__(self, state_dir: Path, clock: Clock, *, writable: bool = True) -> None:
-        self.database = Database(state_dir / LEDGER_NAME, clock, writable=writable)
+        self.database = Database(state_dir / DATABASE_NAME, clock, writable=writable)
 
-    def memory(self) -> Memory:
-        def read(db: Connection) -> Memory:
+    def state(self) -> State:
+        def read(db: Connection) -> State:
             slices = db.execute("SELECT pool, number, record FROM slices")
             pools = db.execute("SELECT name, record FROM pools")
-            return Memory(
-                {SliceId(pool, number): _load(Record, record) for pool, number, record in slices},
+            return State(
+                {SliceId(pool, number): _load(SliceRecord, record) for pool, number, record in slices},
                 {name: _load(PoolRecord, record) for name, record in pools},
-                frozenset(Place(*row) for row in db.execute("SELECT api, zone FROM places")),
-                _note(db, "throttle", Throttle) or Throttle(),
+                frozenset(Location(*row) for row in db.execute("SELECT api, zone FROM locations")),
+                _note(db, "rate limit", RateLimit) or RateLimit(),
             )
 
         return self.database.transact(read)
 
     def save(
         self,
-        slices: Mapping[SliceId, Record] | None = None,
+        slices: Mapping[SliceId, SliceRecord] | None = None,
         pools: Mapping[str, PoolRecord] | None = None,
-        places: Collection[Place] = (),
-        throttle: Throttle | None = None,
+        locations: Collection[Location] = (),
+        rate_limit: RateLimit | None = None,
         events: Iterable[Event] = (),
     ) -> None:
         """All or nothing, and on disk when this returns. What is not named stays as it is."""
@@ -53,19 +53,19 @@ class Ledger:
 
         def write(db: Connection) -> None:
             for slice_id, record in (slices or {}).items():
-                if record == Record():
+                if record == NO_RECORD:
                     db.execute("DELETE FROM slices WHERE pool = ? AND number = ?", slice_id)
                 else:
                     db.execute("REPLACE INTO slices VALUES (?, ?, ?)", (*slice_id, _dump(record)))
             for name, pool in (pools or {}).items():
                 db.execute("REPLACE INTO pools VALUES (?, ?)", (name, _dump(pool)))
-            db.executemany("REPLACE INTO places VALUES (?, ?)", places)
+            db.executemany("REPLACE INTO locations VALUES (?, ?)", locations)
             db.executemany("INSERT INTO events VALUES (?, ?, ?, ?, ?)", history)
-            if throttle is not None:
-                _set_note(db, "throttle", throttle)
+            if rate_limit is not None:
+                _set_note(db, "rate limit", rate_limit)
 
-        if slices or pools or places or throttle or history:
-            self.database.transact(write)
+        if slices or pools or locations or rate_limit or history:
+            self.database.transact(write, writes=True)
 
     def history(self, slices: Collection[SliceId], since: float = 0) -> list[Event]:
         query = (
@@ -83,21 +83,21 @@ class Ledger:
         """Usage is kept. Rows are in the order of time, so only those that go are read."""
         first_kept = "SELECT rowid FROM events WHERE time >= ? ORDER BY rowid LIMIT 1"
         self.database.transact(
-            lambda db: db.execute(f"DELETE FROM events WHERE rowid < ({first_kept})", (before,))
+            lambda db: db.execute(f"DELETE FROM events WHERE rowid < ({first_kept})", (before,)), writes=True
         )
 
-    def last_pass(self) -> LastPass:
-        return self.database.transact(lambda db: _note(db, "last pass", LastPass)) or LastPass()
+    def last_summary(self) -> Summary:
+        return self.database.transact(lambda db: _note(db, "last reconcile", Summary)) or Summary()
 
-    def set_last_pass(self, last: LastPass) -> None:
-        self.database.transact(lambda db: _set_note(db, "last pass", last))
+    def set_last_summary(self, last: Summary) -> None:
+        self.database.transact(lambda db: _set_note(db, "last reconcile", last), writes=True)
 
     def time_of(self, name: str) -> float | None:
         """A time that is kept by name, such as that of the last `sync`."""
         return self.database.transact(lambda db: _note(db, f"time of {name}", float))
 
     def set_time_of(self, name: str, time: float) -> None:
-        self.database.transact(lambda db: _set_note(db, f"time of {name}", float(time)))
+        self.database.transact(lambda db: _set_note(db, f"time of {name}", float(time)), writes=True)
 
 
 def _note(db: Connection, name: str, kind: type[T]) -> T | None:
@@ -113,7 +113,7 @@ _adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
 def _dump(value: object) -> str:
-    return _adapter(type(value)).dump_json(value, exclude_defaults=True).decode()
+    return _adapter(type(value)).dump_json(value).decode()
 
 
 def _load(kind: type[T], text: str) -> T:

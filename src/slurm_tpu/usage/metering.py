@@ -1,4 +1,4 @@
-"""What a pass adds to the record of usage: when slices were billed, and when jobs ran on them."""
+"""What a reconcile adds to the record of usage: when slices were billed, and when jobs ran on them."""
 
 import math
 import re
@@ -7,12 +7,13 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from slurm_tpu.core.accelerators import GENERATIONS, ShapeError, shape_of
-from slurm_tpu.core.cloud import CloudSlice, Phase, Place
+from slurm_tpu.core.cloud import ALIVE, CloudSlice, Location, Phase
 from slurm_tpu.core.fleet import Fleet
 from slurm_tpu.core.jobs import Job
 from slurm_tpu.core.names import SliceId
 from slurm_tpu.core.records import Verb
-from slurm_tpu.planner.snapshot import ALIVE, Slice, Snapshot
+from slurm_tpu.planner.slice import Slice
+from slurm_tpu.planner.snapshot import Snapshot
 
 NOT_YET = math.inf
 
@@ -25,7 +26,7 @@ class Life:
     """A stretch in which one slice existed, and was billed throughout or not at all."""
 
     slice: SliceId
-    place: Place
+    location: Location
     began: float
     billed: bool
     created: float
@@ -52,31 +53,31 @@ class Use:
 
 
 def horizon(slices: Iterable[Slice], now: float) -> float:
-    """What ended before this is of no concern to a pass."""
+    """What ended before this is of no concern to a reconcile."""
     return min((min(job.ended_at or now, now) for s in slices for job in s.jobs), default=now)
 
 
 def changed_lives(
     known: Iterable[Life], slices: Sequence[Slice], snapshot: Snapshot, fleet: Fleet, now: float
 ) -> Iterator[Life]:
-    """Each replaces the stored one with the same slice, place, beginning and `billed`."""
-    unseen = {(life.slice, life.place): life for life in known if life.ended == NOT_YET}
+    """Each replaces the stored one with the same slice, location, beginning and `billed`."""
+    unseen = {(life.slice, life.location): life for life in known if life.ended == NOT_YET}
     for s in slices:
-        for found in filter(None, (s.found, *s.doubles)):
+        for found in filter(None, (s.found, *s.duplicates)):
             if fleet.owned(found):
-                old = unseen.pop((s.id, found.ref.place), None)
+                old = unseen.pop((s.id, found.ref.location), None)
                 yield from (life for life in _lives(old, s, found, now) if life != old)
     by_id = {s.id: s for s in slices}
-    listed = snapshot.places - snapshot.listing.unreadable.keys()
+    listed = snapshot.locations - snapshot.listing.unreadable.keys()
     for life in unseen.values():
         former = by_id.get(life.slice)
-        if life.place in listed and not (former and former.doubt):
+        if life.location in listed and not (former and former.unknown):
             yield _ended(life, former, now)
 
 
 def _ended(life: Life, s: Slice | None, time: float) -> Life:
     """A create that is refused in the end shows as CREATING until then, but never had a chip."""
-    call = s.record.call if s else None
+    call = s.record.last_call if s else None
     refused = (call and call.verb is Verb.CREATE and call.accepted and call.fault) or (
         s and s.phase in (Phase.QUEUED, Phase.FAILED)
     )
@@ -100,7 +101,7 @@ def _lives(old: Life | None, s: Slice, found: CloudSlice, now: float) -> Iterato
     if old:
         began = max(began, old.began)
         yield _ended(old, s, began)
-    new = Life(s.id, found.ref.place, began, billed, created, chips(s, found))
+    new = Life(s.id, found.ref.location, began, billed, created, chips(s, found))
     # Nobody saw the boot of a slice that is first seen ready, and that Slurm is not waiting for.
     unseen_boot = found.phase is Phase.READY and not s.starting
     yield replace(new, powered=began, booted=began) if unseen_boot else _booting(new, s, found, now)
@@ -111,7 +112,7 @@ def _booting(life: Life, s: Slice, found: CloudSlice, now: float) -> Life:
         return life
     if found.phase is Phase.READY:
         life = replace(life, powered=min(life.powered, now))
-    if s.starting or s.record.failed or any(host.down for host in s.hosts) or not s.hosts:
+    if s.starting or s.record.failure or s.has_down_host or not s.hosts:
         return life
     # Without sync, the next that we see of a slice may be its power-down.
     return replace(life, booted=now if s.up else life.powered)

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from sqlite3 import Connection
 
-from slurm_tpu.core.cloud import Place
+from slurm_tpu.core.cloud import Location
 from slurm_tpu.core.names import SliceId
 from slurm_tpu.state.database import Database
 from slurm_tpu.usage.metering import NOT_YET, Life, Use
@@ -23,7 +23,7 @@ class Meter:
             )
             return (
                 [
-                    Life(SliceId(pool, number), Place(api, zone), began, bool(billed), *rest)
+                    Life(SliceId(pool, number), Location(api, zone), began, bool(billed), *rest)
                     for pool, number, api, zone, began, billed, *rest in lives
                 ],
                 [
@@ -42,11 +42,11 @@ class Meter:
             db.executemany("REPLACE INTO uses VALUES (?, ?, ?, ?, ?, ?, ?, ?)", map(_use_row, uses))
 
         if lives or uses:
-            self._database.transact(write)
+            self._database.transact(write, writes=True)
 
 
 def _life_row(it: Life) -> tuple[object, ...]:
-    return *it.slice, *it.place, it.began, it.billed, it.created, it.chips, it.powered, it.booted, it.ended
+    return *it.slice, *it.location, it.began, it.billed, it.created, it.chips, it.powered, it.booted, it.ended
 
 
 def _use_row(it: Use) -> tuple[object, ...]:

@@ -28,15 +28,15 @@ _NO_NSS = "this Slurm has no libnss_slurm, so jobs have the right uid and groups
 
 @dataclass
 class Stages:
-    """Runs each stage until it works or `patience` seconds have passed."""
+    """Runs each stage until it works or `timeout` seconds have passed."""
 
-    patience: float = 120
+    timeout: float = 120
     now: Callable[[], float] = time.monotonic
     sleep: Callable[[float], None] = time.sleep
 
     def run(self, name: str, stage: Callable[..., T], *args: object) -> T:
         logging.info("stage %s", name)
-        deadline, pause = self.now() + self.patience, 1.0
+        deadline, pause = self.now() + self.timeout, 1.0
         while True:
             try:
                 return stage(*args)
@@ -68,7 +68,7 @@ def boot(machine: Machine, metadata: Metadata, stages: Stages) -> None:
 def _report(metadata: Metadata, stages: Stages, kind: str, text: str) -> None:
     """The metadata server can be briefly unavailable, and it limits writes by the minute."""
     try:
-        replace(stages, patience=_REPORT_PATIENCE).run("report", metadata.report, kind, text)
+        replace(stages, timeout=_REPORT_PATIENCE).run("report", metadata.report, kind, text)
     except Failure as error:
         logging.warning("the controller will not hear of this: %s", error)
 
@@ -100,7 +100,7 @@ def _join(machine: Machine, metadata: Metadata, stages: Stages) -> list[str]:
             return stages.run(name, stage, *args)
 
     settings = run("settings", _read_settings, metadata)
-    stages.patience = settings.patience
+    stages.timeout = settings.timeout
     me = run("identity", identity.identify, metadata, settings)
     run("names", names.publish, machine, "slice", dict(settings.addresses) | me.addresses)
     for mount in settings.mounts:

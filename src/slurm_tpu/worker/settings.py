@@ -51,7 +51,7 @@ class Settings(NamedTuple):
     script: str = ""
     multislice: bool = False
     clear_leftovers: bool = True
-    patience: float = 120
+    timeout: float = 120
     """For how many seconds a failing stage is tried again."""
     ordered_at: int = 0
     """When the controller asked for the slice, by its own clock."""

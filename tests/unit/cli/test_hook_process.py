@@ -8,7 +8,7 @@ import pytest
 
 ASK = """
 import os, sys, time
-from slurm_tpu.cli.bare import called_by_slurmctld
+from slurm_tpu.cli.hook_process import called_by_slurmctld
 if "orphan" in sys.argv:
     parent = os.getpid()
     if os.fork():

@@ -10,7 +10,7 @@ pytestmark = pytest.mark.root
 NOBODY = pwd.getpwuid(65534)
 PRELUDE = f"""
 import os, pathlib, sys
-from slurm_tpu.cli.account import as_slurm_user, become_slurm_user
+from slurm_tpu.cli.privileges import as_slurm_user, become_slurm_user
 from slurm_tpu.core.site import Site
 site, directories = Site(settings=dict(slurmuser="{NOBODY.pw_name}")), [pathlib.Path(sys.argv[1])]
 def show():

@@ -7,7 +7,7 @@ from slurm_tpu.config import document
 from slurm_tpu.config.pool import PoolConfig
 from slurm_tpu.config.schema import Config
 from slurm_tpu.core.errors import UsageError
-from tests.support.configs import config_text, config_with, mistakes_in, parsed
+from tests.support.configs import config_text, config_with, errors_in, parsed
 
 PLAIN = """\
 cluster: lab
@@ -44,7 +44,7 @@ pools:
     cooldown:
   big-0: 7
 """
-    assert mistakes_in(text) == [
+    assert errors_in(text) == [
         "c.yaml:1: project: is missing; add it. The Google Cloud project's id.",
         "c.yaml:2: projet: is not a key here; did you mean project?",
         "c.yaml:5: pools.big.accelerator: v6e-12 does not exist; the nearest are v6e-8 and v6e-16",
@@ -61,13 +61,11 @@ pools:
 
 
 def test_a_duplicate_key_alone_is_refused():
-    assert mistakes_in(PLAIN + "cluster: other\n") == [
-        "c.yaml:7: cluster: is already set on line 1; keep one"
-    ]
+    assert errors_in(PLAIN + "cluster: other\n") == ["c.yaml:7: cluster: is already set on line 1; keep one"]
 
 
 def test_an_invalid_key_raises_no_false_conflict():
-    assert len(mistakes_in(config_text({"slices": "many", "static_slices": 3}))) == 1
+    assert len(errors_in(config_text({"slices": "many", "static_slices": 3}))) == 1
 
 
 @pytest.mark.parametrize(
@@ -107,8 +105,8 @@ def test_durations(written, seconds):
 
 @pytest.mark.parametrize("written", ["4:00", "1.5h", "-5", "30m1h", "1h30", "10ms", "''", "true", "[1]"])
 def test_what_is_not_clearly_a_duration_is_refused(written):
-    [mistake] = mistakes_in(f"{PLAIN}    cooldown: {written}\n")
-    assert mistake.startswith("c.yaml:7: pools.big.cooldown: ") and "is not a duration" in mistake
+    [problem] = errors_in(f"{PLAIN}    cooldown: {written}\n")
+    assert problem.startswith("c.yaml:7: pools.big.cooldown: ") and "is not a duration" in problem
 
 
 def laughs(use):
@@ -140,8 +138,8 @@ def laughs(use):
     ids=lambda value: str(value)[:20],
 )
 def test_an_unreadable_file_is_refused_in_one_line(content, message):
-    [mistake] = mistakes_in(content)
-    assert mistake.startswith("c.yaml") and message in mistake
+    [problem] = errors_in(content)
+    assert problem.startswith("c.yaml") and message in problem
 
 
 def test_merges_of_merges_do_not_multiply():
@@ -149,13 +147,13 @@ def test_merges_of_merges_do_not_multiply():
 
 
 def test_a_flood_of_mistakes_is_counted():
-    lines = mistakes_in(PLAIN + "".join(f"key{n}: 1\n" for n in range(250)))
+    lines = errors_in(PLAIN + "".join(f"key{n}: 1\n" for n in range(250)))
     assert (len(lines), lines[-1]) == (201, "c.yaml: and 50 more")
 
 
 def test_a_key_cannot_forge_a_line_of_the_report():
-    [mistake] = mistakes_in(PLAIN + '"a\\nb\\e[2J": 1\n')
-    assert mistake.isprintable()
+    [problem] = errors_in(PLAIN + '"a\\nb\\e[2J": 1\n')
+    assert problem.isprintable()
 
 
 WORDS = st.sampled_from(["", "0", "v6e", "4x4", "compute", "stop", "/x", "source", "email", "file", "[key]"])

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from slurm_tpu.config.partial import salvage
+from slurm_tpu.config.partial import load_partially
 
 SOUND = "log_dir: /logs\nslurm:\n  other_resume_program: /site/wake\n"
 
@@ -19,7 +19,7 @@ SOUND = "log_dir: /logs\nslurm:\n  other_resume_program: /site/wake\n"
 )
 def test_the_sites_program_and_the_log_survive_a_mistake_elsewhere(tmp_path, text):
     (tmp_path / "c.yaml").write_bytes(text.encode())
-    rest = salvage(tmp_path / "c.yaml")
+    rest = load_partially(tmp_path / "c.yaml")
     assert (rest.slurm.other_resume_program, rest.slurm.bin_dir) == (Path("/site/wake"), None)
     assert rest.log_dir == Path("/logs")
 
@@ -28,5 +28,5 @@ def test_the_sites_program_and_the_log_survive_a_mistake_elsewhere(tmp_path, tex
 def test_with_nothing_to_save_the_defaults_hold(tmp_path, content):
     if content is not None:
         (tmp_path / "c.yaml").write_bytes(content)
-    rest = salvage(tmp_path / "c.yaml")
+    rest = load_partially(tmp_path / "c.yaml")
     assert (rest.slurm.other_resume_program, rest.names_log_dir) == (None, False)

@@ -2,7 +2,7 @@ import pytest
 from pydantic import ValidationError
 
 from slurm_tpu.config.schema import Config
-from tests.support.configs import POOL, config_text, config_with, mistakes_in
+from tests.support.configs import POOL, config_text, config_with, errors_in
 
 ONE_HOST = {"accelerator": "v6e-4"}
 STOPS = ONE_HOST | {"when_idle": "stop"}
@@ -65,8 +65,8 @@ WRITES = {"data_disks": [{"source": "data", "mode": "read-write"}]}
     ids=lambda value: value[:40] if isinstance(value, str) else "",
 )
 def test_a_pool_that_could_not_work_is_refused(pool, message):
-    [mistake] = mistakes_in(config_text(pool))
-    assert f": pools.big.{message}" in mistake
+    [problem] = errors_in(config_text(pool))
+    assert f": pools.big.{message}" in problem
 
 
 @pytest.mark.parametrize(
@@ -93,8 +93,8 @@ def test_a_pool_that_could_not_work_is_refused(pool, message):
     ids=lambda value: value[:40] if isinstance(value, str) else "",
 )
 def test_a_cluster_that_could_not_work_is_refused(top, message):
-    [mistake] = mistakes_in(config_text(**top))
-    assert message in mistake and "secret" not in mistake
+    [problem] = errors_in(config_text(**top))
+    assert message in problem and "secret" not in problem
 
 
 @pytest.mark.parametrize(

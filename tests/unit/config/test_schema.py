@@ -7,7 +7,7 @@ from slurm_tpu.config.location import active_path, source_path
 from slurm_tpu.config.pool import PoolConfig
 from slurm_tpu.config.reference import generated_files
 from slurm_tpu.config.schema import Config
-from slurm_tpu.core.cloud import Place
+from slurm_tpu.core.cloud import Location
 from tests.support.configs import POOL, config_with
 
 ROOT = Path(__file__).parents[3]
@@ -59,7 +59,7 @@ def test_the_api_and_runtime_follow_the_generation(pool, api, runtime):
 
 def test_the_fleet_has_what_the_planner_needs():
     pool = big({"zones": "us-east5-b us-east5-a", "slices": 3, "static_slices": 1, "capacity": "Flex-Start"})
-    assert pool.places == (Place("tpu", "us-east5-b"), Place("tpu", "us-east5-a"))
+    assert pool.locations == (Location("tpu", "us-east5-b"), Location("tpu", "us-east5-a"))
     assert (pool.slices, pool.static_slices, pool.shape.hosts, pool.wait_for_capacity) == (3, 1, 4, 7200)
 
 

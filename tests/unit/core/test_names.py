@@ -1,6 +1,6 @@
 import pytest
 
-from slurm_tpu.core.names import SliceId, controller_mark
+from slurm_tpu.core.names import SliceId, controller_label
 
 
 def test_a_slice_of_one_host_has_no_host_number():
@@ -15,5 +15,5 @@ def test_only_a_name_that_we_would_write_is_a_slices(text):
 
 def test_the_controllers_mark_is_the_one_on_released_slices():
     """With another, an upgraded controller would disown every live slice."""
-    assert controller_mark("Lab", "CTL") == controller_mark("lab", "ctl") == "e0915eb63fdee303"
-    assert controller_mark("lab", "ctl-test") != "e0915eb63fdee303"
+    assert controller_label("Lab", "CTL") == controller_label("lab", "ctl") == "e0915eb63fdee303"
+    assert controller_label("lab", "ctl-test") != "e0915eb63fdee303"

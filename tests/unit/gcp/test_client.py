@@ -13,7 +13,7 @@ from slurm_tpu.config.schema import CloudConfig
 from slurm_tpu.core.faults import Cause
 from slurm_tpu.gcp.client import Client
 from slurm_tpu.gcp.discovery import Request
-from slurm_tpu.gcp.retry import ONCE, PATIENT
+from slurm_tpu.gcp.retry import INTERACTIVE, ONCE
 from slurm_tpu.gcp.transport import CONNECTIONS, Transport
 from tests.support.orders import SleeplessClock
 
@@ -71,7 +71,7 @@ def test_a_missing_part_is_unknown_and_the_rest_are_kept(wire):
 def test_only_the_parts_that_failed_for_a_passing_reason_are_sent_again(wire):
     statuses = {"a": [200], "b": [503, 200], "c": [400], "d": [429, 200]}
     batches = serve_batches(wire, lambda name: (statuses[name].pop(0), ERROR))
-    client(PATIENT).call(posts("abcd"))
+    client(INTERACTIVE).call(posts("abcd"))
     assert batches == [list("abcd"), list("bd")]
 
 
@@ -96,16 +96,16 @@ def test_a_batch_that_may_have_been_done_is_not_sent_again_singly(wire, reply):
 def test_retry_after_is_obeyed(wire, retry_after):
     wire.post(f"{ROOT}/a", status=429, json=ERROR, headers={"Retry-After": retry_after})
     wire.post(f"{ROOT}/a", json={})
-    ours = client(PATIENT)
+    ours = client(INTERACTIVE)
     assert ours.call(posts("a")) == {"a": {}}
     assert ours.clock.time() == SleeplessClock().time() + 30
 
 
 def test_retries_back_off_and_end_at_the_deadline(wire):
     wire.post(f"{ROOT}/a", status=503)
-    ours = client(PATIENT)
+    ours = client(INTERACTIVE)
     assert ours.call(posts("a"))["a"].cause is Cause.UNKNOWN
-    assert ours.clock.time() < SleeplessClock().time() + PATIENT.within
+    assert ours.clock.time() < SleeplessClock().time() + INTERACTIVE.within
     assert 5 < len(wire.calls) < 12
 
 

@@ -11,11 +11,11 @@ from google.auth.credentials import AnonymousCredentials
 from google.auth.exceptions import DefaultCredentialsError, RefreshError, TransportError
 
 from slurm_tpu.config.schema import CloudConfig
-from slurm_tpu.core.cloud import Place
+from slurm_tpu.core.cloud import Location
 from slurm_tpu.core.faults import Cause
 from slurm_tpu.gcp.cloud import connect
 
-PLACE = Place("tpu", "us-east5-a")
+PLACE = Location("tpu", "us-east5-a")
 NODES = "127.0.0.1:9/v2/projects/p/locations/us-east5-a/nodes"
 TOKEN_URL = "https://oauth2.googleapis.com/token"
 

@@ -135,7 +135,7 @@ def test_a_submit_script_that_the_site_does_not_run_stays_idle(rendered):
 
 
 @pytest.mark.parametrize(
-    ("conf", "cure"),
+    ("conf", "fix"),
     [
         ("Include slurm-tpu.conf\nGresTypes=gpu", "move the Include to the end"),
         ("ResumeProgram=/opt/wake", "set slurm.other_resume_program: /opt/wake"),
@@ -147,10 +147,10 @@ def test_a_submit_script_that_the_site_does_not_run_stays_idle(rendered):
         ("TopologyPlugin=topology/3d_torus", "need topology/tree"),
     ],
 )
-def test_what_would_harm_the_site_or_defeat_us_is_refused_with_its_cure(rendered, conf, cure):
+def test_what_would_harm_the_site_or_defeat_us_is_refused_with_its_fix(rendered, conf, fix):
     with pytest.raises(UsageError) as refusal:
         rendered(conf)
-    assert cure in str(refusal.value)
+    assert fix in str(refusal.value)
 
 
 def test_a_topology_that_the_site_has_switched_off_is_not_switched_on(rendered):

@@ -1,7 +1,8 @@
-from slurm_tpu.core.actions import Address, Expedite, PowerDown, Tell
+from slurm_tpu.core.actions import ClearBeginTime, PowerDownForce, SetAddress, SetAdminComment
 from slurm_tpu.core.hostlist import expand
 from slurm_tpu.core.jobs import Job
 from slurm_tpu.core.names import SliceId
+from slurm_tpu.core.reasons import Code, Reason
 from slurm_tpu.slurm.writing import address_commands, other_commands
 
 SLICE = SliceId("a", 0)
@@ -14,10 +15,10 @@ def lines(*actions):
 def test_a_slice_is_failed_in_the_order_that_slurm_needs():
     job, hosts = Job("7_1", "CONFIGURING", number=9, batch=False), ("a-0",)
     assert lines(
-        Expedite(SLICE, "", job),
-        PowerDown(SLICE, "why", hosts),
-        Tell(SLICE, "why", job),
-        Address(SLICE, "", hosts, ("127.0.0.1",)),
+        ClearBeginTime(SLICE, Reason(Code.OTHER, ""), job),
+        PowerDownForce(SLICE, Reason(Code.OTHER, "why"), hosts),
+        SetAdminComment(SLICE, Reason(Code.OTHER, "why"), job),
+        SetAddress(SLICE, Reason(Code.OTHER, ""), hosts, ("127.0.0.1",)),
     ) == [
         "update nodename=a-0 nodeaddr=127.0.0.1",
         "notify 9 slurm-tpu: why",
@@ -28,9 +29,11 @@ def test_a_slice_is_failed_in_the_order_that_slurm_needs():
     ]
 
 
-def test_a_second_mishap_replaces_the_first_and_keeps_the_sites_comment():
+def test_a_second_failure_replaces_the_first_and_keeps_the_sites_comment():
     job = Job("7", "PENDING", admin_comment="theirs | slurm-tpu: first")
-    assert lines(Tell(SLICE, "second", job)) == ["update jobid=7 admincomment=theirs | slurm-tpu: second"]
+    assert lines(SetAdminComment(SLICE, Reason(Code.OTHER, "second"), job)) == [
+        "update jobid=7 admincomment=theirs | slurm-tpu: second"
+    ]
 
 
 def test_thousands_of_addresses_stay_paired_in_commands_that_fit():
@@ -38,7 +41,7 @@ def test_thousands_of_addresses_stay_paired_in_commands_that_fit():
     wanted = {name: f"10.{it.number}.{n}" for it in slices for n, name in enumerate(it.host_names(64))}
     given = {}
     for command in address_commands(
-        [Address(it, "", it.host_names(64), tuple(map(wanted.get, it.host_names(64)))) for it in slices]
+        [SetAddress(it, "", it.host_names(64), tuple(map(wanted.get, it.host_names(64)))) for it in slices]
     ):
         _, names, addresses = (arg.partition("=")[2] for arg in command.args)
         assert max(map(len, command.args)) < 128 * 1024

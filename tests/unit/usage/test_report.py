@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from slurm_tpu.core.cloud import Place
+from slurm_tpu.core.cloud import Location
 from slurm_tpu.core.names import SliceId
 from slurm_tpu.usage.metering import NOT_YET, Life, Use
 from slurm_tpu.usage.report import GROUPS, Month, total, usage
@@ -12,7 +12,7 @@ SLICE = SliceId("a", 0)
 
 def life(began, ended, booted=NOT_YET, zone="here"):
     """With 3600 chips, so that a second is a chip-hour."""
-    return Life(SLICE, Place("tpu", zone), began, True, began, 3600, booted=booted, ended=ended)
+    return Life(SLICE, Location("tpu", zone), began, True, began, 3600, booted=booted, ended=ended)
 
 
 def use(user, began, ended):

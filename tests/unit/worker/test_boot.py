@@ -69,7 +69,7 @@ def test_a_number_that_comes_late_is_waited_for(machine, server, clock, run_boot
 
 def test_a_stage_gives_up_in_time_and_no_slurmd_starts(machine, server, clock, run_boot):
     with pytest.raises(Failure):
-        run_boot(script="echo no licence\nfalse\necho not reached", patience=100)
+        run_boot(script="echo no licence\nfalse\necho not reached", timeout=100)
     assert 80 < clock.time <= 100
     assert server.guest_attributes["slurm-tpu/failed"].startswith("script: ")
     assert server.guest_attributes["slurm-tpu/failed"].endswith("exited with 1: no licence")
@@ -84,7 +84,7 @@ def test_a_slow_stage_is_named_for_as_long_as_it_runs(machine, server, monkeypat
     server.on_guest_attribute = release
     monkeypatch.setattr("slurm_tpu.worker.boot._SLOW", 0)
     run_boot(
-        script=f"timeout 60 sh -c 'until [ -e {machine.root}/released ]; do sleep 0.05; done'", patience=0
+        script=f"timeout 60 sh -c 'until [ -e {machine.root}/released ]; do sleep 0.05; done'", timeout=0
     )
     assert server.guest_attributes == {}
 
@@ -102,7 +102,7 @@ def test_the_script_can_install_what_the_slurm_on_a_mount_needs(machine, run_boo
     machine.slurm("24.11.5", "/apps")
     machine.program("/apps/sbin/slurmd", "test -e libhwloc.so && echo slurm 24.11.5")
     with pytest.raises(Failure, match=r"^slurm: /apps/sbin/slurmd exited"):
-        run_boot(slurm_prefix="/apps", patience=1)
+        run_boot(slurm_prefix="/apps", timeout=1)
     assert not machine.calls("systemctl")
     run_boot(slurm_prefix="/apps", script=f"touch {machine.root}/libhwloc.so")
     assert "ExecStart=/apps/sbin/slurmd" in machine.read("/etc/systemd/system/slurmd.service")
@@ -150,7 +150,7 @@ def test_a_slurmd_that_does_not_register_is_explained(machine, monkeypatch, run_
         if listens:
             controller.listen()
         with pytest.raises(Failure, match=f"^slurmd: .*{message}"):
-            run_boot(controller_port=controller.getsockname()[1], patience=5)
+            run_boot(controller_port=controller.getsockname()[1], timeout=5)
     assert machine.calls("systemctl stop") == ["systemctl stop slurmd.service"]
 
 

@@ -23,7 +23,7 @@ from slurm_tpu.core.errors import Error
 from slurm_tpu.core.hostlist import fold
 from slurm_tpu.core.site import INCLUDE_NAME
 from slurm_tpu.core.text import span
-from slurm_tpu.reconciler.reconcile import run_pass
+from slurm_tpu.reconciler.reconcile import reconcile
 from slurm_tpu.slurm.conf import read_site
 from slurm_tpu.slurm.programs import SlurmError
 
@@ -37,9 +37,9 @@ SETTLING_TIME = 1
 class Applying:
     request: Request
     clock: Clock
-    job_patience: float
+    job_timeout: float
     """How long to wait for the jobs in the way. 0 refuses at once."""
-    slurm_patience: float
+    slurm_timeout: float
     show: Callable[[Proposal], None]
     report: Callable[[str], None]
     undisturbed: Callable[[], AbstractContextManager[object]]
@@ -52,7 +52,7 @@ class Applying:
             proposal = propose(self.request)
             self.show(proposal)
             with self._drains_lifted(proposal) as lifted:
-                if refusals := proposal.refusals(waits=self.job_patience > 0):
+                if refusals := proposal.refusals(waits=self.job_timeout > 0):
                     raise Error("\n".join([*refusals, "nothing was changed"]))
                 self._clear(proposal)
                 if proposal.changes_anything:
@@ -62,17 +62,18 @@ class Applying:
                     self._keep_jobs_whole(proposal)
             changed = recovered or proposal.changes_anything or any(lifted)
             if changed and self.request.content is not None:
-                self._first_pass(proposal)
+                self._first_reconcile(proposal)
         return proposal, changed
 
     def _clear(self, proposal: Proposal) -> None:
         if proposal.needs_teardown:
             with self.request.cluster() as cluster, cluster.lock.held():
-                drain.keep_jobs_off(cluster, proposal.cleared)
+                drain.drain_nodes(cluster, proposal.cleared)
                 if obstacles := teardown_obstacles(proposal, cluster):
                     raise Error("\n".join(obstacles))
         elif proposal.cleared:
-            drain.vacate(self.request.cluster, proposal.cleared, self.job_patience, self.report)
+            with self.request.cluster() as cluster:
+                drain.drain_and_delete(cluster, proposal.cleared, self.job_timeout, self.report)
             # That may have taken hours.
             fresh = propose(self.request)
             if refusals := fresh.refusals(waits=False):
@@ -112,7 +113,7 @@ class Applying:
             if not self.request.slurmctld.answers():
                 raise SlurmError("slurmctld does not answer")
             with self.request.cluster() as cluster:
-                return drain.let_jobs_on(cluster)
+                return drain.undrain_nodes(cluster)
 
     def _change(self, proposal: Proposal) -> None:
         conf, reload = self.request.conf, Reload.NONE
@@ -134,19 +135,19 @@ class Applying:
         conf.commit()
 
     def _reload(self, reload: Reload) -> None:
-        slurmctld, deadline = self.request.slurmctld, self.clock.time() + self.slurm_patience
+        slurmctld, deadline = self.request.slurmctld, self.clock.time() + self.slurm_timeout
         if reload is Reload.RESTART:
             self.report("restarting slurmctld")
-            slurmctld.restart(self.slurm_patience)
+            slurmctld.restart(self.slurm_timeout)
         else:
             self.report("reconfiguring slurmctld")
-            slurmctld.reconfigure(self.slurm_patience)
+            slurmctld.reconfigure(self.slurm_timeout)
         while self.clock.time() < deadline:
             answered = slurmctld.answers()
             self.clock.sleep(SETTLING_TIME)
             if answered and slurmctld.answers():
                 return
-        raise SlurmError(f"slurmctld did not answer within {span(self.slurm_patience)}; its log says why")
+        raise SlurmError(f"slurmctld did not answer within {span(self.slurm_timeout)}; its log says why")
 
     def _confirm(self, proposal: Proposal) -> None:
         request = self.request
@@ -216,13 +217,13 @@ class Applying:
         ours = our_include(slurm_conf).nodes if site.includes_us else ()
         return nodes_differ(self.request.slurmctld, [*site.nodes, *ours])
 
-    def _first_pass(self, proposal: Proposal) -> None:
-        """So that idle slices with the old settings retire, and static ones start, even without `sync`."""
+    def _first_reconcile(self, proposal: Proposal) -> None:
+        """So that idle slices with old settings are replaced, and static ones start, even without `sync`."""
         try:
             with self.request.cluster() as cluster, cluster.lock.held():
                 for change in proposal.changes:
                     log.info("applied %s", change)
-                problems = [] if cluster.other_host_in_control() else run_pass(cluster).problems
+                problems = [] if cluster.other_host_in_control() else reconcile(cluster).all_problems
         except (Error, OSError) as error:
             problems = [str(error)]
         for problem in problems:

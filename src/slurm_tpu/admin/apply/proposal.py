@@ -76,8 +76,8 @@ class Proposal:
     def refusals(self, *, waits: bool) -> list[str]:
         if not self.jobs or (waits and not self.needs_teardown):
             return list(self.obstacles)
-        cure = "" if self.needs_teardown else "; `slurm-tpu apply --drain` waits for them to end"
-        return [*self.obstacles, f"jobs are in the way: {in_the_way(self.jobs)}{cure}"]
+        fix = "" if self.needs_teardown else "; `slurm-tpu apply --drain` waits for them to end"
+        return [*self.obstacles, f"jobs are in the way: {in_the_way(self.jobs)}{fix}"]
 
 
 def propose(request: Request) -> Proposal:
@@ -234,7 +234,7 @@ def teardown_obstacles(proposal: Proposal, cluster: Cluster) -> list[str]:
     left = remains(cluster)
     if not left:
         return []
-    cure = "set every static_slices to 0 and apply that, then run `slurm-tpu cleanup --all`"
+    fix = "set every static_slices to 0 and apply that, then run `slurm-tpu cleanup --all`"
     if not any(pool.static_slices for pool in cluster.fleet.pools.values()):
-        cure = "run `slurm-tpu cleanup --all` first"
-    return [f"{proposal.needs_teardown} is refused until every slice is gone ({left}); {cure}"]
+        fix = "run `slurm-tpu cleanup --all` first"
+    return [f"{proposal.needs_teardown} is refused until every slice is gone ({left}); {fix}"]

@@ -15,7 +15,7 @@ from slurm_tpu.admin.doctor.host import check_directories, check_hooks, check_sy
 from slurm_tpu.admin.doctor.worker import check_worker
 from slurm_tpu.config.load import load
 from slurm_tpu.config.location import active_path, slurm_conf_path, source_path
-from slurm_tpu.config.partial import salvage
+from slurm_tpu.config.partial import load_partially
 from slurm_tpu.config.schema import Config, SlurmConfig
 from slurm_tpu.core.errors import Error
 from slurm_tpu.core.hooks import Hook
@@ -56,7 +56,7 @@ def run_checks(option: Path | None, process: Process) -> Iterator[Check]:
         site = read_site_with_files(conf.slurm_conf)
     except Error as error:
         yield Check("slurm.conf", "fail", str(error), "run this on the controller, or set SLURM_CONF")
-    programs = config.slurm if config else salvage(path).slurm
+    programs = config.slurm if config else load_partially(path).slurm
     if site:
         yield from _guarded("slurm", _slurm(config, programs, conf, site, process))
 

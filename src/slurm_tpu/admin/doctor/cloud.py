@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from slurm_tpu.admin.doctor.check import Check
 from slurm_tpu.config.pool import PoolConfig
 from slurm_tpu.config.schema import Config
-from slurm_tpu.core.cloud import Listing, Place
+from slurm_tpu.core.cloud import Listing, Location
 from slurm_tpu.core.faults import Cause, Fault
 from slurm_tpu.core.text import count
 from slurm_tpu.gcp.cloud import Cloud
@@ -23,13 +23,13 @@ def check_cloud(cluster: Cluster) -> Iterator[Check]:
     yield Check("credentials", "ok", "anonymous" if config.cloud.in_the_clear else config.cloud.credentials)
     yield _permissions(config, cloud)
 
-    places = sorted(cluster.fleet.places)
-    listing = cloud.list(places)
-    yield from (_access(config, place, listing.unreadable.get(place)) for place in places)
+    locations = sorted(cluster.fleet.locations)
+    listing = cloud.list(locations)
+    yield from (_access(config, location, listing.unreadable.get(location)) for location in locations)
     yield from _clones(cluster, listing)
     for name, pool in config.pools.items():
         for zone in pool.zones:
-            if Place(pool.api, zone) not in listing.unreadable:
+            if Location(pool.api, zone) not in listing.unreadable:
                 yield from _offer(cloud, name, pool, zone)
 
 
@@ -45,21 +45,21 @@ def _permissions(config: Config, cloud: Cloud) -> Check:
     return Check("permissions", "ok", f"all that the pools need on {config.project}")
 
 
-def _access(config: Config, place: Place, fault: Fault | None) -> Check:
+def _access(config: Config, location: Location, fault: Fault | None) -> Check:
     if fault is None:
-        return Check("api", "ok", f"the {place.api} API lists {place.zone}")
+        return Check("api", "ok", f"the {location.api} API lists {location.zone}")
     fix = "check `project` and the pool's `zones`"
     if fault.cause is Cause.DENIED:
-        enable = f"gcloud services enable {place.api}.googleapis.com --project {config.project}"
-        fix = f"run `{enable}`, and grant the controller's account {_ROLES[place.api]}"
+        enable = f"gcloud services enable {location.api}.googleapis.com --project {config.project}"
+        fix = f"run `{enable}`, and grant the controller's account {_ROLES[location.api]}"
     return Check(
-        "api", "fail", f"the {place.api} API cannot list {place.zone}: {fault}", _fix_for(fault, fix)
+        "api", "fail", f"the {location.api} API cannot list {location.zone}: {fault}", _fix_for(fault, fix)
     )
 
 
 def _clones(cluster: Cluster, listing: Listing) -> Iterator[Check]:
     fleet = cluster.fleet
-    if theirs := [it.name for it in listing.slices if fleet.marked(it) and not fleet.owned(it)]:
+    if theirs := [it.name for it in listing.slices if fleet.labeled(it) and not fleet.owned(it)]:
         yield Check(
             "ownership",
             "warn",

@@ -10,16 +10,15 @@ from slurm_tpu.config.location import LOG_NAME, active_path
 from slurm_tpu.config.schema import Config, SlurmConfig
 from slurm_tpu.core.hooks import Hook
 from slurm_tpu.core.text import span
-from slurm_tpu.planner.pool_health import closure
 from slurm_tpu.planner.stuck import advice
 from slurm_tpu.reconciler.cluster import Cluster
 from slurm_tpu.reconciler.sync import SYNC
 from slurm_tpu.slurm.programs import Programs, SlurmError
 from slurm_tpu.state.lock import LOCK_NAME
-from slurm_tpu.state.store import LEDGER_NAME
+from slurm_tpu.state.store import DATABASE_NAME
 
 HOOK_TIMEOUT = 60
-SLOWEST_PASS = 120
+SLOWEST_RECONCILE = 120
 
 
 def check_hooks(program_dir: Path, slurm_conf: Path, slurm: SlurmConfig) -> Iterator[Check]:
@@ -62,7 +61,7 @@ def _starts(program: Path, environ: dict[str, str]) -> Check:
 
 
 def check_directories(config: Config, user: str) -> Iterator[Check]:
-    yield _writable("state_dir", config.state_dir, (LEDGER_NAME, LOCK_NAME), user)
+    yield _writable("state_dir", config.state_dir, (DATABASE_NAME, LOCK_NAME), user)
     yield _writable("log_dir", config.log_dir, (LOG_NAME,), user)
     if metrics := config.sync.metrics_file:
         yield _metrics_directory(metrics.parent, user)
@@ -92,13 +91,13 @@ def check_sync(cluster: Cluster) -> Iterator[Check]:
     if host := cluster.other_host_in_control():
         yield Check("sync", "ok", f"standing by: {host} is the controller in charge")
         return
-    synced_at, pools = cluster.ledger.time_of(SYNC), cluster.ledger.memory().pools
-    if problem := cluster.ledger.database.take_problem():
+    synced_at, pools = cluster.store.time_of(SYNC), cluster.store.state().pools
+    if problem := cluster.store.database.take_problem():
         yield from_sentence("ledger", "warn", problem, "run `slurm-tpu sync`")
         return
     age = None if synced_at is None else cluster.clock.time() - synced_at
     last = "sync has never run" if age is None else f"sync last ran {span(age)} ago"
-    if age is not None and age <= 2 * cluster.config.sync.interval + SLOWEST_PASS:
+    if age is not None and age <= 2 * cluster.config.sync.interval + SLOWEST_RECONCILE:
         yield Check("sync", "ok", last)
     else:
         detail = f"{last}, so nothing notices preemptions, deadlines or orphans"
@@ -106,6 +105,6 @@ def check_sync(cluster: Cluster) -> Iterator[Check]:
     for name, record in pools.items():
         if record.paused and name in cluster.config.pools:
             fix = f"put that right, then run `slurm-tpu unpause {name}`"
-            yield Check("pools", "warn", f"pool {name} is {closure(record)}", fix)
+            yield Check("pools", "warn", f"pool {name} is {record.closed}", fix)
         if record.stuck and name in cluster.config.pools:
             yield Check("pools", "fail", f"pool {name} is stuck: {record.stuck}", advice(name))

@@ -135,7 +135,7 @@ def check_partitions(it: Installation, slurm: Controller | None) -> Iterator[Che
 def check_nodes(it: Installation, slurm: Controller) -> Iterator[Check]:
     configured = it.config.fleet().slices_by_host
     ours = (host for name, host in slurm.hosts().items() if name in configured)
-    if flagged := [host.name for host in ours if host.off and host.not_responding and host.takes_jobs]:
+    if flagged := [host.name for host in ours if host.wrongly_not_responding]:
         detail = f"Slurm has {fold(flagged)} as not responding, and after a reconfigure may give them no job"
         yield Check("nodes", "warn", detail, "run `slurm-tpu sync`")
 

@@ -67,8 +67,8 @@ def command(
     applying = Applying(
         request,
         time,
-        job_patience=drain_timeout if drain else 0,
-        slurm_patience=slurm_timeout,
+        job_timeout=drain_timeout if drain else 0,
+        slurm_timeout=slurm_timeout,
         show=lambda proposal: None if as_json else show(proposal, directory, diff=diff),
         report=_report,
         undisturbed=lambda: _on_signals(lambda *_: _report("putting things back; please wait")),

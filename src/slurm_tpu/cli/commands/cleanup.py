@@ -43,5 +43,5 @@ def command(
     )
     for name in pools:
         # A pool that has left the config is still a pool while it has slices.
-        known_pool(name, {*cluster.ledger.memory().pools, *(it.pool for it in found.known)})
+        known_pool(name, {*cluster.store.state().pools, *(it.pool for it in found.known)})
     carry_out(current, found, ask=not yes, dry_run=dry_run, as_json=as_json)

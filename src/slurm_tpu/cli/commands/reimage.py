@@ -25,6 +25,6 @@ def command(names: tuple[str, ...], config_path: Path | None) -> None:
     for s in chosen:
         jobs = ", ".join(s.job_ids)
         say(f"{s.id} will be deleted when job {jobs} has ended" if jobs else f"{s.id} is being deleted")
-    fail_if_any(done.unseen)
+    fail_if_any(done.unreadable)
     if not chosen:
         say("nothing to replace: no such slice is up, and the next will have the configured runtime")

@@ -10,20 +10,21 @@ import click
 from slurm_tpu.cli import wiring
 from slurm_tpu.cli.options import config_option
 from slurm_tpu.cli.output import fail_if_any, say
-from slurm_tpu.core.actions import Annotate
+from slurm_tpu.core.actions import SetComment, SlurmAction
 from slurm_tpu.core.errors import UsageError
+from slurm_tpu.reconciler.cluster import NotInControl
 from slurm_tpu.reconciler.metrics import Textfile
-from slurm_tpu.reconciler.reconcile import Pass, preview
-from slurm_tpu.reconciler.sync import StandingBy, sync_and_settle, watch
-from slurm_tpu.reconciler.zone_scan import sweep
+from slurm_tpu.reconciler.reconcile import Reconciliation, preview
+from slurm_tpu.reconciler.sync import BY_HAND_TIMEOUT, sync, watch
+from slurm_tpu.reconciler.zone_scan import scan_all_zones
 
 log = logging.getLogger(__name__)
 
 
 @click.command()
 @config_option
-@click.option("--watch", "forever", is_flag=True, help="Keep running, with a pass every sync.interval.")
-@click.option("--dry-run", is_flag=True, help="Print what a pass would do, and change nothing.")
+@click.option("--watch", "forever", is_flag=True, help="Keep running, and reconcile every sync.interval.")
+@click.option("--dry-run", is_flag=True, help="Print what it would do, and change nothing.")
 @click.option("-d", "--debug", is_flag=True, help="Log each Slurm command too.")
 def command(config_path: Path | None, forever: bool, dry_run: bool, debug: bool) -> None:
     """Make the cloud hold what Slurm wants, and nothing else.
@@ -32,36 +33,35 @@ def command(config_path: Path | None, forever: bool, dry_run: bool, debug: bool)
     deletes orphans. Run it as a service, with --watch.
     """
     if dry_run and forever:
-        raise UsageError("--dry-run shows one pass; leave out --watch")
+        raise UsageError("--dry-run shows one reconcile; leave out --watch")
     if dry_run:
         cluster = wiring.for_reading(config_path)()
-        _show(preview(cluster, also=sweep(cluster, every_api=False).places))
+        _show(preview(cluster, also=scan_all_zones(cluster, every_api=False).locations))
         return
 
     current = wiring.for_acting(config_path, "sync", debug=debug, terminal=logging.INFO)
     write_metrics = Textfile()
     if forever:
-        # A pass may be cut short anywhere, so there is nothing to finish first.
+        # A reconcile may be cut short anywhere, so there is nothing to finish first.
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda *_: sys.exit(0))
         log.info("watching")
         watch(current, write_metrics)
     try:
-        done = sync_and_settle(current)
-    except StandingBy as standing_by:
-        say(str(standing_by))
+        done = sync(current, BY_HAND_TIMEOUT)
+    except NotInControl as other:
+        say(other.standing_by)
         return
     write_metrics(current(), done)
-    fail_if_any(done.problems)
+    fail_if_any(done.all_problems)
 
 
-def _show(seen: Pass) -> None:
-    lines = [
-        line
-        for slice_id, step in seen.plan.steps.items()
-        for line in [f"would {it}" for it in step.actions if not isinstance(it, Annotate)]
-        or ([f"{slice_id}: {step.note}"] if step.note else [])
-    ]
-    for line in lines or ([] if seen.problems else ["nothing to do"]):
+def _show(seen: Reconciliation) -> None:
+    lines = []
+    for slice_id, decision in seen.plan.decisions.items():
+        actions = [it for it in decision.actions if not isinstance(it, SetComment)]
+        lines += [f"would {'ask Slurm for ' if isinstance(it, SlurmAction) else ''}{it}" for it in actions]
+        lines += [f"{slice_id}: {decision.note}"] if decision.note and not actions else []
+    for line in lines or ([] if seen.all_problems else ["nothing to do"]):
         say(line)
-    fail_if_any(seen.problems)
+    fail_if_any(seen.all_problems)

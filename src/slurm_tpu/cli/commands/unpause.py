@@ -27,4 +27,4 @@ def command(pools: tuple[str, ...], config_path: Path | None) -> None:
             say(f"{name} is open again; it was {why}" if why else f"{name} was not paused")
     if not pools and not any(closed.values()):
         say("no pool was paused")
-    fail_if_any(done.unseen)
+    fail_if_any(done.unreadable)

@@ -10,10 +10,10 @@ from slurm_tpu.cli import wiring
 from slurm_tpu.cli.durations import duration
 from slurm_tpu.cli.options import config_option, json_option
 from slurm_tpu.cli.output import fail_if_any, print_json, say, warn
-from slurm_tpu.cli.retries import Aloud
+from slurm_tpu.cli.retries import ReportingRetry
 from slurm_tpu.core.cloud import Progress
 from slurm_tpu.core.text import count, span
-from slurm_tpu.gcp.retry import PATIENT
+from slurm_tpu.gcp.retry import INTERACTIVE
 
 
 @click.command()
@@ -34,7 +34,7 @@ def command(operations: tuple[str, ...], config_path: Path | None, seconds: int,
 
     Exits 1 if one fails, or has not ended in time. Giving up cancels nothing.
     """
-    cluster = wiring.for_reading(config_path, retry=Aloud(within=min(PATIENT.within, seconds)))()
+    cluster = wiring.for_reading(config_path, retry=ReportingRetry(within=min(INTERACTIVE.within, seconds)))()
     deadline, announced = cluster.clock.time() + seconds, 0
 
     def announce(results: Mapping[str, Progress]) -> None:

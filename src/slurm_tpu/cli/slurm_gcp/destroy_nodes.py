@@ -17,7 +17,7 @@ from slurm_tpu.cli.slurm_gcp.arguments import Call, teardown_script
 from slurm_tpu.config.schema import Config
 from slurm_tpu.core.errors import UsageError
 from slurm_tpu.core.hostlist import expand, fold
-from slurm_tpu.core.names import SliceId, readings
+from slurm_tpu.core.names import SliceId, slices_named
 from slurm_tpu.reconciler.cluster import Current
 from slurm_tpu.slurm.controller import Controller
 from slurm_tpu.slurm.programs import NoPrograms
@@ -30,7 +30,7 @@ NAME = "destroy_nodes.py"
     "--target", metavar="A,B", multiple=True, help="Only these slices, by slice, node or cloud name."
 )
 @click.option(
-    "--exclude", metavar="A,B", multiple=True, help="Not these slices or pools. A node spares its slice."
+    "--exclude", metavar="A,B", multiple=True, help="Not these slices or pools. A node excludes its slice."
 )
 @click.option("--force", is_flag=True, help="Also slices that run jobs, or that another controller made.")
 def command(call: Call, target: tuple[str, ...], exclude: tuple[str, ...], force: bool) -> None:
@@ -45,7 +45,7 @@ def command(call: Call, target: tuple[str, ...], exclude: tuple[str, ...], force
 
     def destroy(current: Current) -> None:
         found = survey(current(), lambda _: True, orphans_only=False, force=force)
-        # A name that could mean two slices spares both, but targets only the likelier.
+        # A name that could mean two slices excludes both, but targets only the likelier.
         targeted = {it[0] for it in _meanings(targets, cluster, found.known)} if targets else found.known
         chosen = targeted.difference(*_meanings(exclusions, cluster, found.known, pools=True))
         carry_out(current, found.only(lambda it: it in chosen), ask=False, dry_run=call.dry_run)
@@ -62,8 +62,8 @@ def command(call: Call, target: tuple[str, ...], exclude: tuple[str, ...], force
             cluster=cluster, project=call.project, state_dir=Path(state_dir), cloud=call.cloud, pools={}
         )
         no_slurm = Controller(NoPrograms(f"there is no config here for cluster {cluster}"))
-        stranger = replace(wiring.build(bare, writes=True, trace=call.debug), slurm=no_slurm)
-        destroy(lambda: stranger)
+        elsewhere = replace(wiring.build(bare, writes=True, trace=call.debug), slurm=no_slurm)
+        destroy(lambda: elsewhere)
 
 
 def _meanings(
@@ -72,10 +72,8 @@ def _meanings(
     """For each name, the slices that it is a name of: their own before that of one of their hosts."""
     unknown = []
     for name in names:
-        meant = readings(name, cluster)
-        meant += filter(None, [SliceId.parse(host.pool) for host in meant])
-        meant += [it for it in slices if it.pool == name] if pools else []
-        if found := [it for it in meant if it in slices]:
+        in_pool = [it for it in slices if pools and it.pool == name]
+        if found := slices_named(name, slices, cluster) + in_pool:
             yield found
         else:
             unknown.append(name)

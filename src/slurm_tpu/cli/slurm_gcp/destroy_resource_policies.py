@@ -10,12 +10,12 @@ from slurm_tpu.admin.policies import Selection, delete_leftovers, find_leftovers
 from slurm_tpu.cli import logs
 from slurm_tpu.cli.main import run
 from slurm_tpu.cli.output import fail_if_any, say
-from slurm_tpu.cli.retries import Aloud
+from slurm_tpu.cli.retries import ReportingRetry
 from slurm_tpu.cli.slurm_gcp.arguments import Call, plain_name, teardown_script
 from slurm_tpu.config.location import slurm_conf_path
 from slurm_tpu.core.cloud import Progress
 from slurm_tpu.core.errors import Error
-from slurm_tpu.core.names import controller_mark
+from slurm_tpu.core.names import controller_label
 from slurm_tpu.gcp.cloud import connect
 from slurm_tpu.slurm.conf import read_site
 
@@ -39,7 +39,7 @@ def command(call: Call, partition: str | None) -> None:
     """
     if call.debug:
         logs.start(NAME, debug=True)
-    cloud = connect(call.project, call.cloud, retry=Aloud(), trace=call.debug)
+    cloud = connect(call.project, call.cloud, retry=ReportingRetry(), trace=call.debug)
     found = find_leftovers(cloud, Selection(call.cluster, partition, _controller()))
     remaining = dict(found.kept)
     if not call.dry_run:
@@ -59,7 +59,7 @@ def _controller() -> str | None:
         site = read_site(slurm_conf_path(os.environ))
     except Error:
         return None
-    return controller_mark(site.cluster_name, site.controllers[0]) if site.controllers else None
+    return controller_label(site.cluster_name, site.controllers[0]) if site.controllers else None
 
 
 def _show_progress(operations: Mapping[str, Progress]) -> None:

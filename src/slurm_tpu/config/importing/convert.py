@@ -8,11 +8,11 @@ import yaml
 from pydantic import ValidationError
 
 from slurm_tpu.config.document import parse_document, read_bytes
-from slurm_tpu.config.fields import Mistake
+from slurm_tpu.config.fields import KeyProblem
 from slurm_tpu.config.importing.formats import read_blueprint, read_slurm_gcp, with_variables
 from slurm_tpu.config.importing.nodeset import Keys, mount_of, partition_keys, pool_of
 from slurm_tpu.config.importing.settings import Deployment, Settings
-from slurm_tpu.config.messages import mistakes
+from slurm_tpu.config.messages import errors
 from slurm_tpu.config.schema import Config
 from slurm_tpu.config.values import as_name
 from slurm_tpu.core.errors import UsageError
@@ -41,7 +41,7 @@ def convert(path: Path) -> Conversion:
     config = _without_blanks(_config_of(found))
     # Where a variable was used, its value is either carried over or named.
     top.section("vars").dismiss()
-    lost = [*document.mistakes, *found.notes, *top.untaken()]
+    lost = [*document.errors, *found.notes, *top.untaken()]
     placed = sorted(((note.line or document.line(note.key), str(note)) for note in lost), key=lambda n: n[0])
     valid, to_do = _check(config)
     notes = [printable(f"{path}:{line}: {note}") for line, note in placed]
@@ -66,7 +66,7 @@ def _config_of(found: Deployment) -> Keys:
         pool_name = _free_name(wanted, pools)
         pools[pool_name] = pool | (partition_keys(first.settings) if first else {})
         found.notes += [
-            Mistake(
+            KeyProblem(
                 other.settings.path, f"for {own_name}, jobs now name partition {pool_name}, not {other.name}"
             )
             for other in partitions
@@ -94,9 +94,11 @@ def _mounts(found: Deployment) -> list[Keys]:
         if not (mount := mount_of(storage, found.notes)):
             continue
         if by_target.setdefault(mount["target"], mount) != mount:
-            found.notes.append(Mistake(storage.path, "not carried over: another mount has the same target"))
+            found.notes.append(
+                KeyProblem(storage.path, "not carried over: another mount has the same target")
+            )
         elif storage in own and len(found.nodesets) > 1:
-            found.notes.append(Mistake(storage.path, "is now mounted in every pool"))
+            found.notes.append(KeyProblem(storage.path, "is now mounted in every pool"))
     return list(by_target.values())
 
 
@@ -112,4 +114,4 @@ def _check(config: Keys) -> tuple[bool, list[str]]:
     try:
         return True, Config.model_validate(config).warnings()
     except ValidationError as error:
-        return False, [str(mistake) for mistake in mistakes(config, error)]
+        return False, [str(problem) for problem in errors(config, error)]

@@ -3,7 +3,7 @@
 import re
 
 from slurm_tpu.config.document import MOST_TEXT
-from slurm_tpu.config.fields import Mistake
+from slurm_tpu.config.fields import KeyProblem
 from slurm_tpu.config.importing.settings import Deployment, Partition, Settings
 
 _MODULE = re.compile(r"schedmd-slurm-gcp-v6-([a-z-]+)/?(\?.*)?$")
@@ -106,4 +106,4 @@ def _add_partition(partition: Partition, written: Settings, found: Deployment) -
 
 def _leave_out(settings: Settings, why: str, found: Deployment) -> None:
     settings.dismiss()
-    found.notes.append(Mistake(settings.path, f"not carried over: {why}"))
+    found.notes.append(KeyProblem(settings.path, f"not carried over: {why}"))

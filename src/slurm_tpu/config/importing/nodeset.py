@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from slurm_tpu.config.fields import Mistake, written_duration
+from slurm_tpu.config.fields import KeyProblem, written_duration
 from slurm_tpu.config.importing.settings import Settings
 from slurm_tpu.config.values import PARTITION_OPTIONS
 from slurm_tpu.core.accelerators import GENERATIONS, Shape, ShapeError, shape_of, shapes
@@ -18,7 +18,7 @@ _MACHINES = {
 _IMAGE_ADVICE = "not carried over: workers boot Google's own image; see the worker section for their set-up"
 
 
-def pool_of(nodeset: Settings, notes: list[Mistake]) -> Keys:
+def pool_of(nodeset: Settings, notes: list[KeyProblem]) -> Keys:
     """Keys without a value are None or empty."""
     pool = _accelerator(nodeset, notes)
     try:
@@ -56,14 +56,14 @@ def partition_keys(partition: Settings) -> Keys:
     }
 
 
-def mount_of(storage: Settings, notes: list[Mistake]) -> Keys | None:
+def mount_of(storage: Settings, notes: list[KeyProblem]) -> Keys | None:
     kind, server, remote = storage.text("fs_type"), storage.text("server_ip"), storage.text("remote_mount")
     target = storage.text("local_mount")
     # $controller stands for slurm-gcp's own controller.
     if not (remote and target and (kind == "gcsfuse" or (kind == "nfs" and server and "$" not in server))):
         storage.dismiss()
         notes.append(
-            Mistake(storage.path, f"not carried over; mount {target} in worker.mounts or worker.script")
+            KeyProblem(storage.path, f"not carried over; mount {target} in worker.mounts or worker.script")
         )
         return None
     return {
@@ -74,7 +74,7 @@ def mount_of(storage: Settings, notes: list[Mistake]) -> Keys | None:
     }
 
 
-def _accelerator(nodeset: Settings, notes: list[Mistake]) -> Keys:
+def _accelerator(nodeset: Settings, notes: list[KeyProblem]) -> Keys:
     machine = nodeset.text("machine_type") if "node_type" not in nodeset else None
     if machine in _MACHINES and machine:
         return _on_compute(machine, nodeset, notes)
@@ -87,7 +87,7 @@ def _accelerator(nodeset: Settings, notes: list[Mistake]) -> Keys:
     }
 
 
-def _on_compute(machine: str, nodeset: Settings, notes: list[Mistake]) -> Keys:
+def _on_compute(machine: str, nodeset: Settings, notes: list[KeyProblem]) -> Keys:
     generation, chips = _MACHINES[machine]
     topology = nodeset.text("accelerator_topology")
     one_host = next(shape for shape in shapes(generation) if shape.chips == chips)
@@ -102,17 +102,17 @@ def _on_compute(machine: str, nodeset: Settings, notes: list[Mistake]) -> Keys:
     }
 
 
-def _counts(nodeset: Settings, shape: Shape | None, notes: list[Mistake]) -> Keys:
+def _counts(nodeset: Settings, shape: Shape | None, notes: list[KeyProblem]) -> Keys:
     """A nodeset counts hosts, and its static ones come on top of the others."""
     key, hosts = "node_count_dynamic_max", shape.hosts if shape else 1
     static, dynamic = nodeset.number("node_count_static") or 0, nodeset.number(key)
     total = static + (dynamic or 0)
     slices, static_slices = max(1, total // hosts), static // hosts
     if not shape:
-        notes.append(Mistake((*nodeset.path, key), "counts hosts; divide slices by the hosts of a slice"))
+        notes.append(KeyProblem((*nodeset.path, key), "counts hosts; divide slices by the hosts of a slice"))
     elif dynamic is None or total != slices * hosts or static % hosts:
         message = f"{total} hosts became {slices} x {shape.type}, {static_slices} of them static; check it"
-        notes.append(Mistake((*nodeset.path, key), message))
+        notes.append(KeyProblem((*nodeset.path, key), message))
     return {"slices": slices, "static_slices": static_slices}
 
 

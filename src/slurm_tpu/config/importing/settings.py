@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from slurm_tpu.config.fields import KeyPath, Mistake
+from slurm_tpu.config.fields import KeyPath, KeyProblem
 
 _FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _EXPRESSION = re.compile(r"(?<!\\)\$\(|^\(\(")
@@ -79,11 +79,11 @@ class Settings:
         self._taken |= set(self._data)
         self._inner.clear()
 
-    def note(self, key: str, message: str) -> Mistake:
+    def note(self, key: str, message: str) -> KeyProblem:
         self._taken.add(key)
-        return Mistake((*self.path, key), message)
+        return KeyProblem((*self.path, key), message)
 
-    def untaken(self) -> Iterator[Mistake]:
+    def untaken(self) -> Iterator[KeyProblem]:
         """Every setting that is left, except those that are empty."""
         for key, value in self._data.items():
             if key in self._inner:
@@ -91,7 +91,7 @@ class Settings:
             elif key not in self._taken and value:
                 computed = isinstance(value, str) and _EXPRESSION.search(value)
                 why = ": its value is computed at deployment; fill it in" if computed else ""
-                yield Mistake((*self.path, key), f"not carried over{why}")
+                yield KeyProblem((*self.path, key), f"not carried over{why}")
 
 
 @dataclass
@@ -112,4 +112,4 @@ class Deployment:
     partitions: list[Partition] = field(default_factory=list)
     storage: list[Settings] = field(default_factory=list)
     """Mounts for every node."""
-    notes: list[Mistake] = field(default_factory=list)
+    notes: list[KeyProblem] = field(default_factory=list)

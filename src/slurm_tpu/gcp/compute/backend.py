@@ -5,9 +5,9 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from slurm_tpu.core.cloud import CloudSlice, Listing, Place, Progress, Ref
+from slurm_tpu.core.cloud import CloudSlice, Listing, Location, Progress, Ref
 from slurm_tpu.core.faults import Cause, Fault
-from slurm_tpu.gcp.backend import Order, Report
+from slurm_tpu.gcp.backend import CreateRequest, Report
 from slurm_tpu.gcp.client import PageRequest, Pages
 from slurm_tpu.gcp.compute import bodies
 from slurm_tpu.gcp.compute.api import ComputeApi
@@ -44,7 +44,7 @@ class ComputeBackend:
             pages = {kind: listed[scope(kind, zone), kind] for kind in KINDS}
             # With one kind of part unknown, the others would tell the wrong phase.
             if fault := next((found.fault for found in pages.values() if found.fault), None):
-                unreadable[Place("compute", zone)] = fault
+                unreadable[Location("compute", zone)] = fault
             else:
                 slices += read_slices(zone, {kind: found.items("items") for kind, found in pages.items()})
         return Listing(tuple(slices), unreadable)
@@ -57,10 +57,10 @@ class ComputeBackend:
         )
         faults = {ref: r for (ref, _), r in got.items() if isinstance(r, Fault) and not is_missing(r)}
         records = {key: result for key, result in got.items() if isinstance(result, dict)}
-        members = self._list((scope(VMS, ref.place.zone), VMS) for ref, kind in records if kind != VMS)
+        members = self._list((scope(VMS, ref.location.zone), VMS) for ref, kind in records if kind != VMS)
         found: dict[Ref, CloudSlice | Fault | None] = {}
         for ref in refs:
-            zone = ref.place.zone
+            zone = ref.location.zone
             listed = members.get((scope(VMS, zone), VMS), Pages())
             parts = {kind: [records[ref, kind]] if (ref, kind) in records else [] for kind in KINDS}
             parts[VMS] += [vm for vm in listed.items("items") if vm["name"].startswith(f"{ref.name}-")]
@@ -68,7 +68,7 @@ class ComputeBackend:
             found[ref] = faults.get(ref) or listed.fault or marked_first(slices)
         return found
 
-    def create(self, orders: Sequence[Order]) -> Mapping[Ref, Progress]:
+    def create(self, orders: Sequence[CreateRequest]) -> Mapping[Ref, Progress]:
         refused = {order.ref: Progress(fault=fault) for order in orders if (fault := _refusal(order))}
         requests = {
             (order.ref, number): request
@@ -119,7 +119,7 @@ class ComputeBackend:
     def _list(self, wanted: Iterable[tuple[str, str]]) -> dict[tuple[str, str], Pages]:
         return self._client.pages({key: self._api.listing(*key, FIELDS[key[1]]) for key in wanted})
 
-    def _next_step(self, order: Order) -> Sequence[Request]:
+    def _next_step(self, order: CreateRequest) -> Sequence[Request]:
         if order.pool.shape.hosts == 1:
             return [self._insert(order, VMS)]
         begun = {link.collection for link in _links(order.begun, *KINDS)} if order.begun else set()
@@ -129,14 +129,14 @@ class ComputeBackend:
         fill = partial(self._api.request, "createInstances", part(order.ref, GROUPS))
         return [fill(body=bodies.members(order), requestId=request_id(order, "createInstances"))]
 
-    def _insert(self, order: Order, kind: str) -> Request:
+    def _insert(self, order: CreateRequest, kind: str) -> Request:
         body = _BODIES[kind](order, self._api.project)
         return self._api.request(
             "insert", part(order.ref, kind), body=body, requestId=request_id(order, kind)
         )
 
 
-def _refusal(order: Order) -> Fault | None:
+def _refusal(order: CreateRequest) -> Fault | None:
     if order.pool.capacity == "reserved" and not order.pool.reservation:
         return Fault(
             Cause.INVALID, "Compute Engine needs the reservation's name: set the pool's `reservation`"
@@ -155,8 +155,8 @@ def _next_to_go(found: CloudSlice) -> list[Link]:
     return _links(found, GROUPS) or _links(found, VMS) or _links(found, *KINDS)
 
 
-def _by_slice(steps: Mapping[tuple[Ref, int], Progress], brief: Collection[Ref]) -> dict[Ref, Progress]:
+def _by_slice(steps: Mapping[tuple[Ref, int], Progress], short: Collection[Ref]) -> dict[Ref, Progress]:
     grouped: dict[Ref, list[Progress]] = {}
     for (ref, _), step in steps.items():
         grouped.setdefault(ref, []).append(step)
-    return {ref: replace(together(group), brief=ref in brief) for ref, group in grouped.items()}
+    return {ref: replace(together(group), short=ref in short) for ref, group in grouped.items()}

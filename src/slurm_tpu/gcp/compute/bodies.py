@@ -5,7 +5,7 @@ import re
 
 from slurm_tpu.config.pool import CLOUD_PLATFORM, LONGEST_FLEX_RUN, PoolConfig
 from slurm_tpu.core.accelerators import IMAGE_FAMILIES
-from slurm_tpu.gcp.backend import Order
+from slurm_tpu.gcp.backend import CreateRequest
 from slurm_tpu.gcp.compute.parts import POLICIES, TEMPLATES, description, part
 from slurm_tpu.gcp.discovery import Json
 from slurm_tpu.gcp.links import last_segment, region_of, within
@@ -17,9 +17,9 @@ _BOOT_DISK_GB = 100
 _SHORTEST_FLEX_WAIT, _LONGEST_FLEX_WAIT = 90, 7200
 
 
-def instance(order: Order, project: str) -> Json:
+def instance(order: CreateRequest, project: str) -> Json:
     body = _properties(order, project)
-    zone = f"projects/{project}/zones/{order.ref.place.zone}"
+    zone = f"projects/{project}/zones/{order.ref.location.zone}"
     # A template names these; an instance links to them.
     body["machineType"] = f"{zone}/machineTypes/{body['machineType']}"
     boot, *data = body["disks"]
@@ -33,7 +33,7 @@ def instance(order: Order, project: str) -> Json:
     return {"name": order.ref.name, "description": description(order), **body}
 
 
-def policy(order: Order, project: str) -> Json:
+def policy(order: CreateRequest, project: str) -> Json:
     return {
         "name": part(order.ref, POLICIES).name,
         "description": description(order),
@@ -41,7 +41,7 @@ def policy(order: Order, project: str) -> Json:
     }
 
 
-def template(order: Order, project: str) -> Json:
+def template(order: CreateRequest, project: str) -> Json:
     return {
         "name": part(order.ref, TEMPLATES).name,
         "description": description(order),
@@ -49,7 +49,7 @@ def template(order: Order, project: str) -> Json:
     }
 
 
-def group(order: Order, project: str) -> Json:
+def group(order: CreateRequest, project: str) -> Json:
     """Empty at first: only `createInstances` lets us name the VMs."""
     return {
         "name": order.ref.name,
@@ -63,7 +63,7 @@ def group(order: Order, project: str) -> Json:
     }
 
 
-def members(order: Order) -> Json:
+def members(order: CreateRequest) -> Json:
     return {"instances": [{"name": f"{order.ref.name}-{n}"} for n in range(order.pool.shape.hosts)]}
 
 
@@ -71,7 +71,7 @@ def image(pool: PoolConfig) -> str:
     return within(IMAGE_FAMILIES, pool.runtime)
 
 
-def _properties(order: Order, project: str) -> Json:
+def _properties(order: CreateRequest, project: str) -> Json:
     pool, account = order.pool, order.pool.service_account
     return {
         "machineType": pool.shape.machine_type,
@@ -105,8 +105,8 @@ def _disks(pool: PoolConfig) -> list[Json]:
     return [{"boot": True, "autoDelete": True, "initializeParams": boot}, *data]
 
 
-def _interface(order: Order, project: str) -> Json:
-    network, region = order.pool.network, region_of(order.ref.place.zone)
+def _interface(order: CreateRequest, project: str) -> Json:
+    network, region = order.pool.network, region_of(order.ref.location.zone)
     interface: Json = {}
     if network.network or not network.subnetwork:
         interface["network"] = within(f"projects/{project}/global/networks", network.network or "default")

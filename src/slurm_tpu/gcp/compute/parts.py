@@ -4,8 +4,8 @@ import hashlib
 import json
 
 from slurm_tpu.core.cloud import Ref
-from slurm_tpu.core.names import CLUSTER_LABEL, LONGEST_NAME, marked_slice
-from slurm_tpu.gcp.backend import Order
+from slurm_tpu.core.names import CLUSTER_LABEL, LONGEST_NAME, labeled_slice
+from slurm_tpu.gcp.backend import CreateRequest
 from slurm_tpu.gcp.discovery import Json
 from slurm_tpu.gcp.links import Link, region_of
 
@@ -22,7 +22,7 @@ def scope(kind: str, zone: str) -> str:
 
 def part(ref: Ref, kind: str, project: str = "") -> Link:
     """Templates and policies are not zonal, so their names carry the zone: two zones never share one."""
-    zone, name = ref.place.zone, ref.name
+    zone, name = ref.location.zone, ref.name
     if kind in (TEMPLATES, POLICIES):
         name = f"{name}-{zone}"
         if len(name) > LONGEST_NAME:
@@ -30,10 +30,10 @@ def part(ref: Ref, kind: str, project: str = "") -> Link:
     return Link(project, scope(kind, zone), kind, name)
 
 
-def description(order: Order) -> str:
+def description(order: CreateRequest) -> str:
     """The mark, for resources that take no labels, and what else the listing must tell."""
     shape = order.pool.shape
-    facts = {"zone": order.ref.place.zone, "hosts": shape.hosts, "accelerator": shape.type}
+    facts = {"zone": order.ref.location.zone, "hosts": shape.hosts, "accelerator": shape.type}
     return json.dumps({**order.labels, **facts, "runtime": order.pool.runtime})
 
 
@@ -55,5 +55,5 @@ def labels_of(kind: str, record: Json) -> dict[str, str]:
 def marked_name(labels: dict[str, str]) -> str | None:
     """The cloud name of the slice that the labels name, whichever cluster's it is."""
     cluster = labels.get(CLUSTER_LABEL, "")
-    marked = marked_slice(labels, cluster)
-    return marked.cloud_name(cluster) if marked else None
+    labeled = labeled_slice(labels, cluster)
+    return labeled.cloud_name(cluster) if labeled else None

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
-from slurm_tpu.core.cloud import CloudSlice, Phase, Place, Ref
+from slurm_tpu.core.cloud import CloudSlice, Location, Phase, Ref
 from slurm_tpu.gcp.compute.parts import (
     GROUPS,
     KINDS,
@@ -38,19 +38,19 @@ Records = Mapping[str, Sequence[Json]]
 
 def read_slices(zone: str, records: Records, wanted: Collection[str] = ()) -> list[CloudSlice]:
     """Parts belong together only under one mark. Whatever holds a `wanted` name counts, TPU or not."""
-    place = Place("compute", zone)
+    location = Location("compute", zone)
     gathered: dict[tuple[str, object], dict[str, list[Json]]] = defaultdict(lambda: defaultdict(list))
-    for name, kind, record in _parts(place, records, wanted):
+    for name, kind, record in _parts(location, records, wanted):
         gathered[name, owner(labels_of(kind, record))][kind].append(record)
     groups = {group["name"]: group for group in records[GROUPS]}
     return [
-        _read(Ref(place, name), parts, groups.get(name))
+        _read(Ref(location, name), parts, groups.get(name))
         for (name, _), parts in gathered.items()
         if name in wanted or parts[VMS] or any(described(r) for kind in KINDS for r in parts[kind])
     ]
 
 
-def _parts(place: Place, records: Records, wanted: Collection[str]) -> Iterator[tuple[str, str, Json]]:
+def _parts(location: Location, records: Records, wanted: Collection[str]) -> Iterator[tuple[str, str, Json]]:
     """Each record that may be part of a slice, with the name of that slice."""
     foreign_groups: dict[str, str] = {}
     for group in _once(records[GROUPS]):
@@ -61,14 +61,14 @@ def _parts(place: Place, records: Records, wanted: Collection[str]) -> Iterator[
             yield group["name"], GROUPS, group
     for vm in sorted(_once(records[VMS]), key=lambda vm: (len(vm["name"]), vm["name"])):
         base, _, suffix = vm["name"].rpartition("-")
-        if marked := marked_name(labels_of(VMS, vm)):
-            yield base if base == marked and suffix.isdecimal() else vm["name"], VMS, vm
+        if labeled := marked_name(labels_of(VMS, vm)):
+            yield base if base == labeled and suffix.isdecimal() else vm["name"], VMS, vm
         elif _TPU_MACHINE.match(last_segment(vm.get("machineType", ""))) or vm["name"] in wanted:
             yield foreign_groups.get(base) or vm["name"], VMS, vm
     for kind in (TEMPLATES, POLICIES):
         for record in _once(records[kind]):
             name = marked_name(described(record))
-            if name and record["name"] == part(Ref(place, name), kind).name:
+            if name and record["name"] == part(Ref(location, name), kind).name:
                 yield name, kind, record
 
 
@@ -78,7 +78,7 @@ def _once(records: Sequence[Json]) -> Collection[Json]:
 
 
 def _read(ref: Ref, parts: Records, namesake: Json | None) -> CloudSlice:
-    vms, zone = parts[VMS], ref.place.zone
+    vms, zone = parts[VMS], ref.location.zone
     records = [(kind, record) for kind in KINDS for record in parts[kind]]
     facts = next((facts for _, record in records if (facts := described(record))), {})
     hosts = int(facts["hosts"]) if facts.get("hosts", "").isdecimal() else len(vms)

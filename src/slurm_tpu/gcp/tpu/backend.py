@@ -4,10 +4,10 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from slurm_tpu.core.cloud import CloudSlice, Listing, Place, Progress, Ref
+from slurm_tpu.core.cloud import CloudSlice, Listing, Location, Progress, Ref
 from slurm_tpu.core.faults import Fault
 from slurm_tpu.core.names import CLUSTER_LABEL
-from slurm_tpu.gcp.backend import Order, Report
+from slurm_tpu.gcp.backend import CreateRequest, Report
 from slurm_tpu.gcp.client import PageRequest, Pages, Result
 from slurm_tpu.gcp.discovery import Json
 from slurm_tpu.gcp.errors import is_missing, unreachable
@@ -34,7 +34,7 @@ class TpuBackend:
         if not queues:
             asked = [zone for zone in zones if any(map(_was_requested, listed[zone, NODES].items(NODES)))]
             listed |= self._list((zone, REQUESTS) for zone in asked)
-        unreadable = {Place("tpu", zone): fault for (zone, _), p in listed.items() if (fault := _gap(p))}
+        unreadable = {Location("tpu", zone): fault for (zone, _), p in listed.items() if (fault := _gap(p))}
         slices = (
             found
             for zone in zones
@@ -50,7 +50,7 @@ class TpuBackend:
             got |= self._get((ref, REQUESTS) for ref in refs if _was_requested(got[ref, NODES]))
         return {ref: _one_slice(ref, got[ref, NODES], got.get((ref, REQUESTS))) for ref in refs}
 
-    def create(self, orders: Sequence[Order]) -> Mapping[Ref, Progress]:
+    def create(self, orders: Sequence[CreateRequest]) -> Mapping[Ref, Progress]:
         results: dict[Ref, Result] = {}
         # A batch holds calls to one version of an API.
         for version in dict.fromkeys(map(bodies.version, orders)):
@@ -120,9 +120,9 @@ class TpuBackend:
             }
         )
 
-    def _create(self, order: Order) -> Any:
+    def _create(self, order: CreateRequest) -> Any:
         service, project = self._project.service("tpu", bodies.version(order)), self._project.id
-        parent, name = self._parent(order.ref.place.zone), order.ref.name
+        parent, name = self._parent(order.ref.location.zone), order.ref.name
         if bodies.is_queued(order):
             return service[f"projects.locations.{REQUESTS}"].create(
                 parent=parent,
@@ -152,7 +152,7 @@ class TpuBackend:
         return f"projects/{self._project.id}/locations/{zone}"
 
     def _name(self, ref: Ref, collection: str) -> str:
-        return f"{self._parent(ref.place.zone)}/{collection}/{ref.name}"
+        return f"{self._parent(ref.location.zone)}/{collection}/{ref.name}"
 
 
 def _kinds(queues: bool) -> tuple[str, ...]:
@@ -173,7 +173,7 @@ def _one_slice(ref: Ref, node: Result, request: Result | None) -> CloudSlice | F
         if isinstance(result, Fault) and not is_missing(result):
             return result
     nodes, requests = ([result] if isinstance(result, dict) else [] for result in (node, request))
-    return marked_first(read_slices(ref.place.zone, nodes, requests))
+    return marked_first(read_slices(ref.location.zone, nodes, requests))
 
 
 def _said(result: Result, kind: Report) -> dict[int, str]:

@@ -3,17 +3,17 @@
 import math
 
 from slurm_tpu.config.pool import LONGEST_FLEX_RUN, PoolConfig
-from slurm_tpu.gcp.backend import Order
+from slurm_tpu.gcp.backend import CreateRequest
 from slurm_tpu.gcp.discovery import Json
 from slurm_tpu.gcp.links import within
 from slurm_tpu.gcp.records import labels_for, metadata_for
 
 
-def is_queued(order: Order) -> bool:
+def is_queued(order: CreateRequest) -> bool:
     return order.wait > 0 or order.pool.capacity == "flex-start"
 
 
-def version(order: Order) -> str:
+def version(order: CreateRequest) -> str:
     """v2, unless the order needs a field that only v2alpha1 has."""
     pool = order.pool
     # v2 cannot name a node's reservation, and its `guaranteed` alone asks for on-demand capacity.
@@ -21,7 +21,7 @@ def version(order: Order) -> str:
     return "v2alpha1" if pool.capacity == "flex-start" or pool.boot_disk.size_gb or reserves else "v2"
 
 
-def node(order: Order, project: str) -> Json:
+def node(order: CreateRequest, project: str) -> Json:
     body, pool = _node_spec(order, project), order.pool
     if pool.capacity == "spot":
         body["schedulingConfig"] = {"spot": True}
@@ -30,10 +30,10 @@ def node(order: Order, project: str) -> Json:
     return body
 
 
-def queued_resource(order: Order, project: str) -> Json:
+def queued_resource(order: CreateRequest, project: str) -> Json:
     pool = order.pool
     spec = {
-        "parent": f"projects/{project}/locations/{order.ref.place.zone}",
+        "parent": f"projects/{project}/locations/{order.ref.location.zone}",
         "nodeId": order.ref.name,
         "node": _node_spec(order, project),
     }
@@ -51,7 +51,7 @@ def queued_resource(order: Order, project: str) -> Json:
     return body
 
 
-def _node_spec(order: Order, project: str) -> Json:
+def _node_spec(order: CreateRequest, project: str) -> Json:
     pool, network = order.pool, order.pool.network
     body: Json = {
         **_accelerator(pool),
@@ -71,7 +71,7 @@ def _node_spec(order: Order, project: str) -> Json:
     if pool.boot_disk.size_gb:
         body["bootDiskConfig"] = {"diskSizeGb": str(pool.boot_disk.size_gb)}
     if pool.data_disks:
-        disks = f"projects/{project}/zones/{order.ref.place.zone}/disks"
+        disks = f"projects/{project}/zones/{order.ref.location.zone}/disks"
         body["dataDisks"] = [
             {"sourceDisk": within(disks, disk.source), "mode": disk.mode.upper().replace("-", "_")}
             for disk in pool.data_disks
@@ -86,7 +86,7 @@ def _accelerator(pool: PoolConfig) -> Json:
     return {"acceleratorConfig": {"type": shape.api_enum, "topology": shape.topology}}
 
 
-def _reservation(order: Order, project: str) -> Json:
+def _reservation(order: CreateRequest, project: str) -> Json:
     name = order.pool.reservation
-    reservations = f"projects/{project}/locations/{order.ref.place.zone}/reservations"
+    reservations = f"projects/{project}/locations/{order.ref.location.zone}/reservations"
     return {"reservationName": within(reservations, name)} if name else {}

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import replace
 
-from slurm_tpu.core.cloud import CloudSlice, Phase, Place, Ref
+from slurm_tpu.core.cloud import CloudSlice, Location, Phase, Ref
 from slurm_tpu.core.faults import Cause, Fault
 from slurm_tpu.gcp.discovery import Json
 from slurm_tpu.gcp.errors import status_fault
@@ -49,12 +49,12 @@ _DEADLINE_EXCEEDED = 4
 
 def read_slices(zone: str, nodes: Iterable[Json], requests: Iterable[Json]) -> list[CloudSlice]:
     """Nodes first. A node and a request of one name but different owners stay two slices."""
-    place = Place("tpu", zone)
-    asked = {last_segment(request["name"]): _read_request(place, request) for request in requests}
+    location = Location("tpu", zone)
+    asked = {last_segment(request["name"]): _read_request(location, request) for request in requests}
     slices = []
     # A record can be on two pages of a listing.
     for name, node in {last_segment(node["name"]): node for node in nodes}.items():
-        found = _read_node(place, node)
+        found = _read_node(location, node)
         if name in asked and owner(asked[name].labels) == owner(found.labels):
             owned = last_segment(node.get("queuedResource", "")) == name
             found = _joined(found, asked.pop(name), owned)
@@ -73,10 +73,10 @@ def _joined(node: CloudSlice, request: CloudSlice, owned: bool) -> CloudSlice:
     return joined
 
 
-def _read_node(place: Place, node: Json) -> CloudSlice:
+def _read_node(location: Location, node: Json) -> CloudSlice:
     state = node.get("state", "STATE_UNSPECIFIED")
     return CloudSlice(
-        Ref(place, last_segment(node["name"])),
+        Ref(location, last_segment(node["name"])),
         _NODE_PHASES.get(state, Phase.REPAIRING),
         state,
         labels=node.get("labels", {}),
@@ -89,13 +89,13 @@ def _read_node(place: Place, node: Json) -> CloudSlice:
     )
 
 
-def _read_request(place: Place, request: Json) -> CloudSlice:
+def _read_request(location: Location, request: Json) -> CloudSlice:
     status = request.get("state", {})
     state = status.get("state", "CREATING")
     specs = request.get("tpu", {}).get("nodeSpec") or [{}]
     node = specs[0].get("node", {})
     return CloudSlice(
-        Ref(place, last_segment(request["name"])),
+        Ref(location, last_segment(request["name"])),
         _REQUEST_PHASES.get(state, Phase.CREATING),
         state,
         # We never ask for several nodes at once, and deleting such a request would take them all.

@@ -23,11 +23,11 @@ class Instance(ComputeSlice):
         self.add_vm(self.name, {})
         self._operation = operation
         flex = self._scheduling.get("provisioningModel") == "FLEX_START"
-        patience = seconds_of(self.properties.get("params", {}), "requestValidForDuration") if flex else 0
+        timeout = seconds_of(self.properties.get("params", {}), "requestValidForDuration") if flex else 0
         error = doom or self.shortage()
-        if error and patience and error.code == "ZONE_RESOURCE_POOL_EXHAUSTED":
+        if error and timeout and error.code == "ZONE_RESOURCE_POOL_EXHAUSTED":
             self.enter("PENDING")
-            self.later(patience, lambda: self._abandon(error))
+            self.later(timeout, lambda: self._abandon(error))
             self.wait_out(error, self._retry)
         else:
             self._provision(error)

@@ -1,0 +1,50 @@
+"""May this slice be created now?
+
+The answer keeps jobs off the hosts of a slice that is powered down. For one that Slurm is already waiting
+for, it delays the create or fails the slice.
+"""
+
+from typing import NamedTuple
+
+from slurm_tpu.core.faults import PERMANENT
+from slurm_tpu.core.reasons import Code, Reason
+from slurm_tpu.core.records import Verb
+from slurm_tpu.core.text import count
+from slurm_tpu.planner import calls
+from slurm_tpu.planner.decision import Context
+from slurm_tpu.planner.slice import Slice
+
+
+class Denial(NamedTuple):
+    reason: Reason
+    retry_at: float | None = None
+    """When to ask again. Without it, waiting would not help the job."""
+
+
+def check(s: Slice, context: Context) -> Denial | None:
+    closed, now = context.pool.closed, context.now
+    if obstacle := _obstacle(s):
+        return Denial(Reason(Code.BLOCKED, obstacle))
+    if not s.starting:
+        return Denial(closed) if closed else None
+    # A slice that was asked for before a cooldown may still find room in its own zone.
+    if closed and closed.code is Code.PAUSED and not s.record.location:
+        return Denial(closed)
+    if s.unknown and s.unknown.cause in PERMANENT and not s.record.location:
+        return Denial(Reason(Code.CANNOT_LIST, str(s.unknown)))
+    if now < context.creates_open_at and calls.may_send(s.record, Verb.CREATE, now):
+        waiting = Reason(Code.THROTTLED, "waiting its turn under the project's limit on creates a minute")
+        return Denial(waiting, context.creates_open_at)
+    return None
+
+
+def _obstacle(s: Slice) -> str:
+    """Why this one slice cannot be made, if so. Trying would only requeue its job again and again."""
+    if s.pool is None:
+        return "it is not in the config"
+    if s.hosts and tuple(host.name for host in s.hosts) != s.id.host_names(s.pool.shape.hosts):
+        hosts = count(s.pool.shape.hosts, "host")
+        return f"it has {hosts}, but Slurm shows {len(s.hosts)}; an admin must run `slurm-tpu apply`"
+    if (other := s.name_conflict) and not s.found:
+        return f"the name {other.name} is taken in {other.zone} by a TPU that is not this cluster's"
+    return ""
