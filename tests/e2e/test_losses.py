@@ -131,7 +131,7 @@ def test_an_admins_drain_outlives_a_preemption(pool):
     pool.cloud.preempt(pool.zone, pool.slice())
     pool.wait_for(lambda: not pool.slices())
     pool.wait_for(lambda: (node := pool.lab.node(drained)).reason == "bad fan" and "DRAIN" in node.states)
-    assert "an admin has drained nodes: bad fan" in pool.why(job)
+    pool.wait_for(lambda: "an admin has drained nodes: bad fan" in pool.why(job))
     assert len(pool.creates()) == 1
 
     # Until a pass has seen the drain that we put back, a missing one counts as wiped by Slurm.

@@ -1,4 +1,5 @@
 import argparse
+import signal
 import sys
 import traceback
 from contextlib import ExitStack
@@ -10,6 +11,7 @@ parser.add_argument("--minutes", type=float, default=20, help="how long jobs and
 parser.add_argument("--seed", type=int, default=1)
 parser.add_argument("--keep-logs", metavar="DIR", help="copy the cluster's logs here at the end")
 options = parser.parse_args()
+signal.signal(signal.SIGTERM, lambda *_: sys.exit("ended by a signal"))
 
 with ExitStack() as stack:
     soak = Soak(stack, options.seed)

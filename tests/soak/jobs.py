@@ -1,6 +1,9 @@
 """The researchers of the soak, and the record of what their jobs did."""
 
+import time
 from collections import Counter
+
+REQUEUE_TIMEOUT = 90
 
 # A slice that is lost between a job's last line and slurmd's report of it makes any scheduler run the job
 # again. So the jobs and the preemptions take turns at that moment: see `Jobs.none_is_ending`.
@@ -20,7 +23,7 @@ class Jobs:
     def __init__(self, lab, chance):
         self._lab, self._chance = lab, chance
         self.states, self.cancelled, self.counts = {}, set(), Counter()
-        self._depended_on = set()
+        self._depended_on, self._failed_since = set(), {}
 
     def submit(self, pool, nodes):
         kind = self._chance.choice(["plain", "plain", "array", "dependency"])
@@ -51,6 +54,11 @@ class Jobs:
         """Slurm forgets a job after MinJobAge, so this keeps the last state that it showed."""
         rows = self._lab.attempt("squeue", "-hr", "-tall", "-o", "%i %T").stdout.splitlines()
         self.states |= {job: state for job, state in map(str.split, rows) if job in self.states}
+        for job, state in self.states.items():
+            if state not in ("FAILED", "NODE_FAIL", "CANCELLED") or job in self.cancelled:
+                self._failed_since.pop(job, None)
+            elif time.monotonic() > self._failed_since.setdefault(job, time.monotonic()) + REQUEUE_TIMEOUT:
+                raise AssertionError(f"job {job} is {state}, and has not been requeued")
 
     @property
     def unfinished(self):

@@ -23,6 +23,15 @@ with socket.socket(socket.AF_UNIX) as manager:
     sys.exit(manager.makefile().read() or None)
 """
 
+_WRITE_HOSTS = """#!/bin/sh
+[ -z "$SLURM_STEP_ID" ] || exit 0
+hosts={dir}/work/hosts-$SLURM_JOB_ID
+echo "127.0.0.1 localhost $(hostname)" > $hosts
+SLURM_CONF={dir}/slurm.conf sinfo -hN -n $SLURM_JOB_NODELIST -o '%o %N' >> $hosts
+echo export NSS_WRAPPER_HOSTS=$hosts
+echo export LD_PRELOAD=libnss_wrapper.so
+"""
+
 
 class BareLab(Lab):
     """`start` writes slurm-tpu.yaml and the site's files, and leaves the rest to `apply`."""
@@ -103,7 +112,19 @@ class StockLab(BareLab):
         """The emulated hosts have this machine's hardware, so the pools declare little."""
         pools = {name: {"cpus": 1, "memory_mb": 100, **pool} for name, pool in pools.items()}
         user = {"SlurmUser": self.slurm_user.pw_name, "SlurmctldPidFile": self.dir / "slurmctld/pid"}
+        if self.must_restart:
+            user["TaskProlog"] = self._give_jobs_a_hosts_file()
         super().start(pools, slurm_conf=user | (slurm_conf or {}), site_nodes=1, **options)
         self.tpu("apply")
         self.start_sync()
         return self
+
+    def _give_jobs_a_hosts_file(self):
+        """A real worker writes its job's nodes into /etc/hosts, and an emulated one has no such file.
+
+        Before 23.11 `srun` needs those lines once slurmctld has restarted, which forgets the job's addresses.
+        """
+        prolog = self.dir / "write-hosts"
+        prolog.write_text(_WRITE_HOSTS.format(dir=self.dir))
+        prolog.chmod(0o755)
+        return prolog

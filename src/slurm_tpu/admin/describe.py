@@ -60,7 +60,7 @@ def describe(cluster: Cluster, name: str) -> Description:
     same_name = [found for found in seen.snapshot.listing.slices if found.name == cloud_name]
     if not (slice_id or same_name):
         if seen.unreadable:
-            raise Error("\n".join([f"{name} was not found, but:", *seen.unreadable]))
+            raise Error(f"{name} was not found, but:", *seen.unreadable)
         is_pool = name in fleet.pools
         advice = f"that is a pool, so try {name}-0" if is_pool else "`slurm-tpu status` lists them"
         raise UsageError(f"there is no slice {name!r}, nor any history of one; {advice}")

@@ -2,11 +2,12 @@
 
 import re
 
-from slurm_tpu.core.cloud import Location, Progress
+from slurm_tpu.core.apis import APIS
+from slurm_tpu.core.cloud import Progress
 from slurm_tpu.core.errors import Error, UsageError
 from slurm_tpu.core.faults import Cause
 from slurm_tpu.gcp.links import Link, region_of
-from slurm_tpu.gcp.operations import BLIND, NAME_FORM, operation_link
+from slurm_tpu.gcp.operations import NAME_FORM, operation_link
 from slurm_tpu.reconciler.cluster import Cluster
 
 
@@ -19,22 +20,18 @@ def locate(cluster: Cluster, text: str) -> str:
             f"{text!r} is not an operation; give its id, its self-link or its name ({NAME_FORM})"
         )
     locations = cluster.fleet.locations | cluster.store.state().locations
-    scopes = sorted({scope for location in locations for scope in _scopes(location)})
+    scopes = sorted(
+        {it.format(zone=zone, region=region_of(zone)) for api, zone in locations for it in APIS[api].scopes}
+    )
     polled = cluster.cloud.poll([str(Link(cluster.config.project, it, "operations", text)) for it in scopes])
     if found := [name for name, progress in polled.items() if _exists(progress)]:
         # A poll that fails looks like an operation that is under way, so one that has ended is surer.
         return min(found, key=lambda name: bool(polled[name].operations))
-    if blind := [it.fault for it in polled.values() if it.fault and it.fault.message.startswith(BLIND)]:
-        raise Error(f"{text}: {blind[0].message}")
+    if refused := [it.fault for it in polled.values() if it.fault and it.unreadable]:
+        raise Error(f"{text}: {refused[0].message}")
     raise Error(
         f"there is no operation {text} in the cluster's zones; if it is elsewhere, give its self-link"
     )
-
-
-def _scopes(location: Location) -> list[str]:
-    if location.api == "tpu":
-        return [f"locations/{location.zone}"]
-    return [f"zones/{location.zone}", f"regions/{region_of(location.zone)}", "global"]
 
 
 def _exists(progress: Progress) -> bool:

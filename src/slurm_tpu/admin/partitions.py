@@ -3,16 +3,18 @@
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 
-from slurm_tpu.core.errors import Error
+from slurm_tpu.core.errors import Error, Problem
 from slurm_tpu.core.fleet import Fleet
 from slurm_tpu.core.hostlist import expand, fold
 from slurm_tpu.core.site import Site
 
+_FIX = "list only the site's own nodes in its Nodes="
+
 
 def partitions_taking_our_nodes(
     fleet: Fleet, site: Site, live: Mapping[str, Collection[str]] | None = None
-) -> list[str]:
-    """A sentence, with its cure, for each partition that is no pool's and yet has a pool's nodes.
+) -> list[Problem]:
+    """Each partition that is no pool's and yet has a pool's nodes.
 
     `live` is each partition's nodes as slurmctld shows them, which reveals what a NodeSet takes in.
     """
@@ -24,8 +26,7 @@ def partitions_taking_our_nodes(
             declared = ours if nodes.upper() == "ALL" else expand(nodes)
             members.setdefault(line["partitionname"], set()).update(declared)
     return [
-        f"partition {name} takes in {_some(taken)}, so any job in it could start a TPU; "
-        "list only the site's own nodes in its Nodes="
+        Problem(f"partition {name} takes in {_some(taken)}, so any job in it could start a TPU", _FIX)
         for name, nodes in members.items()
         if name not in fleet.pools and (taken := [host for host in ours if host in nodes])
     ]

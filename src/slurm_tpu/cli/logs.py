@@ -1,19 +1,13 @@
 """One log for all processes, with syslog as the last resort."""
 
-import fcntl
 import logging
 import logging.handlers
-import os
 import sys
 import syslog
-from itertools import pairwise
 from pathlib import Path
 
 from slurm_tpu.config.location import LOG_NAME
 from slurm_tpu.core.text import printable
-
-LARGEST_LOG = 20 * 1024 * 1024
-OLD_LOGS = 5
 
 _log = logging.getLogger("slurm_tpu")
 
@@ -30,29 +24,13 @@ class _Syslog(logging.Handler):
 
 
 class _SharedFile(logging.handlers.WatchedFileHandler):
-    """The standard rotating handler loses lines when several processes share its file. This one reopens
-    the file when another process, or logrotate, has moved it."""
+    """It reopens the file when logrotate has moved it. What cannot be written there goes to syslog."""
 
     def emit(self, record: logging.LogRecord) -> None:
         try:
-            self.reopenIfNeeded()
-            if self.stream and os.fstat(self.stream.fileno()).st_size >= LARGEST_LOG:
-                self._rotate(self.stream.fileno())
             super().emit(record)
         except (OSError, ValueError):
             self.handleError(record)
-
-    def _rotate(self, descriptor: int) -> None:
-        path = Path(self.baseFilename)
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
-        try:
-            if path.exists() and os.path.samestat(path.stat(), os.fstat(descriptor)):
-                names = [path, *(path.with_name(f"{path.name}.{age}") for age in range(1, OLD_LOGS + 1))]
-                for newer, older in reversed(list(pairwise(names))):
-                    if newer.exists():
-                        newer.replace(older)
-        finally:
-            fcntl.flock(descriptor, fcntl.LOCK_UN)
 
     def handleError(self, record: logging.LogRecord) -> None:
         _SYSLOG.handle(record)
@@ -62,7 +40,7 @@ _SYSLOG = _Syslog()
 
 
 def start(program: str, *, debug: bool = False, terminal: int | None = logging.WARNING) -> None:
-    """Before the config is read, so that its mistakes have somewhere to go.
+    """Before the config is read, so that its errors have somewhere to go.
 
     Only our own loggers are heard: Google's libraries log tokens at their debug level.
     """

@@ -1,12 +1,10 @@
-"""From a file to a Config, or to a list of its mistakes."""
+"""From a file to a Config, or to a list of its errors."""
 
 from pathlib import Path
 
-from pydantic import ValidationError
-
 from slurm_tpu.config.document import Document, parse_document, read_bytes
 from slurm_tpu.config.fields import KeyProblem
-from slurm_tpu.config.messages import errors
+from slurm_tpu.config.messages import validate
 from slurm_tpu.config.schema import Config
 from slurm_tpu.core.errors import UsageError
 from slurm_tpu.core.text import printable
@@ -16,7 +14,7 @@ _LONGEST_LINE = 600
 
 
 def load(path: Path) -> Config:
-    """Raises UsageError with a `file:line: key: message` line for each mistake."""
+    """Raises UsageError with a `file:line: key: message` line for each error."""
     return load_with_content(path)[0]
 
 
@@ -35,13 +33,10 @@ def parse(content: bytes, name: str) -> Config:
     document = parse_document(content, name)
     if not isinstance(document.data, dict):
         raise UsageError(f"{name}:1: a config needs cluster, project and pools; `slurm-tpu init` prints one")
-    try:
-        config = Config.model_validate(document.data)
-    except ValidationError as error:
-        raise _report(document, name, [*document.errors, *errors(document.data, error)]) from None
-    if document.errors:
-        raise _report(document, name, document.errors)
-    return config
+    result = validate(document.data)
+    if isinstance(result, Config) and not document.errors:
+        return result
+    raise _report(document, name, document.errors + (result if isinstance(result, list) else []))
 
 
 def _report(document: Document, name: str, found: list[KeyProblem]) -> UsageError:
@@ -51,7 +46,7 @@ def _report(document: Document, name: str, found: list[KeyProblem]) -> UsageErro
     lines = [f"{name}:{line}: {_one_line(str(problem))}" for line, problem in placed[:MOST_REPORTED]]
     if len(found) > MOST_REPORTED:
         lines.append(f"{name}: and {len(found) - MOST_REPORTED:,} more")
-    return UsageError("\n".join(lines))
+    return UsageError(*lines)
 
 
 def _one_line(text: str) -> str:

@@ -1,20 +1,16 @@
 """Everything that is wrong with a config, in words that say what to write instead."""
 
 import re
-from collections.abc import Iterator
-from contextlib import suppress
 from functools import cache
-from typing import Any, TypeVar, cast
+from typing import Any
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from slurm_tpu.config import rules
 from slurm_tpu.config.fields import KeyPath, KeyProblem, Section, dotted, section_in, suggestion
 from slurm_tpu.config.pool import PoolConfig
 from slurm_tpu.config.schema import Config
-
-S = TypeVar("S", bound=Section)
 
 _EXPECTED = {
     "int": "a whole number",
@@ -39,18 +35,14 @@ _OTHER_NAMES = {
 """What gcloud and slurm-gcp call a pool's keys."""
 
 
-def errors(data: dict[str, Any], error: ValidationError) -> Iterator[KeyProblem]:
-    """The invalid keys, then the conflicts among the rest, which pydantic would keep for a second try."""
-    for detail in error.errors(include_url=False):
-        if detail["loc"]:
-            key = tuple(part for part in detail["loc"] if part != "[key]")
-            yield KeyProblem(key, _message(key, detail))
-    config = _valid_part(Config, data)
-    if isinstance(pools := data.get("pools"), dict):
-        vars(config)["pools"] = {
-            name: _valid_part(PoolConfig, pool) for name, pool in pools.items() if isinstance(pool, dict)
-        }
-    yield from rules.conflicts(config)
+def validate(data: dict[str, Any]) -> Config | list[KeyProblem]:
+    """In two rounds: first each key by itself, then what the keys demand of each other."""
+    try:
+        config = Config.model_validate(data)
+    except ValidationError as error:
+        keyed = ((tuple(part for part in it["loc"] if part != "[key]"), it) for it in error.errors())
+        return [KeyProblem(key, _message(key, detail)) for key, detail in keyed]
+    return list(rules.conflicts(config)) or config
 
 
 def _message(key: KeyPath, detail: ErrorDetails) -> str:
@@ -104,23 +96,3 @@ def _sections(section: type[Section], key: KeyPath) -> list[tuple[KeyPath, type[
         if inner := section_in(field):
             found += _sections(inner, (*key, name, "POOL") if inner is PoolConfig else (*key, name))
     return found
-
-
-def _valid_part(section: type[S], data: dict[str, Any]) -> S:
-    """A section that has no attribute for a key that is invalid or missing."""
-    part = cast(S, section.model_construct())
-    for name, value in section.prepared(data).items():
-        if name not in section.model_fields:
-            continue
-        default = vars(part).pop(name, None)
-        if isinstance(default, Section) and isinstance(value, dict):
-            vars(part)[name] = _valid_part(type(default), value)
-        else:
-            with suppress(ValidationError):
-                vars(part)[name] = _adapter(section, name).validate_python(value)
-    return part
-
-
-@cache
-def _adapter(section: type[Section], name: str) -> TypeAdapter[Any]:
-    return TypeAdapter(section.model_fields[name].rebuild_annotation())

@@ -1,11 +1,12 @@
 """The keys of one pool: slices of one shape, which make one partition."""
 
 from contextlib import suppress
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from slurm_tpu.config import values
 from slurm_tpu.config.fields import LOWER_CASE, Duration, Many, Policy, PositiveDuration, Section, setting
 from slurm_tpu.core.accelerators import Shape, ShapeError, shape_of
+from slurm_tpu.core.apis import APIS
 from slurm_tpu.core.fleet import DEFAULT_ORPHAN_GRACE, DEFAULT_REPAIR_TIMEOUT
 
 FLEX_START_WAIT = 7200
@@ -13,6 +14,12 @@ LONGEST_FLEX_RUN = 7 * 86400
 CLOUD_PLATFORM = "https://www.googleapis.com/auth/cloud-platform"
 
 _NOW, _NEXT, _DRAIN = Policy.NOW, Policy.NEXT_SLICE, Policy.DRAIN
+
+
+if TYPE_CHECKING:
+    _Api = str
+else:
+    _Api = Literal[tuple(APIS)]
 
 
 class NetworkConfig(Section):
@@ -50,7 +57,7 @@ class PoolConfig(Section):
     topology: Annotated[str, LOWER_CASE] | None = setting(
         None, _DRAIN, "How the chips are arranged, such as `4x4` or `4x4x8`."
     )
-    api: Annotated[Literal["tpu", "compute"], LOWER_CASE] = setting(
+    api: Annotated[_Api, LOWER_CASE] = setting(
         None, _NEXT, "The API that creates slices. If left out: `tpu`, but `compute` for tpu7x."
     )
     runtime: values.Runtime = setting(
@@ -119,7 +126,7 @@ class PoolConfig(Section):
 
     @classmethod
     def prepared(cls, data: dict[str, Any]) -> dict[str, Any]:
-        """Fills in the defaults that depend on other keys. Mistakes in those keys are reported elsewhere."""
+        """Fills in the defaults that depend on other keys. Errors in those keys are reported elsewhere."""
         data = super().prepared(data)
         if str(data.get("capacity")).strip().lower() == "flex-start":
             data.setdefault("wait_for_capacity", FLEX_START_WAIT)

@@ -112,10 +112,12 @@ def _default(field: FieldInfo) -> str:
 
 
 def _limits() -> str:
-    expanded = f"{document.MOST_VALUES:,} keys and values, and {document.MOST_TEXT >> 20} MiB of text"
     rows = [
-        ("The file", f"{document.LARGEST_FILE >> 20} MiB, nested {document.DEEPEST_NESTING} levels deep"),
-        ("The file with its aliases expanded", f"about {expanded}"),
+        ("The file", f"{document.LARGEST_FILE >> 20} MiB"),
+        (
+            "The file with its aliases expanded",
+            f"{document.MOST_VALUES:,} values, each 40 characters counting as one",
+        ),
         ("Nodes in all pools", f"{rules.MOST_NODES:,}"),
         ("`CLUSTER-POOL-SLICE`, with `-HOST` on Compute", f"{names.LONGEST_NAME} characters"),
         ("`wait_for_capacity` plus `boot_timeout`", written_duration(LONGEST_SLURM_TIMEOUT - RESUME_MARGIN)),

@@ -1,25 +1,15 @@
-"""What keys demand of each other.
-
-So that every mistake is told at once, these rules also run on a config that lacks its invalid keys. A rule
-that needs such a key is skipped. Without a valid accelerator, `api` and `runtime` may be None.
-"""
-
-from __future__ import annotations
+"""What keys demand of each other. These rules run once every key is valid by itself."""
 
 import re
 from collections.abc import Callable, Iterator
-from contextlib import suppress
-from typing import TYPE_CHECKING
 
 from slurm_tpu.config.fields import KeyProblem
 from slurm_tpu.config.pool import LONGEST_FLEX_RUN, PoolConfig
+from slurm_tpu.config.schema import Config
 from slurm_tpu.core.accelerators import GENERATIONS, ShapeError, TopologyError, shape_of
 from slurm_tpu.core.fleet import LONGEST_SLURM_TIMEOUT, RESUME_MARGIN
 from slurm_tpu.core.names import LONGEST_NAME, SliceId
 from slurm_tpu.core.text import count, span
-
-if TYPE_CHECKING:
-    from slurm_tpu.config.schema import Config
 
 MOST_NODES = 65_536
 
@@ -34,40 +24,35 @@ _NO_CREDENTIALS = KeyProblem(
 
 
 def conflicts(config: Config) -> Iterator[KeyProblem]:
-    for rule in _CONFIG_RULES:
-        with suppress(AttributeError):
-            yield from rule(config)
-    for name, pool in getattr(config, "pools", {}).items():
-        for pool_rule in _POOL_RULES:
-            with suppress(AttributeError, ShapeError):
-                yield from _of_pool(name, pool_rule(pool))
-        for name_rule in (_cloud_names_fit, _node_names_fit, _names_are_distinct):
-            with suppress(AttributeError, ShapeError):
-                yield from (KeyProblem(("pools", name), message) for message in name_rule(config, name))
-
-
-def warnings(config: Config) -> Iterator[KeyProblem]:
-    if config.cloud.in_the_clear and config.cloud.credentials == "default":
+    # The other rules need each pool's shape.
+    if shapeless := [it for name, pool in config.pools.items() for it in _of_pool(name, _shape_exists(pool))]:
+        yield from shapeless
+        return
+    if config.cloud.in_the_clear and config.cloud.credentials not in ("anonymous", "default"):
         yield _NO_CREDENTIALS
+    yield from _slurm_can_hold_the_nodes(config)
     for name, pool in config.pools.items():
-        yield from _of_pool(name, _runtime_suits_generation(pool))
-        yield from _of_pool(name, _hosts_have_what_is_declared(pool))
+        for pool_rule in _POOL_RULES:
+            yield from _of_pool(name, pool_rule(pool))
+        for name_rule in (_cloud_names_fit, _node_names_fit, _names_are_distinct):
+            yield from (KeyProblem(("pools", name), message) for message in name_rule(config, name))
+
+
+def warnings(config: Config) -> list[str]:
+    """What is allowed but probably not meant, each as `key: message`."""
+    found = [_NO_CREDENTIALS] if config.cloud.in_the_clear and config.cloud.credentials == "default" else []
+    for name, pool in config.pools.items():
+        found += _of_pool(name, _runtime_suits_generation(pool))
+        found += _of_pool(name, _hosts_have_what_is_declared(pool))
+    return [*map(str, found), *config.worker.warnings()]
 
 
 def _of_pool(name: str, found: _Found) -> Iterator[KeyProblem]:
     return (KeyProblem(("pools", name, *key.split(".")), message) for key, message in found)
 
 
-def _no_credentials_in_the_clear(config: Config) -> Iterator[KeyProblem]:
-    if config.cloud.in_the_clear and config.cloud.credentials not in ("anonymous", "default"):
-        yield _NO_CREDENTIALS
-
-
 def _slurm_can_hold_the_nodes(config: Config) -> Iterator[KeyProblem]:
-    nodes = {}
-    for name, pool in config.pools.items():
-        with suppress(AttributeError, ShapeError):
-            nodes[name] = pool.slices * pool.shape.hosts
+    nodes = {name: pool.slices * pool.shape.hosts for name, pool in config.pools.items()}
     if (total := sum(nodes.values())) > MOST_NODES:
         message = f"the pools have {total:,} nodes in all, and the most is {MOST_NODES:,}; use fewer slices"
         yield KeyProblem(("pools", max(nodes, key=nodes.__getitem__), "slices"), message)
@@ -205,9 +190,7 @@ def _hosts_have_what_is_declared(pool: PoolConfig) -> _Found:
         yield "memory_mb", f"a host of {shape.type} has {shape.ram_gb} GB, {outcome}"
 
 
-_CONFIG_RULES = (_no_credentials_in_the_clear, _slurm_can_hold_the_nodes)
 _POOL_RULES: tuple[Callable[[PoolConfig], _Found], ...] = (
-    _shape_exists,
     _api_serves_generation,
     _runtime_suits_api,
     _static_slices_exist,

@@ -5,9 +5,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from pydantic import model_validator
-
-from slurm_tpu.config import rules, values
+from slurm_tpu.config import values
 from slurm_tpu.config.fields import AbsolutePath, Many, Policy, PositiveDuration, Section, keys_with, setting
 from slurm_tpu.config.pool import PoolConfig
 from slurm_tpu.config.worker import WorkerConfig
@@ -60,17 +58,17 @@ class CloudConfig(Section):
 
 
 class SyncConfig(Section):
-    interval: PositiveDuration = setting(10, _NOW, "The time between the passes of `sync --watch`.")
+    interval: PositiveDuration = setting(10, _NOW, "The time between the reconciles of `sync --watch`.")
     metrics_file: AbsolutePath | None = setting(None, _NOW, "Where `sync` writes Prometheus metrics.")
 
 
 class Config(Section):
     cluster: values.Name = setting(
-        ..., _FIXED, "Begins each slice's name and marks it as ours, so it must be unique in the project."
+        ..., _FIXED, "Begins each slice's name and is in its labels, so it must be unique in the project."
     )
     project: values.Project = setting(..., _FIXED, "The Google Cloud project's id.")
     state_dir: AbsolutePath = setting(
-        Path("/var/lib/slurm-tpu"), _FIXED, "Where the ledger and the lock are."
+        Path("/var/lib/slurm-tpu"), _FIXED, "Where the state database and the lock are."
     )
     log_dir: AbsolutePath = setting(Path("/var/log/slurm-tpu"), _NOW, "Where the log is.")
     slurm: SlurmConfig = setting(SlurmConfig(), None, "The site's Slurm.")
@@ -87,16 +85,6 @@ class Config(Section):
     def prepared(cls, data: dict[str, Any]) -> dict[str, Any]:
         """Keys that begin with `x-` are a place to define YAML anchors."""
         return {key: value for key, value in super().prepared(data).items() if not str(key).startswith("x-")}
-
-    @model_validator(mode="after")
-    def _keys_agree(self) -> "Config":
-        if conflicts := list(rules.conflicts(self)):
-            raise ValueError("\n".join(map(str, conflicts)))
-        return self
-
-    def warnings(self) -> list[str]:
-        """What is allowed but probably not meant, each as `key: message`."""
-        return [*map(str, rules.warnings(self)), *self.worker.warnings()]
 
     def fleet(self, controller: str | None = None) -> Fleet:
         worker = _digest(_for_next_slice(self.worker))

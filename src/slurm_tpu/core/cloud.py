@@ -86,7 +86,7 @@ class CloudSlice:
 class Listing:
     slices: tuple[CloudSlice, ...] = ()
     unreadable: Mapping[Location, Fault] = field(default_factory=dict)
-    """Places where absence from `slices` proves nothing."""
+    """Locations where absence from `slices` proves nothing."""
 
     @property
     def problems(self) -> list[str]:
@@ -105,3 +105,5 @@ class Progress:
     fault: Fault | None = None
     short: bool = False
     """The operations start and stop no VM: they end in moments, and the next step is waiting."""
+    unreadable: bool = False
+    """The fault is that we may not read the operation."""

@@ -1,8 +1,10 @@
-"""The create-rate limiter that all processes share through the ledger."""
+"""The create-rate limiter that all processes share through the state database."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+
+from slurm_tpu.core.backoff import backoff
 
 WINDOW = 60
 """Google counts creates by the minute."""
@@ -13,7 +15,7 @@ FORGET_AFTER = 600
 
 @dataclass(frozen=True)
 class RateLimit:
-    """Creates go out in waves, and a throttled wave is the last of its pass.
+    """Creates go out in waves, and a throttled wave is the last of its reconcile.
 
     A 429 teaches that the limit is what was accepted in the past minute. That may be wrong, as others
     share the quota, so after a pause one create probes beyond it, and each accepted wave doubles the next.
@@ -48,7 +50,7 @@ class RateLimit:
         if not throttled:
             return replace(self, accepted=waves, strikes=0)
         counted = replace(self, accepted=waves, learned=sum(size for _, size in waves), throttled_at=now)
-        pause = min(2 ** min(self.strikes + 1, 10), LONGEST_PAUSE)
+        pause = backoff(self.strikes + 1, 2, LONGEST_PAUSE)
         not_before = now + retry_after if retry_after else min(now + pause, counted._frees_at(now))
         return replace(counted, strikes=self.strikes + 1, not_before=not_before)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 from slurm_tpu.config.pool import PoolConfig
 from slurm_tpu.core.cloud import CloudSlice, Listing, Progress, Ref
@@ -19,15 +19,23 @@ class CreateRequest:
     ref: Ref
     pool: PoolConfig
     labels: Mapping[str, str]
-    """The ownership mark. The backend adds the pool's own labels."""
+    """The ownership labels. The backend adds the pool's own labels."""
     metadata: Mapping[str, str]
     """What the worker's boot needs. The backend adds the pool's own metadata."""
     attempt: str
-    """The same when this order is repeated, and new for a new one: the seed of its request ids."""
+    """The same when this request is repeated, and new for a new one: the seed of its request ids."""
     wait: float = 0
     """How long the request may wait for capacity before it expires by itself. 0 fails at once."""
     begun: CloudSlice | None = None
-    """The UNFINISHED slice that this order continues."""
+    """The UNFINISHED slice that this request continues."""
+
+
+class Offer(NamedTuple):
+    """Whether each is there, or the fault that kept us from knowing."""
+
+    accelerator: bool | Fault
+    runtime: bool | Fault
+    """The TPU API omits some runtimes that work, so there False is only worth a warning."""
 
 
 class Backend(Protocol):
@@ -63,3 +71,8 @@ class Backend(Protocol):
 
     def describe(self, found: CloudSlice) -> Mapping[str, Any] | Fault:
         """The cloud's own record of each part, by its name."""
+
+    def permissions(self, pool: PoolConfig) -> Sequence[str]:
+        """Those needed on the project. The use of a service account or subnet may be granted on it alone."""
+
+    def offers(self, pool: PoolConfig, zone: str) -> Offer: ...

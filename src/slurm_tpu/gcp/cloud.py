@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import functools
+import itertools
+import pkgutil
 import time
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
-import requests
+from requests import Session
 
 from slurm_tpu.config.pool import PoolConfig
 from slurm_tpu.config.schema import CloudConfig
+from slurm_tpu.core.apis import APIS
+from slurm_tpu.core.backoff import backoff
 from slurm_tpu.core.clock import Clock
 from slurm_tpu.core.cloud import CloudSlice, Listing, Location, Progress, Ref
 from slurm_tpu.core.faults import Cause, Fault
-from slurm_tpu.gcp.backend import Backend, CreateRequest, Report
+from slurm_tpu.gcp.backend import Backend, CreateRequest, Offer, Report
 from slurm_tpu.gcp.operations import NAME_FORM, operation_link
 from slurm_tpu.gcp.project import Project
 from slurm_tpu.gcp.retry import ONCE, Retry
@@ -22,7 +26,6 @@ from slurm_tpu.gcp.transport import Transport
 
 if TYPE_CHECKING:
     from slurm_tpu.gcp.compute.policies import Policies
-    from slurm_tpu.gcp.readiness import Offer
 
 
 T = TypeVar("T")
@@ -37,14 +40,14 @@ def connect(
     clock: Clock = time,
     retry: Retry = ONCE,
     trace: bool = False,
-    session: requests.Session | None = None,
+    session: Session | None = None,
 ) -> Cloud:
     """Sends nothing and loads no credentials. Connections and tokens last from one call to the next."""
     return Cloud(Project(project, cloud.endpoint, *_connection(cloud, session), clock, retry, trace))
 
 
 @functools.lru_cache(maxsize=4)
-def _connection(cloud: CloudConfig, session: requests.Session | None) -> tuple[Transport, set[str]]:
+def _connection(cloud: CloudConfig, session: Session | None) -> tuple[Transport, set[str]]:
     """What outlasts a reload of the config: the transport, and the batch endpoints that have refused."""
     return Transport(cloud, session), set()
 
@@ -103,27 +106,31 @@ class Cloud:
         on_progress: Callable[[Mapping[str, Progress]], None] = lambda _: None,
     ) -> Mapping[str, Progress]:
         """Poll until all have ended or the clock reads `deadline`, showing `on_progress` each round."""
-        clock, pause = self.project.clock, 0.25
-        results = dict(self.poll(operations))
+        clock, results, tries = self.project.clock, dict(self.poll(operations)), itertools.count(1)
         while True:
             on_progress(results)
             pending = [name for name, progress in results.items() if progress.operations]
             left = deadline - clock.time()
             if not pending or left <= 0:
                 return results
-            clock.sleep(min(pause, left))
-            pause = min(pause * 2, 14)
+            clock.sleep(min(backoff(next(tries), 0.25, 14), left))
             results = {**results, **self.poll(pending)}
 
     def missing_permissions(self, pools: Iterable[PoolConfig]) -> Sequence[str] | Fault:
-        from slurm_tpu.gcp import readiness
-
-        return readiness.missing_permissions(self.project, pools)
+        needed = sorted({it for pool in pools for it in self._backend(pool.api).permissions(pool)})
+        if not needed:
+            return []
+        api = self.project.service("cloudresourcemanager", "v1")
+        request = api["projects"].testIamPermissions(resource=self.project.id, body={"permissions": needed})
+        held = self.project.client(api).one(request)
+        return (
+            held
+            if isinstance(held, Fault)
+            else [it for it in needed if it not in held.get("permissions", ())]
+        )
 
     def offers(self, pool: PoolConfig, zone: str) -> Offer:
-        from slurm_tpu.gcp import readiness
-
-        return readiness.offers(self.project, pool, zone)
+        return self._backend(pool.api).offers(pool, zone)
 
     def policies(self) -> Policies:
         from slurm_tpu.gcp.compute.policies import Policies
@@ -137,13 +144,8 @@ class Cloud:
         return [(self._backend(name), group) for name, group in groups.items()]
 
     def _backend(self, api: str) -> Backend:
-        if api == "compute":
-            from slurm_tpu.gcp.compute.backend import ComputeBackend
-
-            return ComputeBackend(self.project)
-        from slurm_tpu.gcp.tpu.backend import TpuBackend
-
-        return TpuBackend(self.project)
+        backend: Backend = pkgutil.resolve_name(APIS[api].backend)(self.project)
+        return backend
 
 
 def _api(item: CreateRequest | CloudSlice) -> str:

@@ -104,3 +104,10 @@ def _fault(cause: Cause, message: str, retry_after: float | None = None) -> Faul
     counts_chips = cause is Cause.QUOTA and "QueuedResourcePerProject" not in message
     limit = _CHIP_LIMIT.search(message) if counts_chips else None
     return Fault(cause, message, retry_after, int(limit[1]) if limit else None)
+
+
+def is_there(result: object) -> bool | Fault:
+    """Of an accelerator type, a machine type or a runtime that was asked for by name."""
+    if isinstance(result, Fault):
+        return False if is_missing(result) or "in zone" in result.message else result
+    return True

@@ -3,6 +3,8 @@
 import re
 from typing import NamedTuple
 
+from slurm_tpu.core.apis import APIS
+
 _LINK = re.compile(
     r"""
     (?: https?://[^/]+/ (?:[^/]+/)*? | //[^/]+/ | / )?
@@ -27,7 +29,8 @@ class Link(NamedTuple):
 
     @property
     def api(self) -> str:
-        return "tpu" if self.scope.startswith("locations/") else "compute"
+        kind = self.scope.partition("/")[0]
+        return next(name for name, api in APIS.items() if any(it.startswith(kind) for it in api.scopes))
 
     def __str__(self) -> str:
         path = f"{self.scope}/{self.collection}/{self.name}"

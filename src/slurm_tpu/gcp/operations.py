@@ -10,7 +10,6 @@ from slurm_tpu.gcp.errors import compute_fault, is_missing, status_fault
 from slurm_tpu.gcp.links import Link, last_segment, parse_link
 
 NAME_FORM = "projects/PROJECT/locations/ZONE/operations/ID"
-BLIND = "cannot follow the operation"
 
 _WORTH_A_LISTING = 10
 _WORTH_A_PAGE = 100
@@ -92,7 +91,7 @@ def _polled(operation: str, result: Result) -> Progress:
     if is_missing(result):
         return Progress(fault=Fault(Cause.UNKNOWN, f"{operation} has expired or never existed"))
     if isinstance(result, Fault) and result.cause in (Cause.DENIED, Cause.INVALID):
-        return Progress(fault=Fault(Cause.UNKNOWN, f"{BLIND}: {result}"))
+        return Progress(fault=Fault(Cause.UNKNOWN, f"cannot follow the operation: {result}"), unreadable=True)
     if isinstance(result, Fault) or not (result.get("done") or result.get("status") == "DONE"):
         return Progress((operation,))
     deletes = "delete" in (result.get("operationType"), result.get("metadata", {}).get("verb"))

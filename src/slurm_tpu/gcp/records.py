@@ -19,21 +19,21 @@ def owner(labels: Mapping[str, str]) -> tuple[str | None, ...]:
     return tuple(labels.get(key) for key in (CLUSTER_LABEL, POOL_LABEL, SLICE_LABEL, CONTROLLER_LABEL))
 
 
-def marked_first(same_name: Iterable[CloudSlice]) -> CloudSlice | None:
+def owned_first(same_name: Iterable[CloudSlice]) -> CloudSlice | None:
     """Of slices that share a name, the one with a mark is the one that could leak."""
     return max(same_name, key=lambda found: CLUSTER_LABEL in found.labels, default=None)
 
 
-def labels_for(order: CreateRequest) -> dict[str, str]:
-    return {**order.pool.labels, **order.labels}
+def labels_for(wanted: CreateRequest) -> dict[str, str]:
+    return {**wanted.pool.labels, **wanted.labels}
 
 
-def metadata_for(order: CreateRequest) -> dict[str, str]:
-    return {**order.pool.metadata, **order.metadata, "enable-guest-attributes": "TRUE"}
+def metadata_for(wanted: CreateRequest) -> dict[str, str]:
+    return {**wanted.pool.metadata, **wanted.metadata, "enable-guest-attributes": "TRUE"}
 
 
-def request_id(order: CreateRequest, step: str) -> str:
-    seed = "\n".join((order.attempt, order.ref.location.zone, order.ref.name, step))
+def request_id(wanted: CreateRequest, step: str) -> str:
+    seed = "\n".join((wanted.attempt, wanted.ref.location.zone, wanted.ref.name, step))
     return str(uuid.UUID(bytes=hashlib.sha256(seed.encode()).digest()[:16], version=4))
 
 

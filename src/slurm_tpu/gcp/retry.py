@@ -4,6 +4,7 @@ import random
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from slurm_tpu.core.backoff import backoff
 from slurm_tpu.core.faults import Cause, Fault
 
 
@@ -15,13 +16,12 @@ class Retry:
     longest_pause: float = 20
 
     def pause(self, tries: int, faults: Iterable[Fault]) -> float:
-        """Doubles with each try, is jittered so that processes drift apart, and obeys Retry-After."""
-        backoff = min(self.longest_pause, self.first_pause * 2.0 ** min(tries - 1, 30))
-        return max([backoff * random.uniform(0.5, 1), *(fault.retry_after or 0 for fault in faults)])
+        pause = backoff(tries, self.first_pause, self.longest_pause, random.random())
+        return max([pause, *(fault.retry_after or 0 for fault in faults)])
 
 
 ONCE = Retry(within=0)
-"""For a pass of the loop, which holds a lock and will come back anyway."""
+"""For a reconcile, which holds a lock and will come back anyway."""
 INTERACTIVE = Retry(within=60)
 """For a command that an admin is waiting for."""
 

@@ -1,19 +1,19 @@
-"""Looking in every zone of the project, for slices that the config and the ledger have forgotten."""
+"""Looking in every zone of the project, for slices that the config and the state database have forgotten."""
 
 from dataclasses import dataclass
 
+from slurm_tpu.core.apis import APIS
 from slurm_tpu.core.cloud import CloudSlice, Location
 from slurm_tpu.core.faults import Cause, Fault
 from slurm_tpu.reconciler.cluster import Cluster
 
-APIS = ("tpu", "compute")
 _NOT_IN_USE = (Cause.DENIED, Cause.NOT_FOUND)
 
 
 @dataclass(frozen=True)
 class ZoneScan:
     labeled: tuple[CloudSlice, ...]
-    """With this cluster's mark, whichever controller made them."""
+    """With this cluster's labels, whichever controller made them."""
     unreadable: tuple[str, ...]
     worth_repeating: bool
     """Some zone gave no answer this time, and may the next."""

@@ -24,7 +24,7 @@ def render(config: Config, site: Site, version: Version, program_dir: Path) -> d
     site = replace(site, files=own)
     settings = cluster_settings(config, site, version, program_dir)
     if problems := list(conflicts(config, site, settings)):
-        raise UsageError("\n".join(problems))
+        raise UsageError(*problems)
     return {
         INCLUDE_NAME: include(config, site, version, settings),
         **restored,

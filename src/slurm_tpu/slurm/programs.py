@@ -8,7 +8,7 @@ import subprocess
 from collections.abc import Mapping
 from pathlib import Path
 
-from slurm_tpu.core.errors import Error
+from slurm_tpu.core.errors import Error, Problem
 from slurm_tpu.core.site import USUAL_BIN_DIRS
 
 log = logging.getLogger(__name__)
@@ -39,9 +39,8 @@ class Programs:
         found = shutil.which(program, path=self._path)
         if found is None:
             where = f"in {self._bin_dir}" if self._bin_dir else "on PATH"
-            raise SlurmError(
-                f"{program} is not {where}; set slurm.bin_dir to the directory of Slurm's commands"
-            )
+            fix = "set slurm.bin_dir to the directory of Slurm's commands"
+            raise SlurmError(Problem(f"{program} is not {where}", fix))
         return found
 
     def run(self, program: str, *args: str, check: bool = True, timeout: float = TIMEOUT) -> str:

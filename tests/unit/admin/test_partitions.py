@@ -16,13 +16,13 @@ def site_with(nodes):
 )
 def test_a_partition_that_declares_our_nodes_is_named_with_them(nodes, named):
     [problem] = partitions_taking_our_nodes(FLEET, site_with(nodes))
-    assert problem.startswith(f"partition cpu takes in {named},")
+    assert problem.what.startswith(f"partition cpu takes in {named},")
 
 
 def test_a_node_set_is_seen_in_what_slurmctld_shows():
     live = {"cpu": ["c1", "big-0-0"], "big": list(FLEET.slices_by_host)}
     [problem] = partitions_taking_our_nodes(FLEET, site_with("everything"), live)
-    assert problem.startswith("partition cpu takes in big-0-0,")
+    assert problem.what.startswith("partition cpu takes in big-0-0,")
 
 
 @pytest.mark.parametrize("nodes", ["c[1-9],big-2-0", "", "c[9-"])

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from slurm_tpu.config.load import load
+from slurm_tpu.config.rules import warnings
 from tests.support.configs import config_text, parsed
 
 ROOT = Path(__file__).parents[3]
@@ -36,7 +37,7 @@ def test_the_starter_is_valid_and_is_never_overwritten(slurm_tpu, tmp_path):
 
 
 def test_the_example_is_valid_without_a_warning():
-    assert load(ROOT / "etc/slurm-tpu.example.yaml").warnings() == []
+    assert warnings(load(ROOT / "etc/slurm-tpu.example.yaml")) == []
 
 
 def test_a_conversion_prints_the_config_and_its_notes_apart(slurm_tpu):

@@ -1,7 +1,5 @@
 import json
 import logging
-import subprocess
-import sys
 
 import pytest
 import responses
@@ -10,17 +8,6 @@ from slurm_tpu.cli import logs
 from slurm_tpu.config.schema import CloudConfig
 from slurm_tpu.core.cloud import Location
 from slurm_tpu.gcp.cloud import connect
-
-WRITER = """
-import logging, pathlib, sys
-from slurm_tpu.cli import logs
-logs.LARGEST_LOG, logs.OLD_LOGS = 4000, 200
-logs.start("writer")
-logs.to_file("writer", pathlib.Path(sys.argv[1]))
-print(flush=True), input()
-for number in range(500):
-    logging.getLogger("slurm_tpu").info("%s-%d", sys.argv[2], number)
-"""
 
 
 @pytest.fixture
@@ -43,29 +30,12 @@ def syslog(monkeypatch):
     return lines
 
 
-def test_several_writers_lose_no_line_when_the_log_rotates(tmp_path):
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
-    writers = [subprocess.Popen([sys.executable, "-c", WRITER, tmp_path, name], **pipes) for name in "abcd"]
-    for writer in writers:
-        writer.stdout.readline()
-    for writer in writers:
-        writer.stdin.write(b"\n")
-    for writer in writers:
-        writer.communicate(timeout=60)
-
-    files = list(tmp_path.iterdir())
-    said = [line.split()[-1] for path in files for line in path.read_text().splitlines()]
-    assert sorted(said) == sorted(f"{name}-{number}" for name in "abcd" for number in range(500))
-    assert len(files) > 10
-
-
-def test_only_so_many_old_logs_are_kept(log, tmp_path, monkeypatch):
-    monkeypatch.setattr(logs, "LARGEST_LOG", 1)
+def test_the_log_is_opened_again_when_logrotate_has_moved_it(log, tmp_path):
     logs.to_file("hook", tmp_path)
-    for number in range(20):
-        log.info("%d", number)
-    kept = [int(path.read_text().split()[-1]) for path in sorted(tmp_path.iterdir())]
-    assert kept == [19, 18, 17, 16, 15, 14]
+    log.info("before")
+    (tmp_path / logs.LOG_NAME).rename(tmp_path / "z-old")
+    log.info("after")
+    assert [path.read_text().split()[-1] for path in sorted(tmp_path.iterdir())] == ["after", "before"]
 
 
 def test_outside_text_cannot_forge_a_line(log, tmp_path):

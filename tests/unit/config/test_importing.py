@@ -98,7 +98,7 @@ def test_what_must_be_filled_in_is_named(tmp_path):
     conversion = converted(tmp_path, "nodeset_tpu: [{nodeset_name: a, node_type: v9-8, preemptible: [x]}]")
     to_do = {note.split(": ")[1] for note in conversion.notes if note.startswith("to do")}
     assert not conversion.valid
-    assert to_do == {"cluster", "project", "pools.a.accelerator", "pools.a.zones"}
+    assert to_do == {"cluster", "project", "pools.a.zones"}
     assert "nodeset_tpu[0].preemptible" in noted(conversion)
 
 
@@ -123,7 +123,9 @@ def test_a_suspend_time_of_zero_does_not_become_the_default_ten_minutes(tmp_path
 
 def test_a_reservation_beside_flex_start_is_not_dropped_in_silence(tmp_path):
     nodeset = "{machine_type: ct6e-standard-4t, reservation_name: ours, dws_flex: {enabled: true}}"
-    assert "to do: pools.a.reservation" in converted(tmp_path, f"nodeset: {{a: {nodeset}}}").text
+    nodeset = nodeset.replace("{", "{zone: us-east5-a, ", 1)
+    text = f"slurm_cluster_name: lab\nproject: my-project\nnodeset: {{a: {nodeset}}}"
+    assert "to do: pools.a.reservation" in converted(tmp_path, text).text
 
 
 def test_a_circular_variable_is_left_to_be_filled_in(tmp_path):

@@ -1,5 +1,4 @@
 import pytest
-import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -19,19 +18,13 @@ pools:
 """
 
 
-@pytest.fixture(params=["libyaml", "python"])
-def either_parser(request, monkeypatch):
-    if request.param == "python":
-        monkeypatch.setattr(document, "_LOADER", yaml.SafeLoader)
-
-
-def test_every_mistake_is_told_at_once_in_the_order_of_the_file(either_parser):
+def test_every_invalid_key_is_reported_at_once_in_the_order_of_the_file():
     text = """\
 cluster: lab
 projet: x
 pools:
   big:
-    accelerator: v6e-12
+    accelerator: v6e-16
     zones:
       - europe-west4-a
       - europe-west4
@@ -47,16 +40,21 @@ pools:
     assert errors_in(text) == [
         "c.yaml:1: project: is missing; add it. The Google Cloud project's id.",
         "c.yaml:2: projet: is not a key here; did you mean project?",
-        "c.yaml:5: pools.big.accelerator: v6e-12 does not exist; the nearest are v6e-8 and v6e-16",
         "c.yaml:8: pools.big.zones[1]: 'europe-west4' is not valid; write a zone, such as europe-west4-a",
         "c.yaml:10: pools.big.slices: is already set on line 9; keep one",
-        "c.yaml:11: pools.big.static_slices: the pool has only 2 slices; lower this or raise slices",
         "c.yaml:12: pools.big.capacity: 'spt' is not one of on-demand, spot, reserved or flex-start; "
         "did you mean spot?",
         "c.yaml:13: pools.big.subnetwork: is not a key here; it belongs at pools.POOL.network.subnetwork",
         "c.yaml:14: pools.big.preemptible: is not a key here; did you mean capacity: spot?",
         "c.yaml:15: pools.big.cooldown: has no value; write one, or remove the line",
         "c.yaml:16: pools.big-0: must be KEY: VALUE lines, indented below it, not '7'",
+    ]
+
+
+def test_conflicts_between_valid_keys_are_reported_together():
+    assert errors_in(f"{PLAIN}    static_slices: 5\n    slices_per_job: 2\n") == [
+        "c.yaml:7: pools.big.static_slices: the pool has only 1 slice; lower this or raise slices",
+        "c.yaml:8: pools.big.slices_per_job: the pool has only 1 slice; lower this or raise slices",
     ]
 
 
@@ -71,7 +69,8 @@ def test_an_invalid_key_raises_no_false_conflict():
 @pytest.mark.parametrize(
     "content",
     [
-        *(PLAIN.encode(name) for name in ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")),
+        *(f"\ufeff{PLAIN}".encode(name) for name in ("utf-8", "utf-16-le", "utf-16-be")),
+        "x-a: &a v4-8\nx-b: &a v6e-16\n" + PLAIN.replace(": v6e-16", ": *a"),
         PLAIN.replace("\n", "\r\n"),
         PLAIN.replace("\n", "\r"),
         f"---\n{PLAIN}...\n---\n",
@@ -82,11 +81,11 @@ def test_an_invalid_key_raises_no_false_conflict():
     ],
     ids=lambda content: "",
 )
-def test_files_as_people_save_them_mean_the_same(content, either_parser):
+def test_files_as_people_save_them_mean_the_same(content):
     assert parsed(content) == config_with()
 
 
-def test_yaml_does_not_reinterpret_values(either_parser):
+def test_yaml_does_not_reinterpret_values():
     extra = "    slices: 010\n    labels: {a: no, b: 007, c: 'null'}\n"
     extra += "    partition: {maxtime: 4:00, Hidden: YES}\n"
     pool = parsed(PLAIN + extra).pools["big"]
@@ -120,17 +119,17 @@ def laughs(use):
         ("- a\n", ":1: a config needs"),
         (PLAIN + "\tslices: 2\n", "indent with spaces"),
         (PLAIN + "    labels: {a: b\n", "this is not YAML"),
-        (PLAIN.encode() + "# caf\xe9\n".encode("latin-1"), ":7: this is not UTF-8"),
-        (PLAIN.replace(": lab", ":\xa0lab"), "line 1 has a no-break space"),
+        (PLAIN.encode() + "# caf\xe9\n".encode("latin-1"), "save it as UTF-8"),
+        (PLAIN.replace(": lab", ":\xa0lab"), "has a no-break space"),
         (f"```yaml\n{PLAIN}```\n", "remove the lines of backticks"),
-        (PLAIN + "\x1b", ":7: there is a control character"),
+        (PLAIN + "\x1b", ":7: this is not plain text (control characters"),
         (PLAIN + "---\ncluster: b\n", ":8: a second document"),
         (PLAIN + "log_dir: !vault abc\n", ":7: the tag !vault is not supported"),
         (PLAIN + "log_dir: {{ logs }}\n", ":7: a key must be a word"),
-        ("a: &a [*a]\n", ":1: *a needs a complete &a above it"),
+        ("a: &a [*a]\n", "an alias contains itself"),
         ("<<: text\n", "<< takes a mapping"),
         ("#" * (document.LARGEST_FILE + 1), "larger than 1 MiB"),
-        ("[" * 40 + "]" * 40, "nested over 32 levels"),
+        ("a: *b\n", ":1: this is not YAML (found undefined alias"),
         ("[" * 100_000, "nest"),
         (laughs(lambda alias: f"[{', '.join([alias] * 9)}]"), "over the limit"),
         (f"x-a: &a {'a' * 500_000}\nx-b: [{'*a, ' * 99}]\n", "over the limit"),
@@ -146,7 +145,7 @@ def test_merges_of_merges_do_not_multiply():
     assert parsed(laughs(lambda alias: f"{{<<: [{alias}, {alias}]}}") + PLAIN) == config_with()
 
 
-def test_a_flood_of_mistakes_is_counted():
+def test_a_flood_of_errors_is_counted():
     lines = errors_in(PLAIN + "".join(f"key{n}: 1\n" for n in range(250)))
     assert (len(lines), lines[-1]) == (201, "c.yaml: and 50 more")
 
@@ -167,7 +166,7 @@ VALUES = st.recursive(
     st.dictionaries(st.sampled_from(list(PoolConfig.model_fields)), VALUES, max_size=4),
     st.dictionaries(st.sampled_from(list(Config.model_fields)), VALUES, max_size=2),
 )
-def test_any_values_give_a_working_config_or_located_mistakes(pool, top):
+def test_any_values_give_a_working_config_or_located_errors(pool, top):
     try:
         config = config_with(pool, **top)
     except UsageError as error:

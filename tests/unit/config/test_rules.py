@@ -1,7 +1,6 @@
 import pytest
-from pydantic import ValidationError
 
-from slurm_tpu.config.schema import Config
+from slurm_tpu.config.rules import warnings
 from tests.support.configs import POOL, config_text, config_with, errors_in
 
 ONE_HOST = {"accelerator": "v6e-4"}
@@ -115,12 +114,7 @@ def test_a_config_at_the_edge_of_a_rule_is_accepted(pools):
 
 def test_default_credentials_with_a_plain_endpoint_are_only_warned_of():
     config = config_with(cloud={"credentials": "default", "endpoint": "http://127.0.0.1:8080"})
-    assert config.warnings()[0].startswith("cloud.endpoint: credentials never go over plain http")
-
-
-def test_the_model_itself_holds_to_the_rules():
-    with pytest.raises(ValidationError, match="static_slices"):
-        Config.model_validate({"cluster": "a", "project": "p", "pools": {"a": POOL | {"static_slices": 2}}})
+    assert warnings(config)[0].startswith("cloud.endpoint: credentials never go over plain http")
 
 
 @pytest.mark.parametrize(
@@ -134,5 +128,5 @@ def test_the_model_itself_holds_to_the_rules():
     ],
 )
 def test_what_is_probably_not_meant_gets_a_warning(pool, warned):
-    keys = [warning.partition(":")[0] for warning in config_with(pool).warnings()]
+    keys = [warning.partition(":")[0] for warning in warnings(config_with(pool))]
     assert [key for key in keys if key.startswith("pools")] == warned

@@ -53,7 +53,7 @@ class Applying:
             self.show(proposal)
             with self._drains_lifted(proposal) as lifted:
                 if refusals := proposal.refusals(waits=self.job_timeout > 0):
-                    raise Error("\n".join([*refusals, "nothing was changed"]))
+                    raise Error(*refusals, "nothing was changed")
                 self._clear(proposal)
                 if proposal.changes_anything:
                     # The first limit covers the reload, but Slurm would lift it after `max_switch_wait`.
@@ -70,14 +70,14 @@ class Applying:
             with self.request.cluster() as cluster, cluster.lock.held():
                 drain.drain_nodes(cluster, proposal.cleared)
                 if obstacles := teardown_obstacles(proposal, cluster):
-                    raise Error("\n".join(obstacles))
+                    raise Error(*obstacles)
         elif proposal.cleared:
             with self.request.cluster() as cluster:
                 drain.drain_and_delete(cluster, proposal.cleared, self.job_timeout, self.report)
             # That may have taken hours.
             fresh = propose(self.request)
             if refusals := fresh.refusals(waits=False):
-                raise Error("\n".join(refusals))
+                raise Error(*refusals)
             if (fresh.edits, fresh.reload) != (proposal.edits, proposal.reload):
                 raise Error(
                     "Slurm's files were edited meanwhile; the config was not changed, so run this again"
@@ -162,7 +162,7 @@ class Applying:
                 )
         site, live = read_site(request.conf.slurm_conf), request.slurmctld.partitions()
         if proposal.nodes and (problems := partitions_taking_our_nodes(request.config.fleet(), site, live)):
-            raise Error("\n".join(problems))
+            raise Error(*problems)
 
     def _roll_back(self, cause: str, *, reload: bool) -> str:
         """Returns how it ended. The journal stays until Slurm runs on the old files again."""

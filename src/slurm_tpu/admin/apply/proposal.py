@@ -12,6 +12,7 @@ from slurm_tpu.config.changes import Change, changes
 from slurm_tpu.config.fields import Policy
 from slurm_tpu.config.load import parse
 from slurm_tpu.config.location import APPLIED_NAME
+from slurm_tpu.config.rules import warnings
 from slurm_tpu.config.schema import Config
 from slurm_tpu.core.errors import Error, UsageError
 from slurm_tpu.core.hostlist import expand
@@ -91,7 +92,7 @@ def propose(request: Request) -> Proposal:
         found,
         edits,
         needs_teardown="uninstalling" if leaving and edits else fixed and f"a change of {fixed}",
-        warnings=[] if leaving else config.warnings(),
+        warnings=[] if leaving else warnings(config),
     )
 
     with conf.staged(edits) as staged:
@@ -212,7 +213,7 @@ def _obstacles(proposal: Proposal, request: Request, site: Site) -> Iterator[str
         with request.cluster() as cluster:
             yield from teardown_obstacles(proposal, cluster)
     if request.content is not None:
-        yield from partitions_taking_our_nodes(request.config.fleet(), site)
+        yield from map(str, partitions_taking_our_nodes(request.config.fleet(), site))
     awaited = {str(job.number) for job in proposal.jobs}
     for pool in proposal.regrouped:
         hosts, asked = request.config.pools[pool].shape.hosts, request.slurmctld.nodes_asked_for(pool)

@@ -1,7 +1,10 @@
 """What `doctor` finds."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
+
+from slurm_tpu.core.errors import Problem
 
 Verdict = Literal["ok", "warn", "fail"]
 
@@ -16,7 +19,5 @@ class Check:
     fix: str = ""
 
 
-def from_sentence(name: str, status: Verdict, sentence: str, usual_fix: str) -> Check:
-    """Our errors read `what happened; what to do`."""
-    detail, _, fix = sentence.partition("; ")
-    return Check(name, status, detail, fix or usual_fix)
+def failures(name: str, problems: Iterable[Problem], usual_fix: str) -> list[Check]:
+    return [Check(name, "fail", problem.what, problem.fix or usual_fix) for problem in problems]

@@ -9,15 +9,16 @@ from pathlib import Path
 
 from slurm_tpu.admin.apply.proposal import our_include
 from slurm_tpu.admin.doctor import slurm as slurm_checks
-from slurm_tpu.admin.doctor.check import Check, Verdict, from_sentence
+from slurm_tpu.admin.doctor.check import Check, failures
 from slurm_tpu.admin.doctor.cloud import check_cloud
 from slurm_tpu.admin.doctor.host import check_directories, check_hooks, check_sync
 from slurm_tpu.admin.doctor.worker import check_worker
 from slurm_tpu.config.load import load
 from slurm_tpu.config.location import active_path, slurm_conf_path, source_path
 from slurm_tpu.config.partial import load_partially
+from slurm_tpu.config.rules import warnings
 from slurm_tpu.config.schema import Config, SlurmConfig
-from slurm_tpu.core.errors import Error
+from slurm_tpu.core.errors import Error, Problem
 from slurm_tpu.core.hooks import Hook
 from slurm_tpu.core.site import OLDEST_SLURM, Line, Site, written_version
 from slurm_tpu.core.text import count
@@ -30,7 +31,7 @@ from slurm_tpu.slurm.files import ConfDir
 from slurm_tpu.slurm.version import installed_version, parse_version, supported
 
 CONFIG = "config"
-BRIEFLY = Retry(within=2)
+SHORT_RETRY = Retry(within=2)
 _LOGIN_VARIABLES = ("GOOGLE_APPLICATION_CREDENTIALS", "CLOUDSDK_CONFIG")
 
 
@@ -49,7 +50,7 @@ def run_checks(option: Path | None, process: Process) -> Iterator[Check]:
     try:
         config = load(path)
     except Error as error:
-        yield from _sentences(CONFIG, "fail", str(error).splitlines(), f"correct {path}")
+        yield from failures(CONFIG, error.problems, f"correct {path}")
     else:
         yield from _config(config, path, source_path(option, os.environ))
     try:
@@ -69,7 +70,7 @@ def run_checks(option: Path | None, process: Process) -> Iterator[Check]:
             if not site or _is_slurm_user(site):
                 yield from _guarded("state_dir", check_directories(config, _user()))
             yield from _forget_our_environment(config)
-            cluster = process.connect(config, BRIEFLY)
+            cluster = process.connect(config, SHORT_RETRY)
             yield from _guarded("sync", check_sync(cluster))
             yield from _guarded("api", check_cloud(cluster))
 
@@ -79,16 +80,13 @@ def _guarded(name: str, checks: Iterable[Check]) -> Iterator[Check]:
     try:
         yield from checks
     except (Error, OSError, ImportError) as error:
-        yield from_sentence(name, "fail", str(error), "put that right, and run this again")
-
-
-def _sentences(name: str, status: Verdict, sentences: Iterable[str], usual_fix: str) -> Iterator[Check]:
-    return (from_sentence(name, status, sentence, usual_fix) for sentence in sentences)
+        problems = error.problems if isinstance(error, Error) else [Problem(str(error))]
+        yield from failures(name, problems, "put that right, and run this again")
 
 
 def _config(config: Config, path: Path, source: Path) -> Iterator[Check]:
     yield Check(CONFIG, "ok", f"{path} is valid: {count(len(config.pools), 'pool')}")
-    yield from _sentences(CONFIG, "warn", config.warnings(), f"check {source}")
+    yield from (Check(CONFIG, "warn", it, f"check {source}") for it in warnings(config))
     with suppress(OSError):
         if source.read_bytes() != path.read_bytes():
             detail = f"{source} differs from the applied copy, which is what is checked here"
@@ -103,7 +101,7 @@ def _slurm(
     try:
         live = live_config.settings(slurmctld.programs) if slurmctld.answers() else {}
     except Error as error:
-        yield from_sentence("slurmctld", "fail", str(error), "see slurmctld's log")
+        yield from failures("slurmctld", error.problems, "see slurmctld's log")
     else:
         if live:
             yield Check("slurmctld", "ok", f"answers, and is Slurm {live['slurm_version']}")

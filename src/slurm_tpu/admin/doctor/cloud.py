@@ -5,13 +5,12 @@ from collections.abc import Iterator
 from slurm_tpu.admin.doctor.check import Check
 from slurm_tpu.config.pool import PoolConfig
 from slurm_tpu.config.schema import Config
+from slurm_tpu.core.apis import APIS
 from slurm_tpu.core.cloud import Listing, Location
 from slurm_tpu.core.faults import Cause, Fault
 from slurm_tpu.core.text import count
 from slurm_tpu.gcp.cloud import Cloud
 from slurm_tpu.reconciler.cluster import Cluster
-
-_ROLES = {"tpu": "roles/tpu.admin", "compute": "roles/compute.instanceAdmin.v1"}
 
 
 def check_cloud(cluster: Cluster) -> Iterator[Check]:
@@ -39,7 +38,7 @@ def _permissions(config: Config, cloud: Cloud) -> Check:
         fix = f"gcloud services enable cloudresourcemanager.googleapis.com --project {config.project}"
         return Check("permissions", "warn", f"cannot be checked: {missing}", _fix_for(missing, fix))
     if missing:
-        roles = " and ".join(sorted({_ROLES[permission.partition(".")[0]] for permission in missing}))
+        roles = " and ".join(sorted({APIS[permission.partition(".")[0]].role for permission in missing}))
         fix = f"grant the controller's account {roles} on {config.project}"
         return Check("permissions", "fail", f"missing {', '.join(missing)}", fix)
     return Check("permissions", "ok", f"all that the pools need on {config.project}")
@@ -51,7 +50,7 @@ def _access(config: Config, location: Location, fault: Fault | None) -> Check:
     fix = "check `project` and the pool's `zones`"
     if fault.cause is Cause.DENIED:
         enable = f"gcloud services enable {location.api}.googleapis.com --project {config.project}"
-        fix = f"run `{enable}`, and grant the controller's account {_ROLES[location.api]}"
+        fix = f"run `{enable}`, and grant the controller's account {APIS[location.api].role}"
     return Check(
         "api", "fail", f"the {location.api} API cannot list {location.zone}: {fault}", _fix_for(fault, fix)
     )
@@ -75,7 +74,9 @@ def _offer(cloud: Cloud, name: str, pool: PoolConfig, zone: str) -> Iterator[Che
         ("runtime", pool.runtime, offer.runtime, "runtime"),
     ):
         if isinstance(there, Fault):
-            fix = _fix_for(there, f"grant the controller's account {_ROLES[pool.api]}, or check pools.{name}")
+            fix = _fix_for(
+                there, f"grant the controller's account {APIS[pool.api].role}, or check pools.{name}"
+            )
             yield Check(check, "warn", f"cannot look up {what} in {where}: {there}", fix)
         elif there:
             yield Check(check, "ok", f"{what} is offered in {where}")

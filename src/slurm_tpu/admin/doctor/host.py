@@ -5,7 +5,7 @@ import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 
-from slurm_tpu.admin.doctor.check import Check, from_sentence
+from slurm_tpu.admin.doctor.check import Check
 from slurm_tpu.config.location import LOG_NAME, active_path
 from slurm_tpu.config.schema import Config, SlurmConfig
 from slurm_tpu.core.hooks import Hook
@@ -35,7 +35,7 @@ def check_hooks(program_dir: Path, slurm_conf: Path, slurm: SlurmConfig) -> Iter
     try:
         Programs(slurm.bin_dir, environ).find("scontrol")
     except SlurmError as error:
-        yield from_sentence("hooks", "fail", f"for a hook, {error}", "set slurm.bin_dir")
+        yield Check("hooks", "fail", f"for a hook, {error.problems[0].what}", "set slurm.bin_dir")
 
 
 def _starts(program: Path, environ: dict[str, str]) -> Check:
@@ -93,7 +93,7 @@ def check_sync(cluster: Cluster) -> Iterator[Check]:
         return
     synced_at, pools = cluster.store.time_of(SYNC), cluster.store.state().pools
     if problem := cluster.store.database.take_problem():
-        yield from_sentence("ledger", "warn", problem, "run `slurm-tpu sync`")
+        yield Check("ledger", "warn", problem, "run `slurm-tpu sync`")
         return
     age = None if synced_at is None else cluster.clock.time() - synced_at
     last = "sync has never run" if age is None else f"sync last ran {span(age)} ago"

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from slurm_tpu.admin.doctor.check import Check, Verdict, from_sentence
+from slurm_tpu.admin.doctor.check import Check, Verdict, failures
 from slurm_tpu.admin.partitions import partitions_taking_our_nodes
 from slurm_tpu.config.schema import Config
 from slurm_tpu.core.errors import Error, UsageError
@@ -57,12 +57,12 @@ def check_files(it: Installation) -> Iterator[Check]:
         yield Check("files", "fail", f"{it.conf.slurm_conf} does not include {INCLUDE_NAME}", APPLY)
     if it.conf.unfinished:
         yield Check("files", "warn", "an `apply` is under way, or was interrupted", APPLY)
+    # `check_partitions` reports those that take in our nodes.
+    site = replace(it.site, partitions=tuple({**line, "nodes": ""} for line in it.site.partitions))
     try:
-        rendered = render(it.config, it.site, it.version, it.program_dir)
+        rendered = render(it.config, site, it.version, it.program_dir)
     except UsageError as conflicts:
-        # `check_partitions` reports those with Nodes=ALL.
-        lines = [line for line in str(conflicts).splitlines() if "has Nodes=ALL" not in line]
-        yield from (from_sentence("slurm.conf", "fail", line, "correct slurm.conf") for line in lines)
+        yield from failures("slurm.conf", conflicts.problems, "correct slurm.conf")
         return
     for name, text in rendered.items():
         path, found = it.conf.path / name, it.conf.read(name)
@@ -111,8 +111,7 @@ def _items(key: str, value: str) -> set[str]:
 
 def check_partitions(it: Installation, slurm: Controller | None) -> Iterator[Check]:
     fleet, members = it.config.fleet(), slurm.partitions() if slurm else None
-    for sentence in (taking := partitions_taking_our_nodes(fleet, it.site, members)):
-        yield from_sentence("partitions", "fail", sentence, "correct slurm.conf")
+    yield from failures("partitions", taking := partitions_taking_our_nodes(fleet, it.site, members), "")
     if not taking:
         yield Check("partitions", "ok", "none of the site's takes in a TPU node")
     if slurm is None or members is None:

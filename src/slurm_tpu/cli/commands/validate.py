@@ -9,6 +9,7 @@ from slurm_tpu.cli.options import FilePath, config_option
 from slurm_tpu.cli.output import say, warn
 from slurm_tpu.config.load import load
 from slurm_tpu.config.location import named_path, source_path
+from slurm_tpu.config.rules import warnings
 from slurm_tpu.core.text import count
 
 
@@ -22,7 +23,7 @@ def command(file: Path | None, config_path: Path | None) -> None:
     """
     path = source_path(named_path(file, config_path), os.environ)
     config = load(path)
-    for warning in config.warnings():
+    for warning in warnings(config):
         warn(f"{path}: warning: {warning}")
     pools = config.pools.values()
     slices, nodes = sum(pool.slices for pool in pools), sum(pool.slices * pool.shape.hosts for pool in pools)

@@ -5,14 +5,14 @@ from pathlib import Path
 from typing import Any
 
 import yaml
-from pydantic import ValidationError
 
 from slurm_tpu.config.document import parse_document, read_bytes
 from slurm_tpu.config.fields import KeyProblem
 from slurm_tpu.config.importing.formats import read_blueprint, read_slurm_gcp, with_variables
 from slurm_tpu.config.importing.nodeset import Keys, mount_of, partition_keys, pool_of
 from slurm_tpu.config.importing.settings import Deployment, Settings
-from slurm_tpu.config.messages import errors
+from slurm_tpu.config.messages import validate
+from slurm_tpu.config.rules import warnings
 from slurm_tpu.config.schema import Config
 from slurm_tpu.config.values import as_name
 from slurm_tpu.core.errors import UsageError
@@ -43,7 +43,8 @@ def convert(path: Path) -> Conversion:
     top.section("vars").dismiss()
     lost = [*document.errors, *found.notes, *top.untaken()]
     placed = sorted(((note.line or document.line(note.key), str(note)) for note in lost), key=lambda n: n[0])
-    valid, to_do = _check(config)
+    result = validate(config)
+    to_do = warnings(result) if isinstance(result, Config) else map(str, result)
     notes = [printable(f"{path}:{line}: {note}") for line, note in placed]
     notes += [printable(f"to do: {note}") for note in to_do]
     heading = [
@@ -51,7 +52,9 @@ def convert(path: Path) -> Conversion:
         *notes,
     ]
     body = yaml.safe_dump(config, sort_keys=False, allow_unicode=True)
-    return Conversion("".join(f"# {line}\n" for line in heading) + "\n" + body, notes, valid)
+    return Conversion(
+        "".join(f"# {line}\n" for line in heading) + "\n" + body, notes, isinstance(result, Config)
+    )
 
 
 def _config_of(found: Deployment) -> Keys:
@@ -108,10 +111,3 @@ def _without_blanks(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: kept for key, item in value.items() if (kept := _without_blanks(item))}
     return value
-
-
-def _check(config: Keys) -> tuple[bool, list[str]]:
-    try:
-        return True, Config.model_validate(config).warnings()
-    except ValidationError as error:
-        return False, [str(problem) for problem in errors(config, error)]

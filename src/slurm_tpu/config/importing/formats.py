@@ -2,7 +2,7 @@
 
 import re
 
-from slurm_tpu.config.document import MOST_TEXT
+from slurm_tpu.config.document import LARGEST_FILE
 from slurm_tpu.config.fields import KeyProblem
 from slurm_tpu.config.importing.settings import Deployment, Partition, Settings
 
@@ -60,7 +60,7 @@ def read_blueprint(top: Settings) -> Deployment:
 
 def with_variables(blueprint: dict[str, object]) -> object:
     """The blueprint with each `$(vars.NAME)` replaced. One that is circular or huge stays as it is."""
-    budget = MOST_TEXT
+    budget = 8 * LARGEST_FILE
 
     def look_up(name: str, within: tuple[str, ...]) -> object:
         value = blueprint.get("vars")

@@ -5,33 +5,46 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from slurm_tpu.config.pool import PoolConfig
 from slurm_tpu.core.cloud import CloudSlice, Listing, Location, Progress, Ref
 from slurm_tpu.core.faults import Cause, Fault
-from slurm_tpu.gcp.backend import CreateRequest, Report
+from slurm_tpu.gcp.backend import CreateRequest, Offer, Report
 from slurm_tpu.gcp.client import PageRequest, Pages
 from slurm_tpu.gcp.compute import bodies
 from slurm_tpu.gcp.compute.api import ComputeApi
 from slurm_tpu.gcp.compute.parts import GROUPS, KINDS, POLICIES, TEMPLATES, VMS, part, scope
 from slurm_tpu.gcp.compute.slices import FIELDS, read_slices
 from slurm_tpu.gcp.discovery import Request
-from slurm_tpu.gcp.errors import is_missing
+from slurm_tpu.gcp.errors import is_missing, is_there
 from slurm_tpu.gcp.links import Link, parse_link
 from slurm_tpu.gcp.operations import poll, progress, together
 from slurm_tpu.gcp.project import Project
 from slurm_tpu.gcp.records import (
     ATTRIBUTE_NAMESPACE,
     boot_report,
-    marked_first,
+    owned_first,
     owner,
     reported,
     request_id,
 )
 
 _BODIES = {VMS: bodies.instance, GROUPS: bodies.group, TEMPLATES: bodies.template, POLICIES: bodies.policy}
+_VERBS = {
+    "instances": "create delete get list getGuestAttributes setLabels setMetadata setServiceAccount",
+    "disks": "create",
+    "zoneOperations": "get",
+    **dict.fromkeys(("instanceGroupManagers", "instanceTemplates", "resourcePolicies"), "get list"),
+}
+_VERBS_FOR_GROUPS = {
+    "instanceGroupManagers": "create delete get list update",
+    "instanceTemplates": "create delete get list useReadOnly",
+    "resourcePolicies": "create delete get list use",
+    **dict.fromkeys(("regionOperations", "globalOperations"), "get"),
+}
 
 
 class ComputeBackend:
-    """A slice's `parts` are links, relative to the project, to those of its resources that carry its mark."""
+    """A slice's `parts` are links, relative to the project, to the resources that carry its labels."""
 
     def __init__(self, project: Project) -> None:
         self._api = ComputeApi(project)
@@ -65,20 +78,22 @@ class ComputeBackend:
             parts = {kind: [records[ref, kind]] if (ref, kind) in records else [] for kind in KINDS}
             parts[VMS] += [vm for vm in listed.items("items") if vm["name"].startswith(f"{ref.name}-")]
             slices = [each for each in read_slices(zone, parts, wanted=[ref.name]) if each.ref == ref]
-            found[ref] = faults.get(ref) or listed.fault or marked_first(slices)
+            found[ref] = faults.get(ref) or listed.fault or owned_first(slices)
         return found
 
-    def create(self, orders: Sequence[CreateRequest]) -> Mapping[Ref, Progress]:
-        refused = {order.ref: Progress(fault=fault) for order in orders if (fault := _refusal(order))}
+    def create(self, creates: Sequence[CreateRequest]) -> Mapping[Ref, Progress]:
+        refused = {
+            wanted.ref: Progress(fault=fault) for wanted in creates if (fault := _create_error(wanted))
+        }
         requests = {
-            (order.ref, number): request
-            for order in orders
-            if order.ref not in refused
-            for number, request in enumerate(self._next_step(order))
+            (wanted.ref, number): request
+            for wanted in creates
+            if wanted.ref not in refused
+            for number, request in enumerate(self._next_step(wanted))
         }
         results = self._client.call(requests)
         preparing = {
-            o.ref for o in orders if o.pool.shape.hosts > 1 and not (o.begun and _links(o.begun, GROUPS))
+            o.ref for o in creates if o.pool.shape.hosts > 1 and not (o.begun and _links(o.begun, GROUPS))
         }
         return refused | _by_slice({key: progress(result) for key, result in results.items()}, preparing)
 
@@ -87,8 +102,8 @@ class ComputeBackend:
         return _by_slice(self._api.delete(links), {it.ref for it in slices if not _links(it, GROUPS, VMS)})
 
     def stop(self, slices: Sequence[CloudSlice]) -> Mapping[Ref, Progress]:
-        refusal = Fault(Cause.INVALID, "Compute Engine does not restart a TPU VM")
-        return {found.ref: progress(refusal) for found in slices}
+        fault = Fault(Cause.INVALID, "Compute Engine does not restart a TPU VM")
+        return {found.ref: progress(fault) for found in slices}
 
     start = stop
 
@@ -116,33 +131,52 @@ class ComputeBackend:
         links = (link._replace(project=self._api.project) for link in _links(found, *KINDS))
         return self._client.records({str(link): self._api.request("get", link) for link in links})
 
+    def permissions(self, pool: PoolConfig) -> Sequence[str]:
+        verbs = _VERBS | (_VERBS_FOR_GROUPS if pool.shape.hosts > 1 else {})
+        return [f"compute.{collection}.{verb}" for collection in verbs for verb in verbs[collection].split()]
+
+    def offers(self, pool: PoolConfig, zone: str) -> Offer:
+        machine_type = Link("", f"zones/{zone}", "machineTypes", pool.shape.machine_type or "")
+        machine = is_there(self._client.one(self._api.request("get", machine_type)))
+        link = parse_link(bodies.image(pool).replace("/images/family/", "/families/"))
+        if link is None:
+            return Offer(
+                machine, Fault(Cause.INVALID, f"{pool.runtime} is not the link of an image or image family")
+            )
+        images, project = self._api.service["images"], link.project or self._api.project
+        if link.collection == "families":
+            return Offer(
+                machine, is_there(self._client.one(images.getFromFamily(project=project, family=link.name)))
+            )
+        return Offer(machine, is_there(self._client.one(images.get(project=project, image=link.name))))
+
     def _list(self, wanted: Iterable[tuple[str, str]]) -> dict[tuple[str, str], Pages]:
         return self._client.pages({key: self._api.listing(*key, FIELDS[key[1]]) for key in wanted})
 
-    def _next_step(self, order: CreateRequest) -> Sequence[Request]:
-        if order.pool.shape.hosts == 1:
-            return [self._insert(order, VMS)]
-        begun = {link.collection for link in _links(order.begun, *KINDS)} if order.begun else set()
+    def _next_step(self, wanted: CreateRequest) -> Sequence[Request]:
+        if wanted.pool.shape.hosts == 1:
+            return [self._insert(wanted, VMS)]
+        begun = {link.collection for link in _links(wanted.begun, *KINDS)} if wanted.begun else set()
         if GROUPS not in begun:
             missing = [kind for kind in (POLICIES, TEMPLATES) if kind not in begun]
-            return [self._insert(order, kind) for kind in missing or [GROUPS]]
-        fill = partial(self._api.request, "createInstances", part(order.ref, GROUPS))
-        return [fill(body=bodies.members(order), requestId=request_id(order, "createInstances"))]
+            return [self._insert(wanted, kind) for kind in missing or [GROUPS]]
+        fill = partial(self._api.request, "createInstances", part(wanted.ref, GROUPS))
+        return [fill(body=bodies.members(wanted), requestId=request_id(wanted, "createInstances"))]
 
-    def _insert(self, order: CreateRequest, kind: str) -> Request:
-        body = _BODIES[kind](order, self._api.project)
+    def _insert(self, wanted: CreateRequest, kind: str) -> Request:
+        body = _BODIES[kind](wanted, self._api.project)
         return self._api.request(
-            "insert", part(order.ref, kind), body=body, requestId=request_id(order, kind)
+            "insert", part(wanted.ref, kind), body=body, requestId=request_id(wanted, kind)
         )
 
 
-def _refusal(order: CreateRequest) -> Fault | None:
-    if order.pool.capacity == "reserved" and not order.pool.reservation:
+def _create_error(wanted: CreateRequest) -> Fault | None:
+    if wanted.pool.capacity == "reserved" and not wanted.pool.reservation:
         return Fault(
             Cause.INVALID, "Compute Engine needs the reservation's name: set the pool's `reservation`"
         )
-    if order.begun and owner(order.begun.labels) != owner(order.labels):
-        return Fault(Cause.EXISTS, f"{order.ref.name} was begun by another cluster or controller")
+    if wanted.begun and owner(wanted.begun.labels) != owner(wanted.labels):
+        return Fault(Cause.EXISTS, f"{wanted.ref.name} was begun by another cluster or controller")
     return None
 
 

@@ -17,68 +17,68 @@ _BOOT_DISK_GB = 100
 _SHORTEST_FLEX_WAIT, _LONGEST_FLEX_WAIT = 90, 7200
 
 
-def instance(order: CreateRequest, project: str) -> Json:
-    body = _properties(order, project)
-    zone = f"projects/{project}/zones/{order.ref.location.zone}"
+def instance(wanted: CreateRequest, project: str) -> Json:
+    body = _properties(wanted, project)
+    zone = f"projects/{project}/zones/{wanted.ref.location.zone}"
     # A template names these; an instance links to them.
     body["machineType"] = f"{zone}/machineTypes/{body['machineType']}"
     boot, *data = body["disks"]
     if disk_type := boot["initializeParams"].get("diskType"):
         boot["initializeParams"]["diskType"] = f"{zone}/diskTypes/{disk_type}"
-    for attached, disk in zip(data, order.pool.data_disks, strict=True):
+    for attached, disk in zip(data, wanted.pool.data_disks, strict=True):
         attached["source"] = within(f"{zone}/disks", disk.source)
-    if order.pool.capacity == "flex-start":
-        wait = min(max(math.ceil(order.wait), _SHORTEST_FLEX_WAIT), _LONGEST_FLEX_WAIT)
+    if wanted.pool.capacity == "flex-start":
+        wait = min(max(math.ceil(wanted.wait), _SHORTEST_FLEX_WAIT), _LONGEST_FLEX_WAIT)
         body["params"] = {"requestValidForDuration": {"seconds": str(wait)}}
-    return {"name": order.ref.name, "description": description(order), **body}
+    return {"name": wanted.ref.name, "description": description(wanted), **body}
 
 
-def policy(order: CreateRequest, project: str) -> Json:
+def policy(wanted: CreateRequest, project: str) -> Json:
     return {
-        "name": part(order.ref, POLICIES).name,
-        "description": description(order),
-        "workloadPolicy": {"type": "HIGH_THROUGHPUT", "acceleratorTopology": order.pool.shape.topology},
+        "name": part(wanted.ref, POLICIES).name,
+        "description": description(wanted),
+        "workloadPolicy": {"type": "HIGH_THROUGHPUT", "acceleratorTopology": wanted.pool.shape.topology},
     }
 
 
-def template(order: CreateRequest, project: str) -> Json:
+def template(wanted: CreateRequest, project: str) -> Json:
     return {
-        "name": part(order.ref, TEMPLATES).name,
-        "description": description(order),
-        "properties": _properties(order, project),
+        "name": part(wanted.ref, TEMPLATES).name,
+        "description": description(wanted),
+        "properties": _properties(wanted, project),
     }
 
 
-def group(order: CreateRequest, project: str) -> Json:
+def group(wanted: CreateRequest, project: str) -> Json:
     """Empty at first: only `createInstances` lets us name the VMs."""
     return {
-        "name": order.ref.name,
-        "description": description(order),
-        "baseInstanceName": order.ref.name[:58],
-        "instanceTemplate": str(part(order.ref, TEMPLATES, project)),
+        "name": wanted.ref.name,
+        "description": description(wanted),
+        "baseInstanceName": wanted.ref.name[:58],
+        "instanceTemplate": str(part(wanted.ref, TEMPLATES, project)),
         "targetSize": 0,
         "targetSizePolicy": {"mode": "BULK"},
         "instanceLifecyclePolicy": {"defaultActionOnFailure": "DO_NOTHING"},
-        "resourcePolicies": {"workloadPolicy": str(part(order.ref, POLICIES, project))},
+        "resourcePolicies": {"workloadPolicy": str(part(wanted.ref, POLICIES, project))},
     }
 
 
-def members(order: CreateRequest) -> Json:
-    return {"instances": [{"name": f"{order.ref.name}-{n}"} for n in range(order.pool.shape.hosts)]}
+def members(wanted: CreateRequest) -> Json:
+    return {"instances": [{"name": f"{wanted.ref.name}-{n}"} for n in range(wanted.pool.shape.hosts)]}
 
 
 def image(pool: PoolConfig) -> str:
     return within(IMAGE_FAMILIES, pool.runtime)
 
 
-def _properties(order: CreateRequest, project: str) -> Json:
-    pool, account = order.pool, order.pool.service_account
+def _properties(wanted: CreateRequest, project: str) -> Json:
+    pool, account = wanted.pool, wanted.pool.service_account
     return {
         "machineType": pool.shape.machine_type,
-        "labels": labels_for(order),
-        "metadata": {"items": [{"key": key, "value": value} for key, value in metadata_for(order).items()]},
+        "labels": labels_for(wanted),
+        "metadata": {"items": [{"key": key, "value": value} for key, value in metadata_for(wanted).items()]},
         "disks": _disks(pool),
-        "networkInterfaces": [_interface(order, project)],
+        "networkInterfaces": [_interface(wanted, project)],
         "tags": {"items": pool.network.tags},
         # The TPU API falls back to the project's default account, and Compute to none.
         "serviceAccounts": [
@@ -105,8 +105,8 @@ def _disks(pool: PoolConfig) -> list[Json]:
     return [{"boot": True, "autoDelete": True, "initializeParams": boot}, *data]
 
 
-def _interface(order: CreateRequest, project: str) -> Json:
-    network, region = order.pool.network, region_of(order.ref.location.zone)
+def _interface(wanted: CreateRequest, project: str) -> Json:
+    network, region = wanted.pool.network, region_of(wanted.ref.location.zone)
     interface: Json = {}
     if network.network or not network.subnetwork:
         interface["network"] = within(f"projects/{project}/global/networks", network.network or "default")

@@ -30,11 +30,11 @@ def part(ref: Ref, kind: str, project: str = "") -> Link:
     return Link(project, scope(kind, zone), kind, name)
 
 
-def description(order: CreateRequest) -> str:
+def description(wanted: CreateRequest) -> str:
     """The mark, for resources that take no labels, and what else the listing must tell."""
-    shape = order.pool.shape
-    facts = {"zone": order.ref.location.zone, "hosts": shape.hosts, "accelerator": shape.type}
-    return json.dumps({**order.labels, **facts, "runtime": order.pool.runtime})
+    shape = wanted.pool.shape
+    facts = {"zone": wanted.ref.location.zone, "hosts": shape.hosts, "accelerator": shape.type}
+    return json.dumps({**wanted.labels, **facts, "runtime": wanted.pool.runtime})
 
 
 def described(record: Json) -> dict[str, str]:

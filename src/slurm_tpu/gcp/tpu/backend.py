@@ -4,17 +4,18 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
+from slurm_tpu.config.pool import PoolConfig
 from slurm_tpu.core.cloud import CloudSlice, Listing, Location, Progress, Ref
 from slurm_tpu.core.faults import Fault
 from slurm_tpu.core.names import CLUSTER_LABEL
-from slurm_tpu.gcp.backend import CreateRequest, Report
+from slurm_tpu.gcp.backend import CreateRequest, Offer, Report
 from slurm_tpu.gcp.client import PageRequest, Pages, Result
 from slurm_tpu.gcp.discovery import Json
-from slurm_tpu.gcp.errors import is_missing, unreachable
+from slurm_tpu.gcp.errors import is_missing, is_there, unreachable
 from slurm_tpu.gcp.links import Link, last_segment
 from slurm_tpu.gcp.operations import deletion, poll, progress
 from slurm_tpu.gcp.project import Project
-from slurm_tpu.gcp.records import ATTRIBUTE_NAMESPACE, boot_report, marked_first, reported, request_id
+from slurm_tpu.gcp.records import ATTRIBUTE_NAMESPACE, boot_report, owned_first, reported, request_id
 from slurm_tpu.gcp.tpu import bodies
 from slurm_tpu.gcp.tpu.slices import FIELDS, NODES, REQUESTS, read_slices
 
@@ -50,12 +51,12 @@ class TpuBackend:
             got |= self._get((ref, REQUESTS) for ref in refs if _was_requested(got[ref, NODES]))
         return {ref: _one_slice(ref, got[ref, NODES], got.get((ref, REQUESTS))) for ref in refs}
 
-    def create(self, orders: Sequence[CreateRequest]) -> Mapping[Ref, Progress]:
+    def create(self, creates: Sequence[CreateRequest]) -> Mapping[Ref, Progress]:
         results: dict[Ref, Result] = {}
         # A batch holds calls to one version of an API.
-        for version in dict.fromkeys(map(bodies.version, orders)):
+        for version in dict.fromkeys(map(bodies.version, creates)):
             results |= self._client.call(
-                {o.ref: self._create(o) for o in orders if bodies.version(o) == version}
+                {o.ref: self._create(o) for o in creates if bodies.version(o) == version}
             )
         return {ref: progress(result) for ref, result in results.items()}
 
@@ -99,6 +100,15 @@ class TpuBackend:
         names = {kind: self._name(found.ref, kind) for kind in found.parts}
         return self._client.records({name: self._api(kind).get(name=name) for kind, name in names.items()})
 
+    def permissions(self, pool: PoolConfig) -> Sequence[str]:
+        verbs = ["create", "delete", "get", "list", *(["start", "stop"] if pool.when_idle == "stop" else [])]
+        return ["tpu.operations.get", *(f"tpu.nodes.{verb}" for verb in verbs)]
+
+    def offers(self, pool: PoolConfig, zone: str) -> Offer:
+        wanted = (("acceleratorTypes", pool.shape.type), ("runtimeVersions", pool.runtime))
+        requests = (self._api(kind).get(name=f"{self._parent(zone)}/{kind}/{name}") for kind, name in wanted)
+        return Offer(*(is_there(self._client.one(request)) for request in requests))
+
     def _list(self, wanted: Iterable[tuple[str, str]]) -> dict[tuple[str, str], Pages]:
         return self._client.pages(
             {
@@ -120,23 +130,23 @@ class TpuBackend:
             }
         )
 
-    def _create(self, order: CreateRequest) -> Any:
-        service, project = self._project.service("tpu", bodies.version(order)), self._project.id
-        parent, name = self._parent(order.ref.location.zone), order.ref.name
-        if bodies.is_queued(order):
+    def _create(self, wanted: CreateRequest) -> Any:
+        service, project = self._project.service("tpu", bodies.version(wanted)), self._project.id
+        parent, name = self._parent(wanted.ref.location.zone), wanted.ref.name
+        if bodies.is_queued(wanted):
             return service[f"projects.locations.{REQUESTS}"].create(
                 parent=parent,
                 queuedResourceId=name,
-                requestId=request_id(order, REQUESTS),
-                body=bodies.queued_resource(order, project),
+                requestId=request_id(wanted, REQUESTS),
+                body=bodies.queued_resource(wanted, project),
             )
         nodes = service[f"projects.locations.{NODES}"]
-        return nodes.create(parent=parent, nodeId=name, body=bodies.node(order, project))
+        return nodes.create(parent=parent, nodeId=name, body=bodies.node(wanted, project))
 
     def _delete(self, found: CloudSlice) -> Any:
         if REQUESTS not in found.parts:
             return self._api(NODES).delete(name=self._name(found.ref, NODES))
-        # `force` takes the node too, so it is for a node that we have seen to carry the same mark.
+        # `force` takes the node too, so it is for a node that we have seen to carry the same labels.
         force = NODES in found.parts or None
         return self._api(REQUESTS).delete(name=self._name(found.ref, REQUESTS), force=force)
 
@@ -173,7 +183,7 @@ def _one_slice(ref: Ref, node: Result, request: Result | None) -> CloudSlice | F
         if isinstance(result, Fault) and not is_missing(result):
             return result
     nodes, requests = ([result] if isinstance(result, dict) else [] for result in (node, request))
-    return marked_first(read_slices(ref.location.zone, nodes, requests))
+    return owned_first(read_slices(ref.location.zone, nodes, requests))
 
 
 def _said(result: Result, kind: Report) -> dict[int, str]:

@@ -1,0 +1,116 @@
+"""A database that release 0.1.0 wrote, and a process of that release that is still running."""
+
+import fcntl
+import os
+import sqlite3
+import time
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from slurm_tpu.core.errors import Error
+from slurm_tpu.core.faults import Cause
+from slurm_tpu.core.names import SliceId
+from slurm_tpu.core.reasons import Code
+from slurm_tpu.core.records import AdminDrain, Failed, Launching, Orphaned, Run, Running, State, Terminating
+from slurm_tpu.state.lock import Lock
+from slurm_tpu.state.store import StateStore
+from slurm_tpu.usage.store import Meter
+
+DUMP = Path(__file__).parents[2] / "data" / "state-1.sql"
+
+
+def query(folder, text):
+    with closing(sqlite3.connect(folder / "ledger.db")) as database, database:
+        return database.execute(text).fetchall()
+
+
+@pytest.fixture
+def folder(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "ledger.db")) as database:
+        database.executescript(DUMP.read_text())
+    return tmp_path
+
+
+@pytest.fixture
+def store(folder):
+    store = StateStore(folder, time)
+    store.set_time_of("a write", 1)
+    assert (query(folder, "PRAGMA user_version"), store.database.problem) == ([(2,)], "")
+    return store
+
+
+@pytest.fixture
+def records(store):
+    return {slice_id.pool: record for slice_id, record in store.state().slices.items()}
+
+
+def test_each_phase_becomes_its_lifecycle(records):
+    assert {name: type(record.lifecycle) for name, record in records.items()} == {
+        **dict.fromkeys(["queued", "creating", "grouped", "fallback", "booting", "leftover"], Launching),
+        **dict.fromkeys(["running", "reimaged", "repairing"], Running),
+        **dict.fromkeys(["deleting", "lost"], Terminating),
+        "failed": Failed,
+        "orphan": Orphaned,
+        "stopped": type(None),
+    }
+    assert all(record.location for record in records.values())
+
+
+def test_a_launch_keeps_its_clocks_its_errors_and_its_request(records):
+    launch, call = records["fallback"].launch, records["fallback"].last_call
+    assert (launch.for_job, launch.creates_ended, launch.placement.location.zone) == (True, 1, "us-east5-b")
+    assert launch.requested_at < launch.placement.since == call.sent_at < launch.placement.granted_at
+    assert [(zone, it.cause) for zone, it in launch.placement.errors] == [("europe-west4-a", Cause.STOCKOUT)]
+    assert (len(call.operations), call.short, records["grouped"].last_call.short) == (1, False, True)
+    assert (launch.has_addresses, records["booting"].launch.has_addresses) == (False, True)
+
+
+def test_only_what_was_to_be_replaced_is_to_be_replaced(records):
+    replaced = {name for name, record in records.items() if record.replace_reason}
+    assert replaced == {"reimaged", "leftover", "failed", "lost"}
+    assert records["deleting"].terminating.reason.code is Code.IDLE
+    assert records["repairing"].running.repairing_since
+
+
+def test_a_failure_keeps_its_reason_its_jobs_and_the_admins_drain(records):
+    failed = records["failed"]
+    assert failed.failure.text == "failed-0 was preempted in us-east5-a"
+    assert [(it.run, it.slice_lost) for it in failed.affected_jobs] == [(Run("7", 0), True)]
+    assert failed.admin_drains == (AdminDrain("failed-0-1", "bad fan"),)
+    assert records["lost"].failure and records["lost"].terminating.quiet_at
+
+
+def test_pools_zones_history_and_usage_are_all_kept(folder):
+    before = [len(query(folder, f"SELECT * FROM {it}")) for it in ("events", "lives", "uses", "places")]
+    store = StateStore(folder, time)
+    store.set_time_of("a write", 1)
+    state = store.state()
+    history = store.history([SliceId(name, 0) for name in state.pools])
+    assert list(map(len, (history, *Meter(store.database).between(0), state.locations))) == before
+    assert all(before) and state.rate_limit.accepted and store.time_of("sync") and store.time_of("next scan")
+    assert "stockout in europe-west4-a" in state.pools["cooling"].closed.text
+
+
+@pytest.mark.parametrize("writable", [False, True])
+def test_reading_shows_it_all_and_leaves_the_file_as_it_is(folder, writable):
+    before = (folder / "ledger.db").read_bytes()
+    assert len(StateStore(folder, time, writable=writable).state().slices) == 14
+    assert (folder / "ledger.db").read_bytes() == before
+
+
+def test_one_with_a_damaged_record_is_set_aside_whole(folder):
+    query(folder, "UPDATE slices SET record = '[' WHERE pool = 'lost'")
+    before = (folder / "ledger.db").read_bytes()
+    assert StateStore(folder, time).state() == State()
+    assert [it.read_bytes() for it in folder.glob("*.corrupt-*")] == [before]
+
+
+def test_an_old_process_is_waited_for_and_cannot_take_its_lock_again(tmp_path):
+    with (tmp_path / "lock").open("w") as old:
+        fcntl.flock(old, fcntl.LOCK_EX)
+        with pytest.raises(Error, match="has held the lock"), Lock(tmp_path, time).held(timeout=0):
+            pass
+    with Lock(tmp_path, time).held(timeout=0), pytest.raises(PermissionError):
+        os.open(tmp_path / "lock", os.O_RDWR | os.O_CREAT)
