@@ -42,7 +42,7 @@ def preemption(api: str) -> Figures:
     with _lab({"a": {"api": api, "capacity": "spot"}}) as lab:
         job = lab.hold_job("-p", "a")
         lab.wait_for_job(job, "RUNNING", timeout=200)
-        # The worst moment: just after a pass has seen the slice sound.
+        # The worst moment: just after a reconcile has seen the slice sound.
         lab.cloud.clear_logs()
         lab.wait_for(lambda: len(lab.cloud.calls()) >= 2, interval=0.05)
         lab.cloud.preempt(ZONE, "lab-a-0")

@@ -73,7 +73,7 @@ class Rig:
         return measured
 
     def suspend(self, body: str = f'{PROGRAMS}/slurm-tpu-suspend "$1"') -> Measured:
-        """From the hook's start until it has seen every slice gone and has handed the nodes back."""
+        """From the hook's start until it has seen every slice gone and has resumed the nodes."""
         measured = self._measure(body, "power_down_force", lambda line: "state=resume" in line)
         assert not self.cloud.resources(), "something is left in the cloud"
         return measured

@@ -85,5 +85,5 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.cluster }}: the ledger cannot be written, so history and usage are being lost"
+          summary: "{{ $labels.cluster }}: the state database cannot be written, so history and usage are being lost"
           action: Check the disk and the owner of state_dir.

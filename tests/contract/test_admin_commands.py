@@ -30,8 +30,8 @@ class Host:
         (self.dir / name).write_text(config_text(cloud={"endpoint": self.endpoint}, **paths, **top))
 
     def plant(self, number, *, cluster="lab", name=None):
-        mark = {"slurm-tpu-cluster": cluster, "slurm-tpu-pool": "big", "slurm-tpu-slice": str(number)}
-        self.google.plant(ZONE, name or f"{cluster}-big-{number}", mark)
+        labels = {"slurm-tpu-cluster": cluster, "slurm-tpu-pool": "big", "slurm-tpu-slice": str(number)}
+        self.google.plant(ZONE, name or f"{cluster}-big-{number}", labels)
 
     def names(self):
         return {it.name for it in self.google.slices()}
@@ -65,7 +65,7 @@ def host(tmp_path):
         yield Host(tmp_path, google, server.url)
 
 
-def test_cleanup_lists_and_asks_and_spares_look_alikes(host):
+def test_cleanup_lists_and_asks_and_skips_look_alikes(host):
     host.plant(0, cluster="lab-2")
     host.plant(1, name="copy-of-lab-big-1")
     host.google.plant(ZONE, "lab-big-2", {})
@@ -117,7 +117,7 @@ def test_naming_another_clusters_config_does_not_tear_down_the_applied_one(host)
     )
 
 
-def test_a_mistake_elsewhere_in_this_clusters_config_does_not_stop_a_teardown(host):
+def test_an_error_elsewhere_in_this_clusters_config_does_not_stop_a_teardown(host):
     host.plant(0)
     host.write("slurm-tpu.applied.yaml")
     (host.dir / "mine.yaml").write_text("cluster: lab\nproject: my-project\npools: [unclosed\n")
@@ -206,12 +206,12 @@ def test_a_closed_output_is_no_error(host):
     assert (done.returncode, done.stderr) == (0, "")
 
 
-def test_an_unreadable_ledger_is_not_taken_for_a_sync_that_never_ran(host):
+def test_an_unreadable_state_database_is_not_taken_for_a_sync_that_never_ran(host):
     (host.dir / "state_dir").mkdir()
     (host.dir / "state_dir/ledger.db").write_text("not a database")
     assert "Last sync: unknown" in host.run("status").stdout
     examined = host.run("doctor").stdout
-    assert ("cannot read the ledger" in examined, "never run" in examined) == (True, False)
+    assert ("cannot read the state database" in examined, "never run" in examined) == (True, False)
 
 
 def test_doctor_never_advises_giving_the_state_to_someone_who_is_not_slurm_user(host):

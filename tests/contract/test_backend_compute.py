@@ -8,8 +8,8 @@ import pytest
 from slurm_tpu.core.cloud import Phase
 from slurm_tpu.core.faults import Cause
 from tests.support import orders
+from tests.support.create_requests import PROJECT, ZONE, Bench, ownership
 from tests.support.emulator import send
-from tests.support.orders import PROJECT, ZONE, Bench, mark
 
 order = partial(orders.order, api="compute")
 REF = order().ref
@@ -56,7 +56,7 @@ def test_leftovers_belong_to_their_own_zone_and_do_not_block_the_next(bench):
 
 
 def test_the_longest_name_still_fits(bench):
-    wanted = order(labels=mark(cluster="c" * 28, pool="p" * 30))
+    wanted = order(labels=ownership(cluster="c" * 28, pool="p" * 30))
     assert bench.create(wanted) is None
     bench.delete(wanted.ref)
     assert bench.google.resources() == []
@@ -80,7 +80,7 @@ def test_a_template_without_the_mark_is_neither_used_nor_deleted(bench):
 
 
 def test_what_another_controller_began_is_not_continued(bench):
-    bench.finish(bench.step(replace(order(), labels=mark() | {"slurm-tpu-controller": "theirs"})))
+    bench.finish(bench.step(replace(order(), labels=ownership() | {"slurm-tpu-controller": "theirs"})))
     assert bench.step(order()).fault.cause is Cause.EXISTS
 
 
@@ -93,7 +93,7 @@ def test_a_vm_that_is_merely_named_like_a_worker_is_no_part_of_the_slice(bench):
 
 
 def test_a_group_that_has_lost_its_mark_keeps_running_and_is_no_part_to_delete(bench):
-    bench.google.plant(ZONE, REF.name, mark(), api="compute", accelerator="v6e-16")
+    bench.google.plant(ZONE, REF.name, ownership(), api="compute", accelerator="v6e-16")
     found = bench.see(REF)
     assert found.phase is Phase.READY
     assert all("/instances/" in part for part in found.parts)
@@ -109,7 +109,7 @@ def test_a_group_whose_vms_ran_out_of_time_is_lost(state):
 
 def test_workers_whose_group_is_gone_are_lost_and_can_be_deleted(bench):
     for worker in range(2):
-        bench.google.plant(ZONE, f"{REF.name}-{worker}", mark(), api="compute")
+        bench.google.plant(ZONE, f"{REF.name}-{worker}", ownership(), api="compute")
     assert bench.see(REF).phase is Phase.LOST
     bench.delete(REF)
     assert bench.google.resources() == []

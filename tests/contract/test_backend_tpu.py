@@ -9,7 +9,7 @@ import pytest
 from slurm_tpu.core.cloud import Phase
 from slurm_tpu.core.faults import Cause
 from slurm_tpu.emulator.cloud import Cloud, Server
-from tests.support.orders import ZONE, Bench, mark, order
+from tests.support.create_requests import ZONE, Bench, order, ownership
 
 REF = order().ref
 
@@ -65,11 +65,11 @@ def test_without_queues_a_listing_is_one_call_for_each_zone():
 
 @pytest.mark.parametrize("ours", ["node", "request"])
 def test_a_node_and_a_request_of_one_name_and_two_owners_are_deleted_apart(ours):
-    bench, theirs = Bench(), mark(cluster="other")
+    bench, theirs = Bench(), ownership(cluster="other")
     bench.google.stockout(ZONE)
-    bench.create(replace(order(wait=3600), labels=mark() if ours == "request" else theirs))
-    bench.google.plant(ZONE, REF.name, mark() if ours == "node" else theirs)
-    (found,) = [each for each in bench.cloud.list([REF.location]).slices if each.labels == mark()]
+    bench.create(replace(order(wait=3600), labels=ownership() if ours == "request" else theirs))
+    bench.google.plant(ZONE, REF.name, ownership() if ours == "node" else theirs)
+    (found,) = [each for each in bench.cloud.list([REF.location]).slices if each.labels == ownership()]
     assert bench.finish(bench.cloud.delete([found])[REF]) is None
     assert [each.labels for each in bench.cloud.list([REF.location]).slices] == [theirs]
 
@@ -94,10 +94,10 @@ def test_a_cluster_on_the_tpu_api_never_loads_compute():
     program = """
 import sys
 from slurm_tpu.config.schema import CloudConfig
-from slurm_tpu.core.cloud import Place
+from slurm_tpu.core.cloud import Location
 from slurm_tpu.gcp.cloud import connect
 cloud = connect("my-project", CloudConfig(credentials="anonymous", endpoint=sys.argv[1]))
-print([found.name for found in cloud.list([Place("tpu", sys.argv[2])]).slices])
+print([found.name for found in cloud.list([Location("tpu", sys.argv[2])]).slices])
 print([name for name in sys.modules if name.startswith("slurm_tpu.gcp.compute")])
 """
     google = Cloud()

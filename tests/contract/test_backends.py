@@ -8,7 +8,7 @@ import pytest
 from slurm_tpu.core.cloud import Location, Phase, Progress
 from slurm_tpu.core.faults import Cause
 from tests.support import orders
-from tests.support.orders import ZONE, Bench, mark
+from tests.support.create_requests import ZONE, Bench, ownership
 
 CREATES = "nodes.create|instances.insert|instanceTemplates.insert"
 DELETES = "nodes.delete|instances.delete|instanceGroupManagers.delete"
@@ -40,7 +40,7 @@ def ready(bench, order):
     ],
 )
 def test_a_slice_comes_with_its_workers_in_order_and_goes_without_a_trace(order, settings):
-    bench, wanted = Bench(**settings), order(labels=mark() | {"slurm-tpu-spec": "1-a"})
+    bench, wanted = Bench(**settings), order(labels=ownership() | {"slurm-tpu-spec": "1-a"})
     assert bench.create(wanted) is None
     found = bench.see(wanted.ref)
     workers = bench.google.workers(ZONE, found.name)
@@ -103,7 +103,7 @@ def test_a_queued_slice_becomes_ready_when_there_is_capacity(bench, order):
     assert bench.see(wanted.ref).phase is Phase.READY
 
 
-def test_a_queued_slice_can_be_withdrawn(bench, order):
+def test_a_queued_slice_can_be_cancelled(bench, order):
     bench.google.stockout(ZONE)
     bench.create(order(capacity="flex-start", wait=3600))
     bench.delete(order().ref)
@@ -168,7 +168,7 @@ def test_a_create_abandoned_at_any_step_leaves_nothing(order, steps, refuses):
         if found is None or found.phase is Phase.UNFINISHED:
             bench.step(order())
             bench.clock.advance(1)
-    assert bench.see(order().ref).labels == mark()
+    assert bench.see(order().ref).labels == ownership()
     bench.delete(order().ref)
     assert bench.google.resources() == []
 

@@ -13,8 +13,8 @@ from slurm_tpu.cli.slurm_gcp.destroy_resource_policies import command
 from slurm_tpu.core.errors import Error
 from slurm_tpu.core.names import controller_label
 from slurm_tpu.emulator.cloud import Server
+from tests.support.create_requests import PROJECT, ZONE, Bench, order, ownership
 from tests.support.emulator import send
-from tests.support.orders import PROJECT, ZONE, Bench, mark, order
 
 SCRIPT = Path(__file__).parents[2] / "scripts" / "destroy_resource_policies.py"
 PLACEMENT = {"groupPlacementPolicy": {"collocation": "COLLOCATED"}}
@@ -60,7 +60,7 @@ def test_six_hundred_policies_go_in_batches_and_look_alikes_stay(bench, destroy)
     others = ["prod-2-tpu-1-0", "prod-db-snapshots", "preprod-tpu-1-0", "prod-tpu-1-0-old", "prod-tpu-1"]
     add(bench, *others)
     add(bench, "prod-backup-1-0", fields={"snapshotSchedulePolicy": {}})
-    add(bench, "prod-a-1-0", fields=PLACEMENT | {"description": json.dumps(mark(cluster="prod-a"))})
+    add(bench, "prod-a-1-0", fields=PLACEMENT | {"description": json.dumps(ownership(cluster="prod-a"))})
     bench.google.clear_logs()
     result = destroy("prod", "--project_id", PROJECT)
     assert (result.returncode, result.stdout.count("deleted ")) == (0, 600), result.stderr
@@ -84,9 +84,9 @@ def test_deletes_that_fail_are_named_and_the_rest_are_done(bench, destroy):
 def test_our_own_go_unless_in_use_or_another_controllers(bench, destroy, tmp_path):
     (tmp_path / "slurm.conf").write_text("ClusterName=Site\nSlurmctldHost=head\n")
     here = {"slurm-tpu-controller": controller_label("site", "head")}
-    bench.create(order(0, api="compute", labels=mark(0) | here))
-    bench.step(order(1, api="compute", labels=mark(1) | here))
-    bench.step(order(2, api="compute", labels=mark(2) | {"slurm-tpu-controller": "clone"}))
+    bench.create(order(0, api="compute", labels=ownership(0) | here))
+    bench.step(order(1, api="compute", labels=ownership(1) | here))
+    bench.step(order(2, api="compute", labels=ownership(2) | {"slurm-tpu-controller": "clone"}))
     before = left(bench)
     result = destroy("lab")
     assert result.returncode == 1
@@ -98,7 +98,7 @@ def test_our_own_go_unless_in_use_or_another_controllers(bench, destroy, tmp_pat
 def test_a_dry_run_names_those_of_the_partition_and_deletes_nothing(bench, destroy):
     add(bench, "lab-big-7-0", "lab-bigger-7-0")
     bench.step(order(api="compute"))
-    bench.step(order(api="compute", labels=mark(pool="small")))
+    bench.step(order(api="compute", labels=ownership(pool="small")))
     result = destroy("lab", "-p", "big", "--dry-run", "-d")
     assert result.stdout.splitlines() == [
         f"would delete global/instanceTemplates/lab-big-0-{ZONE}",

@@ -179,7 +179,7 @@ def test_each_policy_has_its_effect_on_a_slice_that_is_up(site):
     site.tpu("apply")
     assert site.cloud.slices() == []
     assert site.run("sinfo", "-hN", "-p", "a,b", "-o", "%N %c").split() == ["a-0", "3", "b-0", "5"]
-    site.wait_for(lambda: "a-0" not in drained(site))  # SuspendProgram may not have handed it back yet.
+    site.wait_for(lambda: "a-0" not in drained(site))  # SuspendProgram may not have resumed it yet.
     assert (drained(site), site.node("b-0").reason) == ({"b-0"}, "the admin's")
 
     site.cloud.set_unreachable(ZONE)

@@ -46,7 +46,7 @@ def test_a_slurmctld_that_lost_its_state_deletes_no_slice_until_its_slurmd_is_si
 def test_a_cloned_controller_neither_deletes_nor_takes_the_originals_slice(lab):
     original = lab(POOLS)
     pool = Pool(original, "a", [ZONE])
-    # With no slurmd to answer, only the controller's mark protects it.
+    # With no slurmd to answer, only the controller's label protects it.
     original.machines.hold()
     job = pool.submit()
     pool.wait_for(pool.slices)
@@ -116,6 +116,6 @@ def test_root_leaves_no_file_that_would_lock_slurm_users_hooks_out():
         files = [it for path in directories.values() for it in (path, *path.iterdir())]
         assert {it.owner() for it in files} == {user.pw_name}
 
-        stranger = subprocess.run([*SLURM_TPU, "sync"], user=65534, env=lab.environ, capture_output=True)
-        assert b"run this as SlurmUser or root" in stranger.stderr
+        outsider = subprocess.run([*SLURM_TPU, "sync"], user=65534, env=lab.environ, capture_output=True)
+        assert b"run this as SlurmUser or root" in outsider.stderr
         prove_it_still_works(lab)

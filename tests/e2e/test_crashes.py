@@ -1,4 +1,4 @@
-"""Hooks that are killed or run in a crowd, and a ledger that fails. The cloud ends as Slurm wants it."""
+"""Hooks that are killed or run in a crowd, and a failing state database. The cloud ends as Slurm wants it."""
 
 import subprocess
 import threading
@@ -87,13 +87,13 @@ def three_slices(module_lab):
     return Pool(lab, "a", [ZONE])
 
 
-def test_a_corrupt_ledger_is_reported_and_only_the_unwanted_slice_is_deleted(three_slices):
+def test_a_corrupt_state_database_is_reported_and_only_the_unwanted_slice_is_deleted(three_slices):
     pool, lab = three_slices, three_slices.lab
     others = [it for it in pool.slices() if it.name != pool.slice(0)]
     (lab.dir / "state" / "ledger.db").write_bytes(b"not a database " * 1000)
     lab.update("a-0", state="power_down")
     pool.wait_for(lambda: pool.slices() == others)
-    assert "the ledger was corrupt" in pool.log()
+    assert "the state database was corrupt" in pool.log()
 
 
 @pytest.mark.root

@@ -1,4 +1,4 @@
-"""A real pair of slurmctlds, each with a lock and a ledger of its own."""
+"""A real pair of slurmctlds, each with a lock and a state database of its own."""
 
 import sysconfig
 from contextlib import ExitStack

@@ -134,7 +134,7 @@ def test_an_admins_drain_outlives_a_preemption(pool):
     pool.wait_for(lambda: "an admin has drained nodes: bad fan" in pool.why(job))
     assert len(pool.creates()) == 1
 
-    # Until a pass has seen the drain that we put back, a missing one counts as wiped by Slurm.
+    # Until a reconcile has seen the drain that we put back, a missing one counts as wiped by Slurm.
     pool.lab.attempt("slurm-tpu", "sync")
     pool.lab.update(drained, state="resume")
     runs_again_and_completes(pool, job)

@@ -25,8 +25,8 @@ POOLS = {
 
 
 def plant(site, pool, api):
-    mark = {"slurm-tpu-cluster": "lab", "slurm-tpu-pool": pool, "slurm-tpu-slice": "0"}
-    site.cloud.plant(ELSEWHERE, f"lab-{pool}-0", mark, api=api)
+    labels = {"slurm-tpu-cluster": "lab", "slurm-tpu-pool": pool, "slurm-tpu-slice": "0"}
+    site.cloud.plant(ELSEWHERE, f"lab-{pool}-0", labels, api=api)
 
 
 def names(site):

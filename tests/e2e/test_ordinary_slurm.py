@@ -86,7 +86,7 @@ def test_the_dependents_of_a_job_that_crashed_with_its_slice_follow_its_next_run
 
 
 @story(capacity="spot")
-def test_a_requeued_task_is_spared_the_delay_though_squeue_folds_it_into_its_array(pool):
+def test_a_requeued_task_is_skipped_the_delay_though_squeue_folds_it_into_its_array(pool):
     array = pool.submit(
         "--array=0-2", "-o", f"{pool.name}-%a", script='[ "$SLURM_RESTART_COUNT" ] || sleep 999'
     )

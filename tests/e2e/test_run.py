@@ -109,7 +109,7 @@ def test_it_works_from_a_step_of_one_task(site):
 
 
 @pytest.mark.parametrize(
-    ("place", "message"),
+    ("location", "message"),
     [
         ("env", "use it in an sbatch script, or under salloc"),
         ("srun -p cpu", "cpu0 is not a TPU host"),

@@ -126,7 +126,7 @@ def test_a_viewer_that_dies_at_its_start_has_its_log_shown(tensorboard, stand_in
         (["."], {"PATH": "/nowhere"}, 1, "tensorboard is not on PATH"),
     ],
 )
-def test_a_mistake_is_named_and_submits_nothing(site, tensorboard, args, env, status, message):
+def test_an_error_is_named_and_submits_nothing(site, tensorboard, args, env, status, message):
     refused = tensorboard("up", *args, **env)
 
     assert (refused.returncode, queue(site)) == (status, [])

@@ -67,7 +67,7 @@ def test_a_job_waits_in_googles_queue_and_runs_when_capacity_comes(pool):
 
 
 @story(apis=BOTH_APIS, accelerator=TWO_HOSTS, wait_for_capacity="1h")
-def test_the_request_of_a_cancelled_job_is_withdrawn(pool):
+def test_the_request_of_a_cancelled_job_is_cancelled(pool):
     pool.lab.run("scancel", queued_job(pool))
     pool.wait_for_rest()
     pool.wait_for(lambda: not pool.resources())

@@ -230,7 +230,7 @@ def test_a_hook_does_not_wait_in_the_queue(world_of, pool):
     assert world.clock.now - started < 30
 
 
-def test_a_request_is_withdrawn_when_its_job_is_cancelled(world_of):
+def test_a_request_is_cancelled_when_its_job_is_cancelled(world_of):
     world = world_of(wait_for_capacity="2h")
     world.google.stockout(A)
     job = world.slurm.submit("a")

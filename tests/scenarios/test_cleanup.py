@@ -32,7 +32,7 @@ def admin(world, monkeypatch):
 def plant(world, api):
     def plant(name, zone=A, *, cloud_name=None, on=api, **changes):
         pool, _, number = name.rpartition("-")
-        labels = world.mark("a-0", pool=pool, slice=number, **changes)
+        labels = world.labels("a-0", pool=pool, slice=number, **changes)
         world.google.plant(zone, cloud_name or f"lab-{name}", labels, api=on)
 
     return plant
@@ -94,7 +94,7 @@ def test_a_pool_is_torn_down_except_under_a_job_until_that_is_forced(world, admi
     world.until(lambda: job.state == "RUNNING")
 
 
-def test_a_job_that_starts_while_the_admin_reads_the_prompt_is_spared(world, admin, monkeypatch):
+def test_a_job_that_starts_while_the_admin_reads_the_prompt_is_skipped(world, admin, monkeypatch):
     idle_slice(world, "a")
     jobs = []
     monkeypatch.setattr(
@@ -116,7 +116,7 @@ def test_a_static_pool_stays_down_until_it_is_unpaused(world_of, monkeypatch):
     world.until(world.slices)
 
 
-def test_a_request_in_the_queue_is_withdrawn(world_of, monkeypatch):
+def test_a_request_in_the_queue_is_cancelled(world_of, monkeypatch):
     world = world_of(wait_for_capacity="2h")
     admin = Admin(world, monkeypatch)
     world.google.stockout(A)
@@ -216,7 +216,7 @@ def test_a_failing_delete_is_named_and_a_rerun_finishes(world, admin, plant, fai
     assert not world.slices()
 
 
-def test_without_slurmctld_only_a_teardown_works_and_spares_what_may_run_a_job(world, admin, plant):
+def test_without_slurmctld_only_a_teardown_works_and_skips_what_may_run_a_job(world, admin, plant):
     world.running_job("a")
     plant("a-1")
     world.slurm.answers = False

@@ -19,7 +19,9 @@ def test_a_shape_that_slurm_does_not_have_yet_drains_the_nodes_and_fails_one_att
     assert "it has 8 hosts, but Slurm shows 4" in job.comment
 
 
-def test_a_job_on_a_slice_in_a_zone_that_ledger_and_config_have_both_forgotten_is_not_harmed(world_with):
+def test_a_job_on_a_slice_in_a_zone_that_state_database_and_config_have_both_forgotten_is_not_harmed(
+    world_with,
+):
     pool = {"api": "compute", "wait_for_capacity": "1h"}
     world = world_with({"a": pool})
     world.google.stockout(A)

@@ -31,10 +31,12 @@ def test_a_live_orphan_outlives_a_probe_that_goes_unanswered(world_of):
     world.until(lambda: not world.google.resources(), within=400)
 
 
-def test_with_slurms_state_and_the_ledger_lost_neither_of_two_live_namesakes_is_deleted(world_of, api):
+def test_with_slurms_state_and_the_state_database_lost_neither_of_two_live_namesakes_is_deleted(
+    world_of, api
+):
     world = world_of(zones=[A, B])
     world.running_job("a")
-    world.google.plant(B, "lab-a-0", world.mark("a-0"), api=api, age=9999)
+    world.google.plant(B, "lab-a-0", world.labels("a-0"), api=api, age=9999)
     world.slurm.lose_state()
     world.lose_state_database()
     world.run(600, every=100)

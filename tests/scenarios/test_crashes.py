@@ -1,4 +1,4 @@
-"""Our own processes are killed, and their ledger is lost or damaged."""
+"""Our own processes are killed, and their state database is lost or damaged."""
 
 import contextlib
 import itertools
@@ -10,7 +10,7 @@ from slurm_tpu.state.database import Database
 from tests.support.world import A, B, Crash
 
 
-class TestTheLedger:
+class TestTheStateDatabase:
     def test_losing_it_at_every_pass_harms_no_job(self, world_of):
         world = world_of(zones=[A, B])
         job = world.slurm.submit("a")
@@ -32,7 +32,7 @@ class TestTheLedger:
         world.sync()
         uri = f"file:{world.state_dir}/ledger.db?mode=ro"
         monkeypatch.setattr(Database, "_connect", lambda _: sqlite3.connect(uri, uri=True))
-        world.google.plant(A, "lab-a-0", world.mark("a-0"), api=api)
+        world.google.plant(A, "lab-a-0", world.labels("a-0"), api=api)
         world.until(lambda: not world.google.resources(), within=500, every=30)
         assert "cannot write the state database" in world.sync().all_problems[0]
 

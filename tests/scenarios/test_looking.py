@@ -37,8 +37,8 @@ def test_list_shows_whose_each_tpu_is_in_both_apis(world_with, monkeypatch):
     world.slurm.submit("a")
     world.running_job("b")
     world.google.plant(A, "alone", {})
-    world.google.plant(A, "lab-a-7", world.mark("a-7", controller="clone"), api="compute")
-    world.google.plant(B, "lab-2-a-0", world.mark("a-0", cluster="lab-2"))
+    world.google.plant(A, "lab-a-7", world.labels("a-7", controller="clone"), api="compute")
+    world.google.plant(B, "lab-2-a-0", world.labels("a-0", cluster="lab-2"))
     world.google.plant(C, "far", {})
 
     rows = [(it["name"], it["api"], it["phase"], it["owner"]) for it in admin("list", "--json")["tpus"]]
@@ -189,7 +189,7 @@ def samples(text):
 
 def test_the_metrics_follow_the_pools_and_the_example_alerts_name_only_real_ones(world, api):
     world.running_job("a")
-    world.google.plant(A, "lab-a-1", world.mark("a-1"), api=api)
+    world.google.plant(A, "lab-a-1", world.labels("a-1"), api=api)
     found = samples(metrics.exposition(world.cluster.fleet, world.sync()))
     assert found["slurm_tpu_slices", "lab", "ready", "a"] == 2
     assert found["slurm_tpu_chips", "lab", "a", "job"] == 16

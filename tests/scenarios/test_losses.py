@@ -85,7 +85,7 @@ def test_a_job_that_the_notice_requeued_learns_why_and_is_not_delayed(world_of):
     assert (job.restarts, "preempted" in job.comment) == (1, True)
 
 
-def test_a_notice_between_reading_the_hosts_and_the_jobs_still_spares_the_job_the_delay(world_of):
+def test_a_notice_between_reading_the_hosts_and_the_jobs_still_skips_the_job_the_delay(world_of):
     world = world_of(capacity="spot")
     job = world.running_job("a")
 

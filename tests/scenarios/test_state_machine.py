@@ -60,7 +60,7 @@ class Cluster(RuleBasedStateMachine):
 
     def __init__(self):
         super().__init__()
-        # The ledger is synced to disk several times a pass, which would be most of the test's time.
+        # Each reconcile syncs the database to disk several times, which would be most of the test's time.
         self.dir = Path(tempfile.mkdtemp(dir="/dev/shm" if os.access("/dev/shm", os.W_OK) else None))
         self.world = None
         self.drained = set()
@@ -83,8 +83,8 @@ class Cluster(RuleBasedStateMachine):
         self.world = world = World(self.dir, {"a": self.pool}, emulator=emulator)
         self.foreign = {
             "lab-a-7": {"owner": "colleague"},
-            "lab-a-8": world.mark("a-8", controller="0123456789abcdef"),
-            "lab-2-a-0": world.mark("a-0", cluster="lab-2"),
+            "lab-a-8": world.labels("a-8", controller="0123456789abcdef"),
+            "lab-2-a-0": world.labels("a-0", cluster="lab-2"),
         }
         for name, labels in self.foreign.items():
             world.google.plant(A, name, labels, api=self.api)
@@ -98,7 +98,7 @@ class Cluster(RuleBasedStateMachine):
     # Our processes.
 
     @rule(sync=st.booleans(), after=st.sampled_from([0, 2, 10, 30]), lag=st.sampled_from([0, 0, 3]))
-    def a_pass(self, sync, after, lag):
+    def a_reconcile(self, sync, after, lag):
         """With `lag`, Slurm and the cloud move on between any two of its steps."""
         self.world.tick(after)
         self.world.between_steps = lambda: self.world.tick(lag) if lag else None
@@ -106,7 +106,7 @@ class Cluster(RuleBasedStateMachine):
         self.world.between_steps = lambda: None
 
     @rule(after=st.sampled_from([0, 5, 30]), step=st.integers(0, 24))
-    def a_pass_that_is_killed(self, after, step):
+    def a_reconcile_that_is_killed(self, after, step):
         steps = itertools.count()
 
         def kill():
@@ -129,8 +129,8 @@ class Cluster(RuleBasedStateMachine):
         self.world.tick(seconds)
 
     @rule()
-    def the_ledger_is_deleted(self):
-        # These two are what the ledger alone remembers.
+    def the_state_database_is_deleted(self):
+        # These two are what the state database alone remembers.
         self.drained -= self.noted_drains()
         self.forgotten |= {(it.zone, it.name) for it in self.world.google.slices()}
         self.world.lose_state_database()
@@ -229,7 +229,7 @@ class Cluster(RuleBasedStateMachine):
         return {it.host for record in records for it in record.admin_drains}
 
     def out_of_sight(self):
-        """With both the config and the ledger rid of a zone, only a search of all zones can find a slice."""
+        """Once neither the config nor the database has a zone, only an all-zone scan can find a slice."""
         self.forgotten &= {(it.zone, it.name) for it in self.world.google.slices()}
         return {(zone, name) for zone, name in self.forgotten if zone in self.dropped_zones}
 

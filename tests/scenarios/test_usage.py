@@ -1,4 +1,4 @@
-"""Usage, as the passes record it. A v6e-16 has 16 chips, so each second is 16 chip-seconds."""
+"""Usage, as the reconciles record it. A v6e-16 has 16 chips, so each second is 16 chip-seconds."""
 
 import csv
 import io
@@ -148,7 +148,7 @@ def test_an_orphan_of_a_forgotten_pool_is_idle_from_its_creation_and_a_strangers
 ):
     world = world_of()
     world.google.plant(
-        A, "lab-gone-0", world.mark("a-0", pool="gone"), api=api, accelerator="v6e-8", age=1000
+        A, "lab-gone-0", world.labels("a-0", pool="gone"), api=api, accelerator="v6e-8", age=1000
     )
     world.google.plant(A, "theirs", {}, api=api, age=1000)
     world.sync()

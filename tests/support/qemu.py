@@ -15,7 +15,7 @@ SSH_OPTIONS = (
     *("-F/dev/null", f"-oIdentityFile={IMAGE}/key", "-oUser=admin", "-oBatchMode=yes", "-oLogLevel=error"),
     *("-oStrictHostKeyChecking=no", "-oUserKnownHostsFile=/dev/null", "-oServerAliveInterval=30"),
 )
-PATIENCE = 900
+TIMEOUT = 900
 _DIES_WITH_US = ("setpriv", "--pdeathsig=KILL")
 _NUMBERS = itertools.count()
 
@@ -31,7 +31,7 @@ class Machine:
         mac = "02:00:" + ":".join(f"{int(part):02x}" for part in address.split("."))
         kernel = (
             f"root=/dev/vda rw console=ttyS0 quiet mitigations=off net.ifnames=0 systemd.hostname={name} "
-            f"ip={address}:::255.255.0.0::eth0:off systemd.default_timeout_start_sec={PATIENCE}"
+            f"ip={address}:::255.255.0.0::eth0:off systemd.default_timeout_start_sec={TIMEOUT}"
         )
         plug = f"tuntap add {tap} mode tap\nlink set {tap} master rack up\n"
         subprocess.run(["ip", "-batch", "-"], input=plug, text=True, check=True)
@@ -50,16 +50,16 @@ class Machine:
     def connect(self, *forwards):
         """Waits for the boot. Later commands share one connection, since each new one takes seconds."""
         knock = [*self._ssh, "-oConnectTimeout=30", self.address, "true"]
-        wait_for(lambda: subprocess.run(knock, capture_output=True).returncode == 0, timeout=PATIENCE)
+        wait_for(lambda: subprocess.run(knock, capture_output=True).returncode == 0, timeout=TIMEOUT)
         self._master = subprocess.Popen([*_DIES_WITH_US, *self._ssh, "-MN", *forwards, self.address])
         check = [*self._ssh, "-Ocheck", self.address]
-        wait_for(lambda: subprocess.run(check, capture_output=True).returncode == 0, timeout=PATIENCE)
+        wait_for(lambda: subprocess.run(check, capture_output=True).returncode == 0, timeout=TIMEOUT)
 
     def run(self, script, *, user="root", input="", check=True):
         """Its output, with that of errors if they are not checked."""
         command = shlex.join(["sudo", "--set-home", f"--user={user}", "sh", "-ec", f"cd; {script}"])
         done = subprocess.run(
-            [*self._ssh, self.address, command], input=input, text=True, capture_output=True, timeout=PATIENCE
+            [*self._ssh, self.address, command], input=input, text=True, capture_output=True, timeout=TIMEOUT
         )
         assert not (check and done.returncode), f"{self.name}: {script}:\n{done.stdout}\n{done.stderr}"
         return done.stdout if check else done.stdout + done.stderr
@@ -69,7 +69,7 @@ class Machine:
 
     def shut_down(self):
         self.run("systemctl poweroff", check=False)
-        self._qemu.wait(PATIENCE)
+        self._qemu.wait(TIMEOUT)
 
     def close(self):
         for process in filter(None, (self._master, self._qemu)):
@@ -93,7 +93,7 @@ class Machines:
     def the_one(self):
         """The only worker that is up, and its metadata server."""
         for work in list(self._work):
-            work.result(PATIENCE)
+            work.result(TIMEOUT)
         [address] = self.running
         return self.running[address], self.metadata[address]
 

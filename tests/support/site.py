@@ -9,7 +9,7 @@ from contextlib import suppress
 
 import yaml
 
-from slurm_tpu.emulator.cluster.processes import ClusterError
+from slurm_tpu.emulator.cluster.processes import ClusterError, program
 from tests.support.lab import POOL, Lab
 from tests.support.packaging import CHECKOUT, install
 
@@ -52,7 +52,7 @@ class BareLab(Lab):
 
     @property
     def must_restart(self):
-        return self.run("sinfo", "--version").split()[1] < "23.11"
+        return self.run(program("slurmctld"), "-V").split()[1] < "23.11"
 
     def edit(self, **keys):
         config = yaml.safe_load(self.cluster.config.read_text()) | keys

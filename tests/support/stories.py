@@ -26,7 +26,7 @@ ONE_HOST, TWO_HOSTS, FOUR_HOSTS, SIXTEEN_HOSTS = "v6e-4", "v5p-16", "v6e-16", "v
 AT_ONCE = 10
 TIMEOUT = 200
 REQUEUE_DELAY = 900
-"""Longer than any test waits, so a job that is not spared it fails its test."""
+"""Longer than any test waits, so a job that is not skipped it fails its test."""
 
 # It imports first, because the checkout may be in a directory that only its owner can read.
 _WHY_AS_NOBODY = """

@@ -226,7 +226,7 @@ class World:
     def lose_state_database(self):
         (self.state_dir / "ledger.db").unlink(missing_ok=True)
 
-    def mark(self, slice_name, **changes):
+    def labels(self, slice_name, **changes):
         labels = self.cluster.fleet.labels(SliceId.parse(slice_name))
         return labels | {f"slurm-tpu-{key}": value for key, value in changes.items()}
 

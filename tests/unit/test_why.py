@@ -56,7 +56,7 @@ def test_a_pending_job_is_told_what_stands_in_its_way(node, reason, expected):
     assert expected in why("PENDING", node, reason=reason)
 
 
-def test_a_mishap_that_also_closed_the_pool_is_told_once():
+def test_a_failure_that_also_closed_the_pool_is_told_once():
     cooling = host("idle+drain", reason=f"{OURS}cooling down until noon: a-0 was lost")
     assert why("PENDING", cooling, restarts=1, admin_comment=LOSS) == (
         "is waiting because pool a is cooling down until noon: a-0 was lost; "

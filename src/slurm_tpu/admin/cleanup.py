@@ -21,7 +21,7 @@ from slurm_tpu.slurm.programs import NoPrograms
 
 TIMEOUT = 1800
 LISTING_RETRY = Retry(within=10)
-"""For the listings before and after, which hold no lock. Several follow each other, so each is brief."""
+"""For the listings before and after, which hold no lock. Several follow each other, so each is short."""
 LISTING_TRIES = 4
 """How many reconciles in a row may fail to list a zone before its slices are reported as remaining."""
 TORN_DOWN = "torn down by cleanup"

@@ -17,7 +17,7 @@ class Selection:
     cluster: str
     partition: str | None = None
     controller: str | None = None
-    """This controller's mark, where there is a slurm.conf to tell it."""
+    """This controller's label, where there is a slurm.conf to tell it."""
 
     def includes(self, resource: Resource) -> bool:
         if CLUSTER_LABEL in resource.labels:
@@ -29,8 +29,8 @@ class Selection:
         return resource.is_placement and match is not None and self.partition in (None, match[1])
 
     def is_a_clones(self, resource: Resource) -> bool:
-        mark = resource.labels.get(CONTROLLER_LABEL)
-        return bool(mark and self.controller and mark != self.controller)
+        label = resource.labels.get(CONTROLLER_LABEL)
+        return bool(label and self.controller and label != self.controller)
 
 
 @dataclass

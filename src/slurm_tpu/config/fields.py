@@ -1,7 +1,7 @@
 """How a key of the config is declared: its kind of value, its description, and how it may change.
 
     class SyncConfig(Section):
-        interval: PositiveDuration = setting(10, Policy.NOW, "The time between passes.")
+        interval: PositiveDuration = setting(10, Policy.NOW, "The time between reconciles.")
 
 The loader hands every value over as text, so the type declared here alone decides what `010` or `no` means.
 """

@@ -103,7 +103,7 @@ def _endpoint(text: str) -> str:
 
 def _label_key(key: str) -> str:
     if key.startswith("slurm-tpu"):
-        raise ValueError("labels that begin with slurm-tpu mark which slices are ours; choose another key")
+        raise ValueError("labels that begin with slurm-tpu say which slices are ours; choose another key")
     return key
 
 

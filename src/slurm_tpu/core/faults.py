@@ -16,7 +16,7 @@ class Cause(Enum):
     CONFLICT = "conflict"
     # A timeout, a lost reply or a 5xx: the request may or may not have taken effect.
     UNKNOWN = "no answer"
-    # Retrying cannot cure these.
+    # Retrying cannot fix these.
     DENIED = "access denied"
     INVALID = "invalid request"
     # Often what the caller hoped for.

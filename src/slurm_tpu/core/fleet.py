@@ -51,7 +51,7 @@ class Fleet:
     cluster: str
     pools: Mapping[str, Pool]
     controller: str | None = None
-    """This controller's mark, or None where there is no slurm.conf to take it from."""
+    """This controller's label, or None where there is no slurm.conf to take it from."""
     creates_per_minute: int | None = None
     message_timeout: float = 10
     """Slurm's MessageTimeout: how long slurmctld goes on calling a host that does not answer."""
@@ -79,13 +79,13 @@ class Fleet:
         return labels | ({names.CONTROLLER_LABEL: self.controller} if self.controller else {})
 
     def labeled(self, found: CloudSlice) -> SliceId | None:
-        """Which slice this is, if it has this cluster's mark and the name that goes with the mark."""
+        """Which slice this is, if it has this cluster's labels and the name that goes with them."""
         slice_id = names.labeled_slice(found.labels, self.cluster)
         return slice_id if slice_id and slice_id.cloud_name(self.cluster) == found.name else None
 
     def of_another_controller(self, found: CloudSlice) -> bool:
-        mark = found.labels.get(names.CONTROLLER_LABEL)
-        return bool(mark and self.controller and mark != self.controller)
+        label = found.labels.get(names.CONTROLLER_LABEL)
+        return bool(label and self.controller and label != self.controller)
 
     def owned(self, found: CloudSlice) -> SliceId | None:
         return None if self.of_another_controller(found) else self.labeled(found)

@@ -1,4 +1,4 @@
-"""What a slice is called in Slurm and in the cloud, and the mark that makes it ours."""
+"""What a slice is called in Slurm and in the cloud, and the labels that make it ours."""
 
 from __future__ import annotations
 
@@ -71,7 +71,7 @@ def controller_label(slurm_cluster: str, primary_host: str) -> str:
 
 
 def labeled_slice(labels: Mapping[str, str], cluster: str) -> SliceId | None:
-    """The slice that the labels name, if they are this cluster's whole ownership mark."""
+    """The slice that the labels name, if they are this cluster's whole ownership labels."""
     pool, number = labels.get(POOL_LABEL), labels.get(SLICE_LABEL, "")
     if labels.get(CLUSTER_LABEL) != cluster or not pool or not _NUMBER.fullmatch(number):
         return None

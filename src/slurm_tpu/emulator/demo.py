@@ -11,7 +11,7 @@ from slurm_tpu.emulator.cluster.sandbox import Sandbox
 
 SCENARIOS = ("stockout", "preemption")
 POOL, ZONE = "v6e16", "europe-west4-a"
-PATIENCE = 120
+TIMEOUT = 120
 
 _TASK = 'echo "$SLURMD_NODENAME runs task $SLURM_PROCID of job $SLURM_JOB_ID"'
 _UNTIL_PREEMPTED = '[ -n "$SLURM_RESTART_COUNT" ] || sleep 600'
@@ -54,7 +54,7 @@ class Demo:
 
     def _follow(self, job: str, awaited: str, done: Callable[[], bool]) -> None:
         """Shows each change until `done`."""
-        deadline = time.monotonic() + PATIENCE
+        deadline = time.monotonic() + TIMEOUT
         while True:
             finished, state = done(), self._job(job, "State")
             self._show_changes(job, state)

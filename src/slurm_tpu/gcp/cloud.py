@@ -122,11 +122,11 @@ class Cloud:
             return []
         api = self.project.service("cloudresourcemanager", "v1")
         request = api["projects"].testIamPermissions(resource=self.project.id, body={"permissions": needed})
-        held = self.project.client(api).one(request)
+        granted = self.project.client(api).one(request)
         return (
-            held
-            if isinstance(held, Fault)
-            else [it for it in needed if it not in held.get("permissions", ())]
+            granted
+            if isinstance(granted, Fault)
+            else [it for it in needed if it not in granted.get("permissions", ())]
         )
 
     def offers(self, pool: PoolConfig, zone: str) -> Offer:

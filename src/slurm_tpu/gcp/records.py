@@ -20,7 +20,7 @@ def owner(labels: Mapping[str, str]) -> tuple[str | None, ...]:
 
 
 def owned_first(same_name: Iterable[CloudSlice]) -> CloudSlice | None:
-    """Of slices that share a name, the one with a mark is the one that could leak."""
+    """Of slices that share a name, the one with ownership labels is the one that could leak."""
     return max(same_name, key=lambda found: CLUSTER_LABEL in found.labels, default=None)
 
 

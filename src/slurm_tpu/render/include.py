@@ -13,7 +13,7 @@ from slurm_tpu.render import epilog, job_submit, topology
 from slurm_tpu.render.nodes import nodes_of
 
 SUSPEND_TIMEOUT = 3600
-"""After this Slurm reuses a node even if its slice still exists. We hand it back once the slice is gone."""
+"""After this Slurm reuses a node even if its slice still exists. We resume it once the slice is gone."""
 USABLE_MB_PER_GB = 900
 """The kernel and the TPU runtime take some, and a node with less memory than declared is refused."""
 

@@ -22,7 +22,7 @@ def reuse_or_submit(jobs: ViewerJobs, command: Callable[[], Sequence[str]], aske
     """The viewer's job id.
 
     A lock would not hold across login nodes. Instead each racer submits, Slurm runs one job of a name at a
-    time, and all but the oldest are withdrawn.
+    time, and all but the oldest are cancelled.
     """
     if viewer := find(jobs):
         return viewer.job

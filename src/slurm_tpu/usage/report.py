@@ -53,7 +53,7 @@ class Report:
     rows: list[Row]
     unpriced_pools: list[str]
     still_alive: int
-    """How many slices are counted up to now, because no pass has seen them end."""
+    """How many slices are counted up to now, because no reconcile has seen them end."""
 
 
 def report(database: Database, config: Config, month: Month, by: str, now: float) -> Report:

@@ -10,7 +10,7 @@ from functools import partial
 from typing import TypeVar
 
 from slurm_tpu.worker import chips, commands, identity, key, mounts, names, packages, services, users
-from slurm_tpu.worker.errors import Failure, Hopeless
+from slurm_tpu.worker.errors import Failure, PermanentFailure
 from slurm_tpu.worker.machine import Machine
 from slurm_tpu.worker.metadata import Metadata
 from slurm_tpu.worker.node import Node
@@ -42,7 +42,7 @@ class Stages:
                 return stage(*args)
             except Exception as error:  # Whatever it is, the controller must hear of it.
                 message = f"{name}: {error if isinstance(error, Failure | OSError) else repr(error)}"
-                if isinstance(error, Hopeless) or self.now() + pause > deadline:
+                if isinstance(error, PermanentFailure) or self.now() + pause > deadline:
                     raise Failure(message) from error
                 logging.warning("%s (trying again)", message)
             self.sleep(pause)

@@ -5,5 +5,5 @@ class Failure(Exception):
     """Trying again may help."""
 
 
-class Hopeless(Failure):
+class PermanentFailure(Failure):
     """Only another config or image helps."""

@@ -4,7 +4,7 @@ import base64
 import json
 
 from slurm_tpu.worker import apt
-from slurm_tpu.worker.errors import Failure, Hopeless
+from slurm_tpu.worker.errors import Failure, PermanentFailure
 from slurm_tpu.worker.machine import Machine
 from slurm_tpu.worker.metadata import Metadata
 from slurm_tpu.worker.settings import Settings
@@ -44,11 +44,11 @@ def _fetch(machine: Machine, metadata: Metadata, settings: Settings) -> bytes:
         with metadata.open_api("secretmanager", f"v1/{settings.key_secret}:access") as reply:
             return base64.b64decode(json.load(reply)["payload"]["data"])
     if not settings.key_file:
-        raise Hopeless("the config names no key; set worker.key.file or worker.key.secret")
+        raise PermanentFailure("the config names no key; set worker.key.file or worker.key.secret")
     file = machine.path(settings.key_file)
     try:
         if file.stat().st_mode & 0o077:
-            raise Hopeless(
+            raise PermanentFailure(
                 f"{settings.key_file} is open to other users; chmod 600 it, and consider a new key"
             )
         return file.read_bytes()

@@ -6,7 +6,7 @@ import urllib.request
 from dataclasses import dataclass
 from http.client import HTTPResponse
 
-from slurm_tpu.worker.errors import Failure, Hopeless
+from slurm_tpu.worker.errors import Failure, PermanentFailure
 
 HOST_VARIABLE = "GCE_METADATA_HOST"
 _WAIT = 60
@@ -54,7 +54,9 @@ class Metadata:
             if status == 404:
                 return "", ""
             if status == 403 and method != "GET":
-                raise Hopeless("guest attributes are turned off for this VM or its organization") from None
+                raise PermanentFailure(
+                    "guest attributes are turned off for this VM or its organization"
+                ) from None
             raise Failure(f"metadata {path}: {error}") from None
 
 

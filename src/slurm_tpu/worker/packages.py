@@ -6,7 +6,7 @@ from urllib.parse import quote
 from urllib.request import Request
 
 from slurm_tpu.worker import apt
-from slurm_tpu.worker.errors import Failure, Hopeless
+from slurm_tpu.worker.errors import Failure, PermanentFailure
 from slurm_tpu.worker.machine import Machine
 from slurm_tpu.worker.metadata import Metadata, open_url
 from slurm_tpu.worker.settings import Package, Settings
@@ -37,13 +37,15 @@ def _checked(machine: Machine, settings: Settings, program: str) -> str:
     _refuse_conflict(version_in(machine.run(slurmd, "-V")), settings, slurmd)
     prefix = slurmd.removesuffix("/sbin/slurmd")
     if not machine.which(f"{prefix}/bin/scontrol"):
-        raise Hopeless(f"{prefix}/bin/scontrol is missing; a worker needs Slurm's client commands too")
+        raise PermanentFailure(
+            f"{prefix}/bin/scontrol is missing; a worker needs Slurm's client commands too"
+        )
     return prefix
 
 
 def _refuse_conflict(version: str, settings: Settings, source: str) -> None:
     if conflict := version_conflict(version, settings.slurm_version):
-        raise Hopeless(f"{conflict} (from {source}); {_ADVICE}")
+        raise PermanentFailure(f"{conflict} (from {source}); {_ADVICE}")
 
 
 def _download(machine: Machine, metadata: Metadata, package: Package) -> str:
@@ -55,7 +57,7 @@ def _download(machine: Machine, metadata: Metadata, package: Package) -> str:
     with reply:
         content = reply.read()
     if (digest := hashlib.sha256(content).hexdigest()) != package.sha256:
-        raise Hopeless(f"{package.url} has sha256 {digest}, not {package.sha256}")
+        raise PermanentFailure(f"{package.url} has sha256 {digest}, not {package.sha256}")
     path = f"/var/cache/slurm-tpu/{digest}.deb"
     machine.write(path, content)
     return path

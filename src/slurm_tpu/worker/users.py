@@ -2,7 +2,7 @@
 
 import re
 
-from slurm_tpu.worker.errors import Hopeless
+from slurm_tpu.worker.errors import PermanentFailure
 from slurm_tpu.worker.machine import Machine
 from slurm_tpu.worker.settings import FIRST_USER_UID, Settings
 
@@ -13,12 +13,12 @@ def add_slurm_user(machine: Machine, settings: Settings) -> None:
     """slurmd takes orders only from the uid that SlurmUser has on this host."""
     name, uid, accounts = settings.slurm_user, settings.slurm_uid, machine.accounts()
     if uid is None:
-        raise Hopeless(f"the controller has no account {name}, which is its SlurmUser")
+        raise PermanentFailure(f"the controller has no account {name}, which is its SlurmUser")
     if accounts.get(name) == uid:
         return
     holder = next((other for other in accounts if accounts[other] == uid), None)
     if holder and uid >= FIRST_USER_UID:
-        raise Hopeless(f"SlurmUser {name} has uid {uid}, which this image gives to {holder}")
+        raise PermanentFailure(f"SlurmUser {name} has uid {uid}, which this image gives to {holder}")
     if name in accounts:
         machine.run("usermod", "--non-unique", "--uid", str(uid), name)
     else:

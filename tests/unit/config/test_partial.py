@@ -17,7 +17,7 @@ SOUND = "log_dir: /logs\nslurm:\n  other_resume_program: /site/wake\n"
         '{"log_dir": "/logs", "slurm": {"other_resume_program": "/site/wake"}, "pools": 3}',
     ],
 )
-def test_the_sites_program_and_the_log_survive_a_mistake_elsewhere(tmp_path, text):
+def test_the_sites_program_and_the_log_survive_an_error_elsewhere(tmp_path, text):
     (tmp_path / "c.yaml").write_bytes(text.encode())
     rest = load_partially(tmp_path / "c.yaml")
     assert (rest.slurm.other_resume_program, rest.slurm.bin_dir) == (Path("/site/wake"), None)

@@ -15,7 +15,7 @@ from slurm_tpu.gcp.client import Client
 from slurm_tpu.gcp.discovery import Request
 from slurm_tpu.gcp.retry import INTERACTIVE, ONCE
 from slurm_tpu.gcp.transport import CONNECTIONS, Transport
-from tests.support.orders import SleeplessClock
+from tests.support.create_requests import SleeplessClock
 
 ROOT = "http://127.0.0.1:9"
 ERROR = {"error": {"message": "no"}}

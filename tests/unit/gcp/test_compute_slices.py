@@ -4,7 +4,7 @@ import pytest
 
 from slurm_tpu.gcp.compute.parts import GROUPS, KINDS, POLICIES, VMS
 from slurm_tpu.gcp.compute.slices import read_slices
-from tests.support.orders import ZONE, mark
+from tests.support.create_requests import ZONE, ownership
 
 WEB = {"name": "web-abcd", "machineType": "zones/z/machineTypes/c3-standard-4", "status": "RUNNING"}
 
@@ -20,7 +20,9 @@ def test_ordinary_vms_and_their_groups_are_not_slices(policies):
 
 def test_an_ordinary_vm_counts_if_it_has_our_mark_or_a_name_that_we_need():
     assert (
-        names({VMS: [WEB | {"labels": mark()}]}) == names({VMS: [WEB]}, wanted=["web-abcd"]) == ["web-abcd"]
+        names({VMS: [WEB | {"labels": ownership()}]})
+        == names({VMS: [WEB]}, wanted=["web-abcd"])
+        == ["web-abcd"]
     )
 
 

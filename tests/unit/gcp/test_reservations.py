@@ -3,7 +3,7 @@
 import pytest
 
 from slurm_tpu.gcp.compute import bodies
-from tests.support.orders import PROJECT, ZONE, Bench, order
+from tests.support.create_requests import PROJECT, ZONE, Bench, order
 
 
 @pytest.mark.parametrize("named", [{}, {"reservation": "ours"}])

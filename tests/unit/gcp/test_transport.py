@@ -15,7 +15,7 @@ from slurm_tpu.core.cloud import Location
 from slurm_tpu.core.faults import Cause
 from slurm_tpu.gcp.cloud import connect
 
-PLACE = Location("tpu", "us-east5-a")
+LOCATION = Location("tpu", "us-east5-a")
 NODES = "127.0.0.1:9/v2/projects/p/locations/us-east5-a/nodes"
 TOKEN_URL = "https://oauth2.googleapis.com/token"
 
@@ -41,7 +41,7 @@ def cloud(credentials, scheme="https"):
 
 
 def fault_of(cloud):
-    return cloud.list([PLACE], queues=False).unreadable.get(PLACE)
+    return cloud.list([LOCATION], queues=False).unreadable.get(LOCATION)
 
 
 def grant(wire, token="secret-token"):

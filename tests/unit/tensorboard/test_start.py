@@ -3,7 +3,7 @@ import pytest
 from slurm_tpu.core.errors import Error
 from slurm_tpu.tensorboard.start import wait_until_ready
 from slurm_tpu.tensorboard.viewer import Viewer
-from tests.support.orders import SleeplessClock
+from tests.support.create_requests import SleeplessClock
 
 
 class DyingViewer:

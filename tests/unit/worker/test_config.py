@@ -28,6 +28,6 @@ def test_an_empty_section_is_valid_but_says_what_a_real_worker_would_lack():
         ({"hosts": {"ctl": "ctl.example"}}, "IPv4 or IPv6"),
     ],
 )
-def test_a_mistake_is_refused_with_advice(section, advice):
+def test_an_error_is_refused_with_advice(section, advice):
     with pytest.raises(ValidationError, match=advice):
         WorkerConfig.model_validate(section)

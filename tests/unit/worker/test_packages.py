@@ -2,7 +2,7 @@ import hashlib
 
 import pytest
 
-from slurm_tpu.worker.errors import Failure, Hopeless
+from slurm_tpu.worker.errors import Failure, PermanentFailure
 from slurm_tpu.worker.packages import provide_slurm
 from slurm_tpu.worker.settings import Package
 
@@ -16,7 +16,7 @@ def offer(machine, version):
     machine.program("apt-get", "[ $1 = update ] || cp -r offered/* usr")
 
 
-def test_a_suitable_slurmd_in_the_image_spares_every_download(machine, metadata, settings):
+def test_a_suitable_slurmd_in_the_image_skips_every_download(machine, metadata, settings):
     machine.slurm("24.05.3", "/usr/local")
     settings = settings._replace(packages=(Package("gs://bucket/missing.deb", DIGEST),))
     assert provide_slurm(machine, metadata, settings) == "/usr/local"
@@ -33,7 +33,7 @@ def test_a_prefix_is_the_only_place_to_look_once_it_is_set(machine, metadata, se
 
 def test_an_image_with_a_newer_slurm_is_refused(machine, metadata, settings):
     machine.slurm("25.05.1")
-    with pytest.raises(Hopeless, match=r"25\.05\.1 is newer than the controller's 24\.11\.5"):
+    with pytest.raises(PermanentFailure, match=r"25\.05\.1 is newer than the controller's 24\.11\.5"):
         provide_slurm(machine, metadata, settings)
 
 
@@ -45,7 +45,7 @@ def test_apt_is_used_where_its_version_suits(machine, metadata, settings):
 
 def test_apt_installs_nothing_where_its_version_is_too_old(machine, metadata, settings):
     offer(machine, "21.08.5")
-    with pytest.raises(Hopeless, match=r"21\.08\.5 .* 24\.11\.5.*worker\.packages"):
+    with pytest.raises(PermanentFailure, match=r"21\.08\.5 .* 24\.11\.5.*worker\.packages"):
         provide_slurm(machine, metadata, settings)
     assert not machine.calls("apt-get install")
 

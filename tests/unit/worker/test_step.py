@@ -55,7 +55,7 @@ def test_an_ended_jobs_processes_and_lock_are_cleared(machine):
 
 
 @pytest.mark.parametrize(
-    "spared",
+    "skipped",
     [
         pytest.param({"uid": BOB, "job": 20}, id="a running job's daemon"),
         pytest.param({"uid": BOB}, id="the same, with its environment cleared"),
@@ -65,14 +65,14 @@ def test_an_ended_jobs_processes_and_lock_are_cleared(machine):
         pytest.param({"uid": LOCAL}, id="an account of the image"),
     ],
 )
-def test_what_is_not_a_leftover_keeps_its_life_and_its_lock(machine, spared):
+def test_what_is_not_a_leftover_keeps_its_life_and_its_lock(machine, skipped):
     process(machine, 50, 0, name="slurmstepd")
-    process(machine, 100, holds=LOCK, **spared)
+    process(machine, 100, holds=LOCK, **skipped)
     assert killed_before_a_step(machine) == []
     assert machine.path(LOCK).exists()
 
 
-def test_a_login_session_is_spared_without_asking_the_controller(machine):
+def test_a_login_session_is_skipped_without_asking_the_controller(machine):
     process(machine, 100, ADA)
     assert killed_before_a_step(machine) == []
     assert machine.calls() == []

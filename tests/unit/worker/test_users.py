@@ -1,6 +1,6 @@
 import pytest
 
-from slurm_tpu.worker.errors import Hopeless
+from slurm_tpu.worker.errors import PermanentFailure
 from slurm_tpu.worker.users import add_slurm_user, enable_nss_slurm
 
 
@@ -17,7 +17,7 @@ def test_slurm_user_gets_the_controllers_uid(machine, settings, passwd, programs
 
 def test_a_person_never_becomes_slurm_user_by_sharing_its_uid(machine, settings):
     machine.write("/etc/passwd", "ubuntu:x:1000:1000:")
-    with pytest.raises(Hopeless, match="gives to ubuntu"):
+    with pytest.raises(PermanentFailure, match="gives to ubuntu"):
         add_slurm_user(machine, settings._replace(slurm_user="slurm", slurm_uid=1000))
 
 

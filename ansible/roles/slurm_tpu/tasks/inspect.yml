@@ -39,4 +39,4 @@
 
 - name: Compare the two
   ansible.builtin.set_fact:
-    slurm_tpu_outdated: "{{ slurm_tpu_stamp_file.stat.checksum | default('') != slurm_tpu_checksum | hash('sha256') }}"
+    slurm_tpu_drifted: "{{ slurm_tpu_stamp_file.stat.checksum | default('') != slurm_tpu_checksum | hash('sha256') }}"

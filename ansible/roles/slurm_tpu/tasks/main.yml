@@ -12,7 +12,7 @@
   ansible.builtin.include_tasks: virtualenv.yml
   vars:
     slurm_tpu_virtualenv: "{{ slurm_tpu_prefix }}"
-  when: slurm_tpu_outdated and not ansible_check_mode
+  when: slurm_tpu_drifted and not ansible_check_mode
 
 - name: Note which wheel is installed
   ansible.builtin.copy:

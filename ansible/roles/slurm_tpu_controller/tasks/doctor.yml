@@ -1,5 +1,5 @@
 ---
-# The service has only just started, and may not have finished its first pass.
+# The service has only just started, and may not have finished its first reconcile.
 - name: Run doctor
   ansible.builtin.command:
     argv: ["{{ slurm_tpu_controller_program }}", doctor]

@@ -31,14 +31,14 @@
         tasks_from: virtualenv
       vars:
         slurm_tpu_virtualenv: "{{ slurm_tpu_controller_scratch.path }}"
-      when: slurm_tpu_outdated
+      when: slurm_tpu_drifted
 
     - name: Show what would be configured
       ansible.builtin.include_tasks: configure.yml
       vars:
         slurm_tpu_controller_trial_config: "{{ slurm_tpu_controller_scratch.path }}/slurm-tpu.yaml"
         slurm_tpu_controller_trial_virtualenv: >-
-          {{ slurm_tpu_controller_scratch.path if slurm_tpu_outdated else slurm_tpu_prefix }}
+          {{ slurm_tpu_controller_scratch.path if slurm_tpu_drifted else slurm_tpu_prefix }}
   always:
     - name: Remove the scratch directory
       ansible.builtin.file:

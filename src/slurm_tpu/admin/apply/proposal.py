@@ -67,7 +67,7 @@ class Proposal:
     regrouped: Sequence[str] = ()
     """The pools of several slices a job whose present jobs have no limit on switches, or a stale one."""
     obstacles: Sequence[str] = ()
-    """What no waiting would cure."""
+    """What no waiting would fix."""
     warnings: Sequence[str] = ()
 
     @property

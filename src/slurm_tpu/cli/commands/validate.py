@@ -17,7 +17,7 @@ from slurm_tpu.core.text import count
 @click.argument("file", required=False, type=FilePath())
 @config_option
 def command(file: Path | None, config_path: Path | None) -> None:
-    """Check the config, and list every mistake in it.
+    """Check the config, and list its errors.
 
     This reads the file that you edit, never the copy that `apply` keeps, and contacts nothing.
     """

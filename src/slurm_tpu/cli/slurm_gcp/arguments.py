@@ -26,7 +26,7 @@ class Call:
     project: str
     cloud: CloudConfig
     is_local: bool
-    """Whether this host's config, and so its Slurm and its ledger, are that cluster's."""
+    """Whether this host's config, and so its Slurm and its state database, are that cluster's."""
     config_path: Path | None
     dry_run: bool
     debug: bool

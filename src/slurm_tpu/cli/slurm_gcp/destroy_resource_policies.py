@@ -34,7 +34,7 @@ LONGEST_WAIT = 600
 def command(call: Call, partition: str | None) -> None:
     """Delete CLUSTER's unused resource policies and instance templates in every region, without asking.
 
-    They are those with its ownership mark, and the placement policies that slurm-gcp named for it.
+    They are those with its ownership labels, and the placement policies that slurm-gcp named for it.
     Exits 1 if any remains or a region cannot be listed.
     """
     if call.debug:

@@ -1,7 +1,7 @@
 # Settings for slurm-tpu. Change the lines marked EDIT, then run `slurm-tpu validate`.
 # docs/configuration.md describes every key. Durations are written as 90s, 10m or 1h30m.
 
-cluster: lab                    # EDIT: marks slices as this cluster's, so keep it unique in the project
+cluster: lab                    # EDIT: labels slices as this cluster's, so keep it unique in the project
 project: my-project             # EDIT: the Google Cloud project's id
 
 # How a TPU host becomes a Slurm node. Workers cannot join without the key and a suitable slurmd.

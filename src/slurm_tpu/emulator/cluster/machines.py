@@ -34,7 +34,7 @@ class Worker(Protocol):
 class SlurmdMachines:
     """A context manager. `boot` and `halt` return at once, and a thread does the work.
 
-    With `cluster`, the workers of slices that another cluster has marked run no slurmd.
+    With `cluster`, the workers of slices that another cluster owns run no slurmd.
     """
 
     def __init__(

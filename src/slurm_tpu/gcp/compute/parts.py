@@ -1,4 +1,4 @@
-"""The resources that a slice is made of: their names, and the mark in their descriptions."""
+"""The resources that a slice is made of: their names, and the labels in their descriptions."""
 
 import hashlib
 import json
@@ -31,7 +31,7 @@ def part(ref: Ref, kind: str, project: str = "") -> Link:
 
 
 def description(wanted: CreateRequest) -> str:
-    """The mark, for resources that take no labels, and what else the listing must tell."""
+    """The ownership labels, for resources that take no labels, and what else the listing must tell."""
     shape = wanted.pool.shape
     facts = {"zone": wanted.ref.location.zone, "hosts": shape.hosts, "accelerator": shape.type}
     return json.dumps({**wanted.labels, **facts, "runtime": wanted.pool.runtime})

@@ -37,7 +37,7 @@ Records = Mapping[str, Sequence[Json]]
 
 
 def read_slices(zone: str, records: Records, wanted: Collection[str] = ()) -> list[CloudSlice]:
-    """Parts belong together only under one mark. Whatever holds a `wanted` name counts, TPU or not."""
+    """Only parts with one owner belong together. Whatever holds a `wanted` name counts, TPU or not."""
     location = Location("compute", zone)
     gathered: dict[tuple[str, object], dict[str, list[Json]]] = defaultdict(lambda: defaultdict(list))
     for name, kind, record in _parts(location, records, wanted):
@@ -77,12 +77,12 @@ def _once(records: Sequence[Json]) -> Collection[Json]:
     return {record["name"]: record for record in records}.values()
 
 
-def _read(ref: Ref, parts: Records, namesake: Json | None) -> CloudSlice:
+def _read(ref: Ref, parts: Records, group_record: Json | None) -> CloudSlice:
     vms, zone = parts[VMS], ref.location.zone
     records = [(kind, record) for kind in KINDS for record in parts[kind]]
     facts = next((facts for _, record in records if (facts := described(record))), {})
     hosts = int(facts["hosts"]) if facts.get("hosts", "").isdecimal() else len(vms)
-    reading = _reading(ref, parts, namesake, hosts)
+    reading = _reading(ref, parts, group_record, hosts)
     addresses = tuple((vm.get("networkInterfaces") or [{}])[0].get("networkIP") for vm in vms)
     windows = (
         vm.get("resourceStatus", {}).get("upcomingMaintenance", {}).get("windowStartTime") for vm in vms
@@ -103,7 +103,7 @@ def _read(ref: Ref, parts: Records, namesake: Json | None) -> CloudSlice:
     )
 
 
-def _reading(ref: Ref, parts: Records, namesake: Json | None, hosts: int) -> Reading:
+def _reading(ref: Ref, parts: Records, group_record: Json | None, hosts: int) -> Reading:
     vms = parts[VMS]
     if parts[GROUPS]:
         return read_group(parts[GROUPS][0], vms, hosts)
@@ -112,4 +112,4 @@ def _reading(ref: Ref, parts: Records, namesake: Json | None, hosts: int) -> Rea
     if vms[0]["name"] == ref.name:
         return read_vm(vms[0])
     # A group whose description was edited is no longer ours to delete, but its VMs are still running a job.
-    return read_group(namesake, vms, hosts) if namesake else Reading(Phase.LOST, "NO_GROUP")
+    return read_group(group_record, vms, hosts) if group_record else Reading(Phase.LOST, "NO_GROUP")

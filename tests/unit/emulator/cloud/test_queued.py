@@ -25,7 +25,7 @@ def test_a_request_waits_out_a_stockout_and_is_deleted_only_when_it_may_be(cloud
     assert poll(cloud, deleted)["done"] and not cloud.resources() and not machines.up
 
 
-def test_a_withdrawn_request_is_never_filled(cloud, clock):
+def test_a_cancelled_request_is_never_filled(cloud, clock):
     cloud.stockout(ZONE)
     queue_node(cloud, "a")
     clock.advance(1)

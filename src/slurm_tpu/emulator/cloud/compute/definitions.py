@@ -62,7 +62,7 @@ class Definitions(Collection[Definition]):
             item.state = "CREATING"
             delay = self._project.settings.operation_seconds
             self._project.timeline.after(delay, lambda: setattr(item, "state", "READY"))
-        return self._operations.brief(call, self, call.doom)
+        return self._operations.short(call, self, call.doom)
 
     def _delete(self, call: Call) -> Json:
         project, item = self._project, self.find(call.location, call.name)
@@ -84,7 +84,7 @@ class Definitions(Collection[Definition]):
             project.timeline.after(
                 project.settings.operation_seconds, lambda: self.remove(item.location, item.name)
             )
-        return self._operations.brief(call, self, error)
+        return self._operations.short(call, self, error)
 
 
 def policies(project: Project, operations: Operations) -> Definitions:

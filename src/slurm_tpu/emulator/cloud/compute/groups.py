@@ -59,7 +59,7 @@ class Groups(Collection[Group]):
                 group.grow(group.random_names(size), call.vm_error)
             else:
                 group.later(project.settings.operation_seconds, lambda: group.enter("EMPTY"))
-        return self._operations.brief(call, self, call.doom)
+        return self._operations.short(call, self, call.doom)
 
     def _shape(self, zone: str, template: Definition, policy: Definition) -> Shape:
         machine = check_machine(self._project, zone, template.body["properties"]["machineType"])
@@ -87,7 +87,7 @@ class Groups(Collection[Group]):
             )
         if not call.doom:
             group.grow(wanted, call.vm_error)
-        return self._operations.brief(call, self, call.doom)
+        return self._operations.short(call, self, call.doom)
 
     def _list_managed_instances(self, call: Call) -> Json:
         group = self.find(call.location, call.name)
@@ -102,7 +102,7 @@ class Groups(Collection[Group]):
         if group.state == "CREATING" or (group.deleting and not self._project.settings.delete_while_deleting):
             raise self.not_ready(call.location, call.name)
         if call.doom:
-            return self._operations.brief(call, self, call.doom)
+            return self._operations.short(call, self, call.doom)
         self._project.log_deletion(self.kind, group.zone, group.name, group.state, group.labels)
         operation = self._operations.begin(call, self)
         group.tear_down("DEACTIVATING", operation)

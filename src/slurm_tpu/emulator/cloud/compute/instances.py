@@ -125,13 +125,13 @@ class Instances(Collection[Vm]):
         if early or (slice_.deleting and not settings.delete_while_deleting):
             raise self.not_ready(call.location, call.name)
         if call.doom:
-            return self._operations.brief(call, self, call.doom)
+            return self._operations.short(call, self, call.doom)
         self._project.log_deletion(self.kind, call.location, call.name, slice_.vm_status, slice_.labels)
         if not isinstance(slice_, Instance):
             # A slice does not outlive the loss of one VM. Its group stays.
             slice_.lose(preempted=False)
             self.remove(call.location, call.name)
-            return self._operations.brief(call, self)
+            return self._operations.short(call, self)
         operation = self._operations.begin(call, self)
         slice_.delete(operation)
         return operation.record

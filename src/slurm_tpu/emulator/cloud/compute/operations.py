@@ -69,7 +69,7 @@ class Operations:
         self._operations.add(call.location, name, operation)
         return operation
 
-    def brief(self, call: Call, target: Collection[Any], error: ApiError | None = None) -> Json:
+    def short(self, call: Call, target: Collection[Any], error: ApiError | None = None) -> Json:
         """An operation that waits for no VM."""
         operation = self.begin(call, target)
         self._project.timeline.after(self._project.settings.operation_seconds, lambda: operation.end(error))

@@ -21,13 +21,13 @@ class SleeplessClock(ManualClock):
     sleep = ManualClock.advance
 
 
-def mark(number=0, cluster="lab", pool="big"):
+def ownership(number=0, cluster="lab", pool="big"):
     return {"slurm-tpu-cluster": cluster, "slurm-tpu-pool": pool, "slurm-tpu-slice": str(number)}
 
 
 def order(number=0, *, zone=ZONE, labels=None, wait=0, attempt="first", **settings):
     pool = PoolConfig(**{"accelerator": "v6e-16", "zones": [zone], **settings})
-    labels = labels or mark(number)
+    labels = labels or ownership(number)
     name = f"{labels['slurm-tpu-cluster']}-{labels['slurm-tpu-pool']}-{number}"
     return CreateRequest(
         Ref(Location(pool.api, zone), name), pool, labels, {"startup-script": "boot"}, attempt, wait
