@@ -7,11 +7,11 @@ import pytest
 
 from slurm_tpu.core.cloud import Phase
 from slurm_tpu.core.faults import Cause
-from tests.support import orders
+from tests.support import create_requests
 from tests.support.create_requests import PROJECT, ZONE, Bench, ownership
 from tests.support.emulator import send
 
-order = partial(orders.order, api="compute")
+order = partial(create_requests.order, api="compute")
 REF = order().ref
 ROOT = f"compute/v1/projects/{PROJECT}"
 
@@ -22,13 +22,13 @@ def bench():
 
 
 def test_tpu7x_goes_through_compute_by_default(bench):
-    wanted = orders.order(accelerator="tpu7x-16")
+    wanted = create_requests.order(accelerator="tpu7x-16")
     assert bench.create(wanted) is None
     assert len(bench.see(wanted.ref).addresses) == 2
 
 
 def test_one_listing_covers_both_apis(bench):
-    wanted = [order(0), orders.order(1, api="tpu")]
+    wanted = [order(0), create_requests.order(1, api="tpu")]
     for each in wanted:
         bench.create(each)
     listing = bench.cloud.list([each.ref.location for each in wanted])

@@ -7,7 +7,7 @@ import pytest
 
 from slurm_tpu.core.cloud import Location, Phase, Progress
 from slurm_tpu.core.faults import Cause
-from tests.support import orders
+from tests.support import create_requests
 from tests.support.create_requests import ZONE, Bench, ownership
 
 CREATES = "nodes.create|instances.insert|instanceTemplates.insert"
@@ -17,7 +17,7 @@ DELETES = "nodes.delete|instances.delete|instanceGroupManagers.delete"
 @pytest.fixture(params=["tpu v6e-4", "tpu v6e-64", "compute v6e-4", "compute v6e-64"])
 def order(request):
     api, accelerator = request.param.split()
-    return partial(orders.order, api=api, accelerator=accelerator)
+    return partial(create_requests.order, api=api, accelerator=accelerator)
 
 
 @pytest.fixture
@@ -290,7 +290,7 @@ def test_empty_input_makes_no_request(bench):
 
 
 def test_a_single_host_of_the_tpu_api_stops_and_starts(bench):
-    wanted = orders.order(api="tpu", accelerator="v6e-4")
+    wanted = create_requests.order(api="tpu", accelerator="v6e-4")
     bench.create(wanted)
     for verb, phase in ((bench.cloud.stop, Phase.STOPPED), (bench.cloud.start, Phase.READY)):
         assert bench.finish(verb([bench.see(wanted.ref)])[wanted.ref]) is None

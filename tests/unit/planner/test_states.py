@@ -101,9 +101,10 @@ def test_each_state_has_a_line_here_and_a_handler():
 
 def test_the_manual_has_each_state_with_its_handler_in_the_order_of_classify():
     manual = (Path(__file__).parents[3] / "docs/architecture.md").read_text()
+    table = manual.partition("The first row that holds")[2]
     order = re.findall(r"return SliceState\.(\w+)", (SOURCE / "planner/classify.py").read_text())
     handlers = [(State[name].value, HANDLERS[State[name]]) for name in order]
-    assert re.findall(r"^\| `([a-z-]+)` \|.*\| `(\w+\.\w+)` \|$", manual, re.MULTILINE) == [
+    assert re.findall(r"^\| `([a-z-]+)` \|.*\| `(\w+\.\w+)` \|$", table, re.MULTILINE) == [
         (state, f"{it.__module__.rpartition('.')[2]}.{it.__name__}") for state, it in handlers
     ]
     diagram = manual.partition("stateDiagram")[2].partition("```")[0]
