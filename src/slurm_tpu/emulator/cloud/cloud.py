@@ -46,26 +46,28 @@ class Cloud:
         self._tpu = TpuApi(self._project)
         self._compute = ComputeApi(self._project)
         self._apis: dict[str, TpuApi | ComputeApi] = {"tpu": self._tpu, "compute": self._compute}
-        handlers = {name: handler for api in self._apis.values() for name, handler in api.handlers.items()}
+        handlers = {f"tpu.projects.locations.{name}": each for name, each in self._tpu.handlers.items()}
+        handlers |= {f"compute.{name}": each for name, each in self._compute.handlers.items()}
         handlers["cloudresourcemanager.projects.testIamPermissions"] = self._project.test_permissions
         self._frontend = Frontend(self._project, handlers)
 
     @contextmanager
-    def _present(self) -> Iterator[Project]:
+    def _up_to_date(self) -> Iterator[Project]:
+        """Take the lock, and run every step that is due."""
         with self._lock:
             self._project.timeline.advance(self._clock())
             yield self._project
 
     def handle(self, method: str, url: str, headers: Mapping[str, str], body: bytes) -> Response:
         """Answer one HTTP request, whatever its host. Raises ReplyLost where the connection would drop."""
-        with self._present():
+        with self._up_to_date():
             return self._frontend.handle(method, url, headers, body)
 
     def tick(self) -> None:
         with self._lock:
             self._project.timeline.advance(self._clock())
 
-    # Settings and standing faults.
+    # Settings and faults.
 
     @property
     def settings(self) -> Settings:
@@ -75,13 +77,13 @@ class Cloud:
         """Change settings from now on. Steps already under way keep their times."""
         if fixed := {"seed", "address_range"} & changes.keys():
             raise ValueError(f"{min(fixed)} cannot change once the cloud exists")
-        with self._present() as project:
+        with self._up_to_date() as project:
             project.settings = replace(project.settings, **changes)
             project.wake()
 
     def stockout(self, zone: str, times: NonNegativeInt | None = None) -> None:
         """The zone has no capacity for the next `times` attempts, or until `restock`."""
-        with self._present() as project:
+        with self._up_to_date() as project:
             project.stockouts[zone] = times
             project.wake()
 
@@ -95,7 +97,7 @@ class Cloud:
 
     def miscount(self, zone: str, name: str, workers: NonNegativeInt | None) -> None:
         """From its next creation on, this slice gets that many workers; with None, the right number."""
-        with self._present() as project:
+        with self._up_to_date() as project:
             project.worker_counts.pop((zone, name), None)
             if workers is not None:
                 project.worker_counts[zone, name] = workers
@@ -119,41 +121,41 @@ class Cloud:
             raise ValueError("status must be an HTTP status from 400 to 599")
         usual = "an internal error has occurred" if status == 500 else "The request failed; try again later."
         error = ApiError(status, message or usual, code=code, retry_after=retry_after)
-        with self._present():
+        with self._up_to_date():
             self._frontend.failures.append(Failure(method, name, zone, mode, error, times))
 
     def clear_faults(self) -> None:
         """End every injected failure, stockout, miscount, unreachable zone and batch refusal."""
-        with self._present() as project:
+        with self._up_to_date() as project:
             self._frontend.failures.clear()
             project.stockouts.clear()
             project.worker_counts.clear()
             self.configure(unreachable_zones=(), batch_refusal=None)
 
-    # What befalls one slice.
+    # Events on one slice.
 
     def preempt(self, zone: str, name: str) -> None:
-        with self._present():
-            self._victim(zone, name).lose(preempted=True)
+        with self._up_to_date():
+            self._request_or_slice(zone, name).lose(preempted=True)
 
     def terminate(self, zone: str, name: str) -> None:
-        with self._present():
-            self._victim(zone, name).lose(preempted=False)
+        with self._up_to_date():
+            self._request_or_slice(zone, name).lose(preempted=False)
 
     def vanish(self, zone: str, name: str) -> None:
-        with self._present():
-            self._victim(zone, name).vanish()
+        with self._up_to_date():
+            self._request_or_slice(zone, name).vanish()
 
     def repair(self, zone: str, name: str, seconds: float | None = None) -> None:
         """Halt a ready slice for that long. With None it stays in repair until a second call ends it."""
-        with self._present():
-            self._victim(zone, name).repair(seconds)
+        with self._up_to_date():
+            self._request_or_slice(zone, name).repair(seconds)
 
     def schedule_maintenance(
         self, zone: str, name: str, starts_in: float = 3600, lasts: float = 3600
     ) -> None:
         """Announce a window. Nothing happens when it opens: use `repair` or `terminate` for that."""
-        with self._present() as project:
+        with self._up_to_date() as project:
             self._find(zone, name).maintenance = {
                 "type": "SCHEDULED",
                 "maintenanceStatus": "PENDING",
@@ -181,14 +183,15 @@ class Cloud:
         age: float = 0,
         boot: bool = False,
     ) -> None:
-        """Add a ready slice that no request made. Its workers come alive only with `boot`."""
+        """Add a ready slice that no request made. Its workers are started only with `boot`."""
         if not (shape := shapes.by_type(accelerator)):
             raise ValueError(f"there is no accelerator type {accelerator}")
-        with self._present() as project:
+        with self._up_to_date() as project:
             if self._apis[api].find(zone, name):
                 raise ValueError(f"{name} already exists in {zone}")
             fields = {"labels": dict(labels or {}), "description": description}
             slice_ = self._apis[api].plant(zone, name, shape, fields)
+            slice_.enter(slice_.ready_state)
             slice_.created = timestamp(project.now - age)
             if boot:
                 slice_.boot()
@@ -205,13 +208,13 @@ class Cloud:
         age: float = 0,
     ) -> None:
         """Add a resource policy. One that is `used_by` something cannot be deleted."""
-        with self._present() as project:
+        with self._up_to_date() as project:
             body = {"name": name, "description": description, **POLICIES[kind]}
             policy = self._compute.plant_policy(region, body)
             policy.body["creationTimestamp"] = timestamp(project.now - age)
             policy.users.update([used_by] if used_by else [])
 
-    def _victim(self, zone: str, name: str) -> Slice | QueuedResource:
+    def _request_or_slice(self, zone: str, name: str) -> Slice | QueuedResource:
         return self._tpu.request_without_node(zone, name) or self._find(zone, name)
 
     def _find(self, zone: str, name: str) -> Slice:
@@ -220,21 +223,21 @@ class Cloud:
                 return slice_
         raise LookupError(f"there is no slice {name} in {zone}")
 
-    # Looking.
+    # Inspection.
 
     def slices(self) -> list[SliceInfo]:
         """Every slice in any state, and every queued request that has no node."""
-        with self._present():
+        with self._up_to_date():
             found = [info for api in self._apis.values() for info in api.slices()]
         return sorted(found, key=lambda info: (info.name, info.zone))
 
     def workers(self, zone: str, name: str) -> list[Worker]:
-        with self._present():
+        with self._up_to_date():
             return self._find(zone, name).workers()
 
     def resources(self) -> list[Resource]:
         """Everything that somebody would have to delete."""
-        with self._present():
+        with self._up_to_date():
             return [resource for api in self._apis.values() for resource in api.resources()]
 
     def calls(self) -> list[LoggedCall]:

@@ -2,7 +2,6 @@
 
 import json
 from dataclasses import fields
-from typing import Any
 
 from pydantic import TypeAdapter, ValidationError, validate_call
 
@@ -32,7 +31,8 @@ ACTIONS = (
 
 def control(cloud: Cloud, verb: str, name: str, body: bytes) -> Response:
     if verb == "GET" and name in VIEWS:
-        return json_response(_plain(cloud.settings if name == "settings" else getattr(cloud, name)()))
+        view = cloud.settings if name == "settings" else getattr(cloud, name)()
+        return json_response([vars(item) for item in view] if isinstance(view, list) else vars(view))
     if verb != "POST" or name not in ACTIONS:
         return ApiError(404, f"GET one of {', '.join(VIEWS)}; or POST to {', '.join(ACTIONS)}.").response()
     try:
@@ -67,9 +67,3 @@ def _explain(error: ValidationError) -> str:
         [*map(str, each["loc"]), each["msg"].removeprefix("Value error, ")] for each in error.errors()
     )
     return "; ".join(": ".join(problem) for problem in problems)
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, list):
-        return [_plain(item) for item in value]
-    return vars(value)

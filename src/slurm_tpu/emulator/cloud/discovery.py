@@ -42,17 +42,13 @@ class Document:
 
     def route(self, verb: str, path: str, served: frozenset[str]) -> tuple[Json, list[str]] | None:
         """The method at a path, and the path's variables in order."""
-        for pattern, method in self._routes_of(verb, served):
+        if (verb, served) not in self._routes:
+            methods = [m for m in self._methods if m["httpMethod"] == verb and m["id"] in served]
+            self._routes[verb, served] = [(self._pattern(method), method) for method in methods]
+        for pattern, method in self._routes[verb, served]:
             if match := pattern.fullmatch(path):
                 return method, list(match.groups())
         return None
-
-    def _routes_of(self, verb: str, served: frozenset[str]) -> list[tuple[re.Pattern[str], Json]]:
-        key = (verb, served)
-        if key not in self._routes:
-            methods = [m for m in self._methods if m["httpMethod"] == verb and m["id"] in served]
-            self._routes[key] = [(self._pattern(method), method) for method in methods]
-        return self._routes[key]
 
     def _pattern(self, method: Json) -> re.Pattern[str]:
         path = self._source["servicePath"] + method.get("flatPath", method["path"])

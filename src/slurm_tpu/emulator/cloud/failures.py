@@ -18,19 +18,16 @@ class Failure:
     error: ApiError
     times: int | None
 
-    def matches(self, method: str, location: str, name: str) -> bool:
-        return (
-            self.times != 0
-            and any(fnmatchcase(f".{method}", f"*.{ending}") for ending in self.method.split("|"))
-            and fnmatchcase(name, self.name)
-            and fnmatchcase(location, self.location)
-        )
 
-
-def strike(failures: list[Failure], method: str, location: str = "", name: str = "") -> Failure | None:
-    """Use up one turn of the first failure that matches."""
+def take_failure(failures: list[Failure], method: str, location: str = "", name: str = "") -> Failure | None:
+    """The first failure that matches the call. This uses up one of its `times`."""
     for failure in failures:
-        if failure.matches(method, location, name):
+        if (
+            failure.times != 0
+            and any(fnmatchcase(f".{method}", f"*.{ending}") for ending in failure.method.split("|"))
+            and fnmatchcase(name, failure.name)
+            and fnmatchcase(location, failure.location)
+        ):
             if failure.times is not None:
                 failure.times -= 1
             return failure

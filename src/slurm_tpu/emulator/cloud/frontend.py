@@ -8,7 +8,7 @@ from uuid import UUID
 
 from slurm_tpu.emulator.cloud import batch, fields
 from slurm_tpu.emulator.cloud.discovery import Document, document
-from slurm_tpu.emulator.cloud.failures import Failure, strike
+from slurm_tpu.emulator.cloud.failures import Failure, take_failure
 from slurm_tpu.emulator.cloud.project import NUMBER, Project
 from slurm_tpu.emulator.cloud.records import LoggedCall
 from slurm_tpu.emulator.cloud.wire import ApiError, Call, Handler, Json, ReplyLost, Response, json_response
@@ -26,7 +26,7 @@ ZONE_OR_REGION = re.compile(r"[a-z]+-[a-z]+[0-9]+(-[a-z0-9]+)?")
 
 
 class PartMissing(ReplyLost):
-    """In a batch only this reply is lost."""
+    """In a batch, only the reply to this part is lost; the other parts are answered."""
 
 
 class Frontend:
@@ -55,7 +55,7 @@ class Frontend:
         if status := self._project.settings.batch_refusal:
             page = f"<!DOCTYPE html><title>Error {status}</title><p>This URL is not served.".encode()
             return Response(status, {"Content-Type": "text/html; charset=UTF-8"}, page)
-        failure = strike([each for each in self.failures if each.method == "batch"], "batch")
+        failure = take_failure([each for each in self.failures if each.method == "batch"], "batch")
         if failure and failure.mode == "error":
             raise failure.error
         parts = batch.split(content_type, body)
@@ -92,18 +92,20 @@ class Frontend:
             status = response.status
             return response
         finally:
-            self._log(call, status)
+            self._project.counts.api_calls += 1
+            self._project.counts.by_method[call.method] += 1
+            self.calls.append(LoggedCall(self._project.now, call.method, call.location, call.name, status))
 
     def _answer(self, schema: Document, method: Json, call: Call, body: bytes) -> Response:
         failure = None
         try:
             mask = _read(schema, method, call, body)
             self._admit(call)
-            failure = strike(self.failures, call.method, call.location, call.name)
+            failure = take_failure(self.failures, call.method, call.location, call.name)
             if failure and failure.mode == "error":
                 return failure.error.response(call.api)
             if failure and failure.mode == "operation":
-                call.doom = failure.error
+                call.operation_error = failure.error
             if failure and failure.mode == "provisioning":
                 call.vm_error = failure.error
             response = json_response(fields.select(self._run(call), mask))
@@ -154,11 +156,6 @@ class Frontend:
         if self._project.settings.any_zone:
             return ZONE_OR_REGION.fullmatch(location) is not None
         return location in self._project.zones() or location in self._project.regions()
-
-    def _log(self, call: Call, status: int) -> None:
-        self._project.counts.api_calls += 1
-        self._project.counts.by_method[call.method] += 1
-        self.calls.append(LoggedCall(self._project.now, call.method, call.location, call.name, status))
 
 
 def _read(schema: Document, method: Json, call: Call, body: bytes) -> fields.Mask:

@@ -1,4 +1,4 @@
-"""Emulated workers, their addresses, and the hook by which they come alive."""
+"""Emulated workers, their addresses, and the interface that boots and halts them."""
 
 import heapq
 from collections.abc import Iterable, Mapping, Sequence

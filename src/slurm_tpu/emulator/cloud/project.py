@@ -1,4 +1,4 @@
-"""What both APIs draw on: one project's time, capacity, quota and addresses."""
+"""What both APIs share: one project's time, capacity, quota and addresses."""
 
 import re
 from collections import Counter, defaultdict, deque
@@ -62,14 +62,14 @@ class Project:
         return f"{zone}/{shape.generation}" not in missing and f"{zone}/{shape.type}" not in missing
 
     def in_stock(self, zone: str) -> bool:
-        """Each no uses up one turn of a counted stockout."""
+        """If the stockout lasts for a number of attempts, this counts as one of them."""
         left = self.stockouts.get(zone, 0)
         if left:
             self.stockouts[zone] = left - 1
         return left == 0
 
-    def wait_for_room(self, zone: str, retry: Step) -> None:
-        """Try again after a counted stockout's next turn, or else when capacity changes."""
+    def wait_for_capacity(self, zone: str, retry: Step) -> None:
+        """Retry after a pause if the stockout lasts for a number of attempts, else when capacity changes."""
         if self.stockouts.get(zone) is not None:
             self.timeline.after(self.settings.stockout_seconds, retry)
         else:
@@ -84,7 +84,7 @@ class Project:
             self.timeline.after(0, retry)
 
     def exceeded_quota(self, api: str, zone: str, chips: int) -> int | None:
-        """The limit that this many more chips would pass, if any."""
+        """The quota that this many more chips would exceed, if any."""
         limit = self.settings.tpu_chip_quota if api == "tpu" else self.settings.compute_chip_quota
         return limit if limit is not None and self.chips[api, zone] + chips > limit else None
 

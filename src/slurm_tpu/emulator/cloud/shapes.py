@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from functools import cache
+from functools import lru_cache
 from math import prod
 
 FLAT = {
@@ -45,17 +45,11 @@ def by_topology(generation: str, topology: str) -> Shape | None:
 
 
 def by_type(accelerator_type: str) -> Shape | None:
-    match = re.fullmatch(r"(\w+)-([1-9][0-9]{0,5})", accelerator_type)
-    if not match:
-        return None
-    generation = match[1]
-    chips = int(match[2]) // (1 if generation in COUNTED_IN_CHIPS else 2)
-    topologies = FLAT.get(generation) or (*BELOW_A_CUBE, _most_cubic(chips // 64))
-    shapes = (by_topology(generation, topology) for topology in topologies)
-    return next((shape for shape in shapes if shape and shape.type == accelerator_type), None)
+    shapes = every(accelerator_type.partition("-")[0])
+    return next((shape for shape in shapes if shape.type == accelerator_type), None)
 
 
-@cache
+@lru_cache
 def every(generation: str) -> list[Shape]:
     """One shape for each accelerator type of a generation."""
     cubic = (_most_cubic(cubes) for cubes in range(1, MOST_CUBES.get(generation, 0) + 1))
@@ -70,4 +64,4 @@ def _most_cubic(cubes: int) -> str:
         for b in range(a, 13)
         if cubes % (a * b) == 0 and cubes // (a * b) >= b
     ]
-    return "x".join(str(4 * side) for side in min(boxes, key=sum, default=(0, 0, 0)))
+    return "x".join(str(4 * side) for side in min(boxes, key=sum))

@@ -16,7 +16,7 @@ LONGEST_RUN = 7 * 24 * 3600
 
 
 class Lifecycle:
-    """A state with timed steps, which lapse when the state changes before they are due."""
+    """A state with timed steps. A step is dropped if the state changes before it is due."""
 
     def __init__(self, project: Project, state: str) -> None:
         self.project = project
@@ -27,17 +27,19 @@ class Lifecycle:
         self.state = state
         self._epoch += 1
 
-    def unless_overtaken(self, step: Step) -> Step:
+    def unless_state_changes(self, step: Step) -> Step:
         epoch = self._epoch
         return lambda: step() if self._epoch == epoch else None
 
     def later(self, seconds: float, step: Step) -> None:
-        self.project.timeline.after(seconds, self.unless_overtaken(step))
+        self.project.timeline.after(seconds, self.unless_state_changes(step))
 
 
 class Slice(Lifecycle, ABC):
     api: ClassVar[str]
     kind: ClassVar[str]
+    ready_state: ClassVar[str]
+    repair_state: ClassVar[str] = "REPAIRING"
 
     def __init__(
         self,
@@ -78,10 +80,6 @@ class Slice(Lifecycle, ABC):
 
     @abstractmethod
     def vanish(self) -> None: ...
-
-    @abstractmethod
-    def repair(self, seconds: float | None) -> None:
-        """Go into repair, and come back after that long; with None, stay there."""
 
     def info(self) -> SliceInfo:
         addresses = tuple(self.addresses)
@@ -126,12 +124,18 @@ class Slice(Lifecycle, ABC):
         self.later(settings.create_seconds - settings.boot_lead_seconds, self.boot)
         self.later(settings.create_seconds, ready)
 
-    def go_into_repair(self, state: str, seconds: float | None, ready: Step) -> None:
-        self.enter(state)
-        self.halt()
-        self.maintenance = {}
-        if seconds is not None:
-            self.later(seconds, ready)
+    def become_ready(self) -> None:
+        self.boot()
+        self.enter(self.ready_state)
+
+    def repair(self, seconds: float | None) -> None:
+        """Go into repair, and come back after that long; with None, stay there."""
+        if self.state in (self.ready_state, self.repair_state):
+            self.enter(self.repair_state)
+            self.halt()
+            self.maintenance = {}
+            if seconds is not None:
+                self.later(seconds, self.become_ready)
 
     def boot(self) -> None:
         if self.running:

@@ -1,4 +1,4 @@
-"""Things that are due to happen."""
+"""Steps that are scheduled for a later time."""
 
 import heapq
 from collections.abc import Callable

@@ -42,7 +42,7 @@ class ReplyLost(ConnectionResetError):
 
 
 class ApiError(Exception):
-    """A refusal, sent at once or held in an operation. `code` replaces the status's usual error code."""
+    """An error, sent at once or stored in an operation. `code` replaces the status's usual error code."""
 
     def __init__(
         self, status: int, message: str, *, code: str | None = None, retry_after: float | None = None
@@ -71,7 +71,8 @@ class ApiError(Exception):
 class Call:
     """One API call that has been routed.
 
-    `doom` is an error with which its operation must end, and `vm_error` one that awaits its VMs.
+    A test can inject two errors: `operation_error` ends the call's operation, and `vm_error` fails the
+    provisioning of its VMs.
     """
 
     method: str
@@ -81,7 +82,7 @@ class Call:
     name: str
     query: dict[str, str]
     body: Json = field(default_factory=dict)
-    doom: ApiError | None = None
+    operation_error: ApiError | None = None
     vm_error: ApiError | None = None
 
     @property

@@ -24,16 +24,19 @@ class ComputeApi:
         self._templates = definitions.templates(project, operations)
         self._instances = Instances(project, operations)
         self._groups = Groups(project, operations, self._instances, self._templates, self._policies)
-        handlers = {
-            **operations.handlers,
-            **Catalog(project).handlers,
-            **self._policies.handlers("resourcePolicies"),
-            **self._templates.handlers("instanceTemplates"),
-            **self._templates.handlers("regionInstanceTemplates"),
-            **self._instances.handlers("instances"),
-            **self._groups.handlers("instanceGroupManagers"),
+        collections = {
+            "zoneOperations": operations.handlers,
+            "regionOperations": operations.handlers,
+            "globalOperations": operations.handlers,
+            "resourcePolicies": self._policies.handlers,
+            "instanceTemplates": self._templates.handlers,
+            "regionInstanceTemplates": self._templates.handlers,
+            "instances": self._instances.handlers,
+            "instanceGroupManagers": self._groups.handlers,
         }
-        self.handlers = {f"compute.{name}": handler for name, handler in handlers.items()}
+        self.handlers = Catalog(project).handlers
+        for name, handlers in collections.items():
+            self.handlers |= {f"{name}.{verb}": handler for verb, handler in handlers.items()}
 
     def find(self, zone: str, name: str) -> Slice | None:
         vm = self._instances.get(zone, name)
@@ -62,7 +65,6 @@ class ComputeApi:
             instance.add_vm(name, {})
             instance.hold_quota()
             instance.take_addresses()
-            instance.enter("RUNNING")
             return instance
         region = region_of(zone)
         workload = {"workloadPolicy": {"type": "HIGH_THROUGHPUT", "acceleratorTopology": shape.topology}}
@@ -74,7 +76,6 @@ class ComputeApi:
         group = Group(project, self._groups, self._instances, zone, body, shape, template, policy)
         group.wanted = {f"{name}-{number}": {} for number in range(shape.hosts)}
         group.make_vms()
-        group.enter("ACTIVE")
         return group
 
     def plant_policy(self, region: str, body: Json) -> Definition:

@@ -40,12 +40,10 @@ class Collection(Generic[T]):
         self.name = name
         self.kind = kind
         self.items: dict[str, T] = {}
-
-    def handlers(self, prefix: str) -> dict[str, Handler]:
-        return {
-            f"{prefix}.get": lambda call: self.find(call.location, call.name).render(),
-            f"{prefix}.list": self._list,
-            f"{prefix}.aggregatedList": self._aggregated_list,
+        self.handlers: dict[str, Handler] = {
+            "get": lambda call: self.find(call.location, call.name).render(),
+            "list": self._list,
+            "aggregatedList": self._aggregated_list,
         }
 
     def add(self, location: str, name: str, item: T) -> None:

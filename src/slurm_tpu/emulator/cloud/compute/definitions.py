@@ -6,7 +6,7 @@ from slurm_tpu.emulator.cloud.compute.collection import Collection, invalid
 from slurm_tpu.emulator.cloud.compute.operations import Operations
 from slurm_tpu.emulator.cloud.compute.specs import check_machine, check_properties
 from slurm_tpu.emulator.cloud.project import Project, is_zone, region_of
-from slurm_tpu.emulator.cloud.wire import ApiError, Call, Handler, Json, sparse, timestamp
+from slurm_tpu.emulator.cloud.wire import ApiError, Call, Json, sparse, timestamp
 
 
 class Definition:
@@ -40,9 +40,7 @@ class Definitions(Collection[Definition]):
         super().__init__(project, name, kind)
         self._operations = operations
         self._check = check
-
-    def handlers(self, prefix: str) -> dict[str, Handler]:
-        return super().handlers(prefix) | {f"{prefix}.insert": self._insert, f"{prefix}.delete": self._delete}
+        self.handlers.update(insert=self._insert, delete=self._delete)
 
     def usable(self, field: str, url: str, zone: str) -> Definition:
         item = self.follow(field, url)
@@ -57,33 +55,30 @@ class Definitions(Collection[Definition]):
             raise ApiError(400, f"Invalid value for field 'region': '{call.location}'. Unknown region.")
         self.check_free(call.location, call.name)
         self._check(call.body)
-        if not call.doom:
+        if not call.operation_error:
             item = Definition(self._project, self, call.location, call.body)
             item.state = "CREATING"
             delay = self._project.settings.operation_seconds
             self._project.timeline.after(delay, lambda: setattr(item, "state", "READY"))
-        return self._operations.short(call, self, call.doom)
+        return self._operations.short(call, self, call.operation_error)
 
     def _delete(self, call: Call) -> Json:
         project, item = self._project, self.find(call.location, call.name)
-        if item.state == "CREATING" or (
-            item.state == "DELETING" and not project.settings.delete_while_deleting
-        ):
+        settings = project.settings
+        if item.state == "CREATING" or (item.state == "DELETING" and not settings.delete_while_deleting):
             raise self.not_ready(item.location, item.name)
-        error = call.doom
+        error = call.operation_error
         if item.users:
             path = self.path(item.location, item.name)
             message = f"The resource '{path}' is already being used by '{min(item.users)}'"
-            if project.settings.in_use_fails_at_once:
+            if settings.in_use_fails_at_once:
                 raise ApiError(400, message, code="resourceInUseByAnotherResource")
             error = ApiError(400, message, code="RESOURCE_IN_USE_BY_ANOTHER_RESOURCE")
         if not error and item.state == "READY":
             labels = item.body.get("properties", {}).get("labels", {})
             project.log_deletion(self.kind, item.location, item.name, item.state, labels)
             item.state = "DELETING"
-            project.timeline.after(
-                project.settings.operation_seconds, lambda: self.remove(item.location, item.name)
-            )
+            project.timeline.after(settings.operation_seconds, lambda: self.remove(item.location, item.name))
         return self._operations.short(call, self, error)
 
 

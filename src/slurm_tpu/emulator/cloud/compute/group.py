@@ -23,6 +23,8 @@ class Group(ComputeSlice):
     """Its state is that of its accelerator topology; at size 0 it has none, and is CREATING or EMPTY."""
 
     kind = "instanceGroupManager"
+    ready_state = "ACTIVE"
+    repair_state = "REACTIVATING"
 
     def __init__(
         self,
@@ -35,20 +37,18 @@ class Group(ComputeSlice):
         template: Definition,
         policy: Definition,
     ) -> None:
-        properties, patch = (
-            template.body["properties"],
-            body.get("allInstancesConfig", {}).get("properties", {}),
-        )
+        properties = template.body["properties"]
+        patch = body.get("allInstancesConfig", {}).get("properties", {})
         labels = properties.get("labels", {}) | patch.get("labels", {})
         super().__init__(project, instances, zone, body["name"], shape, properties | {"labels": labels})
         self.metadata = metadata_of(properties) | patch.get("metadata", {})
         self.wanted: dict[str, dict[str, str]] = {}
-        self._body = body
+        self.body = body
         self._groups = groups
         self._template = template
         self._policy = policy
         self._path = groups.path(zone, self.name)
-        self._check: Json = {}
+        self._progress_check: Json = {}
         groups.add(zone, self.name, self)
         template.users.add(self._path)
         policy.users.add(self._path)
@@ -58,25 +58,25 @@ class Group(ComputeSlice):
         return VM_STATUSES.get(self.state, "TERMINATED")
 
     def random_names(self, count: int) -> dict[str, dict[str, str]]:
-        base, start = self._body.get("baseInstanceName", self.name[:58]), self.project.random.getrandbits(15)
+        base, start = self.body.get("baseInstanceName", self.name[:58]), self.project.random.getrandbits(15)
         return {f"{base}-{start + n:04x}": {} for n in range(count)}
 
-    def grow(self, wanted: dict[str, dict[str, str]], doom: ApiError | None) -> None:
+    def grow(self, wanted: dict[str, dict[str, str]], vm_error: ApiError | None) -> None:
         """`wanted` has each VM's name and its own metadata. No VM exists until the operation is done."""
         self.wanted = wanted
         self.enter("ACTIVATING")
-        self.later(self.project.settings.operation_seconds, lambda: self._provision(doom))
+        self.later(self.project.settings.operation_seconds, lambda: self._provision(vm_error))
 
-    def _provision(self, doom: ApiError | None) -> None:
+    def _provision(self, vm_error: ApiError | None) -> None:
         if shortage := self.shortage():
             self._report(shortage)
-            self.wait_out(shortage, lambda: self._provision(doom))
-        elif error := doom or self.make_vms():
+            self.retry_after_shortage(shortage, lambda: self._provision(vm_error))
+        elif error := vm_error or self.make_vms():
             self._report(error)
             self.enter("FAILED")
         else:
-            self._check = {}
-            self.come_up(self._first_run)
+            self._progress_check = {}
+            self.come_up(self.start_first_run)
 
     def make_vms(self) -> ApiError | None:
         if error := self.take_addresses():
@@ -91,15 +91,7 @@ class Group(ComputeSlice):
         return None
 
     def _report(self, error: ApiError) -> None:
-        self._check = {"error": errors_of(error), "timestamp": timestamp(self.project.now)}
-
-    def _first_run(self) -> None:
-        self._run()
-        self.limit_run()
-
-    def _run(self) -> None:
-        self.boot()
-        self.enter("ACTIVE")
+        self._progress_check = {"error": errors_of(error), "timestamp": timestamp(self.project.now)}
 
     def lose(self, *, preempted: bool) -> None:
         if self.wanted and not self.deleting and self.state != "DELETED":
@@ -107,10 +99,6 @@ class Group(ComputeSlice):
             self.halt()
             if self.deleted_when_lost:
                 self.remove_vms()
-
-    def repair(self, seconds: float | None) -> None:
-        if self.state in ("ACTIVE", "REACTIVATING"):
-            self.go_into_repair("REACTIVATING", seconds, self._run)
 
     def vanish(self) -> None:
         super().vanish()
@@ -128,7 +116,7 @@ class Group(ComputeSlice):
                     "instance": self.home.link(self.zone, name),
                     "currentAction": action,
                     "instanceStatus": self.home.get(self.zone, name) and self.vm_status,
-                    "lastAttempt": self._check and {"errors": self._check["error"]},
+                    "lastAttempt": self._progress_check and {"errors": self._progress_check["error"]},
                     "version": {"instanceTemplate": self._template.link},
                 }
             )
@@ -137,15 +125,20 @@ class Group(ComputeSlice):
 
     def render(self) -> Json:
         topology = {"acceleratorTopology": self.shape.topology, "state": self.state}
-        details = {"stateDetails": self._check} if self._check and self.state == "FAILED" else {}
-        bulk = {"inProgress": self.state == "ACTIVATING", **sparse({"lastProgressCheck": self._check})}
+        details = (
+            {"stateDetails": self._progress_check} if self._progress_check and self.state == "FAILED" else {}
+        )
+        bulk = {
+            "inProgress": self.state == "ACTIVATING",
+            **sparse({"lastProgressCheck": self._progress_check}),
+        }
         status: Json = {"isStable": self.state not in ("CREATING", "REACTIVATING", *ACTIONS)}
         if self.wanted:
             status |= {"appliedAcceleratorTopologies": [topology | details], "bulkInstanceOperation": bulk}
         actions = {"none": 0, "creating": 0, "deleting": 0}
         actions[ACTIONS.get(self.state, "none")] = len(self.vms or self.managed_instances())
         return {
-            **sparse(self._body),
+            **sparse(self.body),
             **self._groups.header(self.zone, self.name),
             "id": str(self.id),
             "creationTimestamp": self.created,
@@ -156,7 +149,3 @@ class Group(ComputeSlice):
             "currentActions": actions,
             "status": status,
         }
-
-    @property
-    def paginated(self) -> bool:
-        return self._body.get("listManagedInstancesResults") == "PAGINATED"

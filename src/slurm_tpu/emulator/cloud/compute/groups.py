@@ -11,7 +11,7 @@ from slurm_tpu.emulator.cloud.compute.operations import Operations
 from slurm_tpu.emulator.cloud.compute.specs import check_machine
 from slurm_tpu.emulator.cloud.project import Project, check_id
 from slurm_tpu.emulator.cloud.shapes import Shape
-from slurm_tpu.emulator.cloud.wire import Call, Handler, Json, page, sparse
+from slurm_tpu.emulator.cloud.wire import Call, Json, page, sparse
 
 
 class Groups(Collection[Group]):
@@ -28,13 +28,11 @@ class Groups(Collection[Group]):
         self._instances = instances
         self._templates = templates
         self._policies = policies
-
-    def handlers(self, prefix: str) -> dict[str, Handler]:
-        return super().handlers(prefix) | {
-            f"{prefix}.insert": self._insert,
-            f"{prefix}.createInstances": self._create_instances,
-            f"{prefix}.listManagedInstances": self._list_managed_instances,
-            f"{prefix}.delete": self._delete,
+        self.handlers |= {
+            "insert": self._insert,
+            "createInstances": self._create_instances,
+            "listManagedInstances": self._list_managed_instances,
+            "delete": self._delete,
         }
 
     def _insert(self, call: Call) -> Json:
@@ -53,13 +51,13 @@ class Groups(Collection[Group]):
         shape = self._shape(zone, template, policy)
         if (size := int(body.get("targetSize", -1))) not in (0, shape.hosts):
             raise invalid("targetSize", body.get("targetSize"), f"It must be 0 or {shape.hosts}.")
-        if not call.doom:
+        if not call.operation_error:
             group = Group(project, self, self._instances, zone, body, shape, template, policy)
             if size:
                 group.grow(group.random_names(size), call.vm_error)
             else:
                 group.later(project.settings.operation_seconds, lambda: group.enter("EMPTY"))
-        return self._operations.short(call, self, call.doom)
+        return self._operations.short(call, self, call.operation_error)
 
     def _shape(self, zone: str, template: Definition, policy: Definition) -> Shape:
         machine = check_machine(self._project, zone, template.body["properties"]["machineType"])
@@ -85,24 +83,23 @@ class Groups(Collection[Group]):
             raise invalid(
                 "instances", size, f"The group must have 0 or {group.shape.hosts} distinct instances."
             )
-        if not call.doom:
+        if not call.operation_error:
             group.grow(wanted, call.vm_error)
-        return self._operations.short(call, self, call.doom)
+        return self._operations.short(call, self, call.operation_error)
 
     def _list_managed_instances(self, call: Call) -> Json:
         group = self.find(call.location, call.name)
         managed = group.managed_instances()
-        names, token = (
-            page(managed, call, self._project.settings) if group.paginated else (sorted(managed), "")
-        )
+        paginated = group.body.get("listManagedInstancesResults") == "PAGINATED"
+        names, token = page(managed, call, self._project.settings) if paginated else (sorted(managed), "")
         return sparse({"managedInstances": [managed[name] for name in names], "nextPageToken": token})
 
     def _delete(self, call: Call) -> Json:
         group = self.find(call.location, call.name)
         if group.state == "CREATING" or (group.deleting and not self._project.settings.delete_while_deleting):
             raise self.not_ready(call.location, call.name)
-        if call.doom:
-            return self._operations.short(call, self, call.doom)
+        if call.operation_error:
+            return self._operations.short(call, self, call.operation_error)
         self._project.log_deletion(self.kind, group.zone, group.name, group.state, group.labels)
         operation = self._operations.begin(call, self)
         group.tear_down("DEACTIVATING", operation)

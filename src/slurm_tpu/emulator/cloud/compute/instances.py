@@ -5,54 +5,51 @@ from slurm_tpu.emulator.cloud.compute.operations import Operation, Operations
 from slurm_tpu.emulator.cloud.compute.specs import check_machine, check_properties, seconds_of
 from slurm_tpu.emulator.cloud.compute.vms import ComputeSlice, Vm
 from slurm_tpu.emulator.cloud.project import Project
-from slurm_tpu.emulator.cloud.wire import ApiError, Call, Handler, Json
+from slurm_tpu.emulator.cloud.wire import ApiError, Call, Json
 
 
 class Instance(ComputeSlice):
     """Its state is the VM's `status`."""
 
     kind = "instance"
+    ready_state = "RUNNING"
     _operation: Operation | None = None
 
     @property
     def vm_status(self) -> str:
         return self.state
 
-    def insert(self, operation: Operation, doom: ApiError | None) -> None:
+    def insert(self, operation: Operation, injected: ApiError | None) -> None:
         """Only flex-start can wait for capacity, and only for as long as the request says."""
         self.add_vm(self.name, {})
         self._operation = operation
         flex = self._scheduling.get("provisioningModel") == "FLEX_START"
         timeout = seconds_of(self.properties.get("params", {}), "requestValidForDuration") if flex else 0
-        error = doom or self.shortage()
+        error = injected or self.shortage()
         if error and timeout and error.code == "ZONE_RESOURCE_POOL_EXHAUSTED":
             self.enter("PENDING")
             self.later(timeout, lambda: self._abandon(error))
-            self.wait_out(error, self._retry)
+            self.retry_after_shortage(error, self._retry)
         else:
             self._provision(error)
 
     def _retry(self) -> None:
         if shortage := self.shortage():
-            self.wait_out(shortage, self._retry)
+            self.retry_after_shortage(shortage, self._retry)
         else:
             self._provision(None)
 
-    def _provision(self, doom: ApiError | None) -> None:
+    def _provision(self, error: ApiError | None) -> None:
         self.enter("PROVISIONING")
-        if error := doom or self.take_addresses():
+        if error := error or self.take_addresses():
             self.later(self.project.settings.stockout_seconds, lambda: self._abandon(error))
         else:
             self.hold_quota()
-            self.come_up(self._first_run)
+            self.come_up(self.start_first_run)
 
-    def _first_run(self) -> None:
-        self._run()
-        self.limit_run()
-
-    def _run(self) -> None:
-        self.boot()
-        self._settle("RUNNING")
+    def become_ready(self) -> None:
+        super().become_ready()
+        self._end_operation(None)
 
     def delete(self, operation: Operation | None) -> None:
         self._end_operation(ApiError(400, "The instance was deleted.", code="OPERATION_CANCELED_BY_USER"))
@@ -68,11 +65,8 @@ class Instance(ComputeSlice):
             self.delete(None)
         else:
             self.halt()
-            self._settle("TERMINATED", error)
-
-    def repair(self, seconds: float | None) -> None:
-        if self.state in ("RUNNING", "REPAIRING"):
-            self.go_into_repair("REPAIRING", seconds, self._run)
+            self.enter("TERMINATED")
+            self._end_operation(error)
 
     def vanish(self) -> None:
         self._end_operation(ApiError(500, "Internal error. Please try again."))
@@ -81,10 +75,6 @@ class Instance(ComputeSlice):
     def _abandon(self, error: ApiError) -> None:
         self._end_operation(error)
         self.vanish()
-
-    def _settle(self, state: str, error: ApiError | None = None) -> None:
-        self.enter(state)
-        self._end_operation(error)
 
     def _end_operation(self, error: ApiError | None) -> None:
         if self._operation:
@@ -95,13 +85,9 @@ class Instances(Collection[Vm]):
     def __init__(self, project: Project, operations: Operations) -> None:
         super().__init__(project, "instances", "instance")
         self._operations = operations
-
-    def handlers(self, prefix: str) -> dict[str, Handler]:
-        return super().handlers(prefix) | {
-            f"{prefix}.insert": self._insert,
-            f"{prefix}.delete": self._delete,
-            f"{prefix}.getGuestAttributes": self._guest_attributes,
-        }
+        self.handlers.update(
+            insert=self._insert, delete=self._delete, getGuestAttributes=self._guest_attributes
+        )
 
     def _insert(self, call: Call) -> Json:
         project, url = self._project, call.body.get("machineType", "")
@@ -116,7 +102,7 @@ class Instances(Collection[Vm]):
         check_properties(project, machine, call.body)
         operation = self._operations.begin(call, self)
         instance = Instance(project, self, call.location, call.name, machine.shape, call.body)
-        instance.insert(operation, call.doom or call.vm_error)
+        instance.insert(operation, call.operation_error or call.vm_error)
         return operation.record
 
     def _delete(self, call: Call) -> Json:
@@ -124,8 +110,8 @@ class Instances(Collection[Vm]):
         early = slice_.vm_status == "PROVISIONING" and not settings.delete_while_creating
         if early or (slice_.deleting and not settings.delete_while_deleting):
             raise self.not_ready(call.location, call.name)
-        if call.doom:
-            return self._operations.short(call, self, call.doom)
+        if call.operation_error:
+            return self._operations.short(call, self, call.operation_error)
         self._project.log_deletion(self.kind, call.location, call.name, slice_.vm_status, slice_.labels)
         if not isinstance(slice_, Instance):
             # A slice does not outlive the loss of one VM. Its group stays.
@@ -143,10 +129,7 @@ class Instances(Collection[Vm]):
         entries = vm.slice.guest_entries(vm.number, path) if enabled else []
         if not entries:
             raise ApiError(404, f"The resource '{path}' of type 'Guest Attribute' was not found.")
+        kind = {"kind": "compute#guestAttributes"}
         if key:
-            return {
-                "kind": "compute#guestAttributes",
-                "variableKey": key,
-                "variableValue": entries[0]["value"],
-            }
-        return {"kind": "compute#guestAttributes", "queryPath": path, "queryValue": {"items": entries}}
+            return {**kind, "variableKey": key, "variableValue": entries[0]["value"]}
+        return {**kind, "queryPath": path, "queryValue": {"items": entries}}

@@ -5,7 +5,7 @@ from typing import Any
 
 from slurm_tpu.emulator.cloud.compute.collection import Collection
 from slurm_tpu.emulator.cloud.project import Project
-from slurm_tpu.emulator.cloud.wire import ApiError, Call, Handler, Json, timestamp
+from slurm_tpu.emulator.cloud.wire import ApiError, Call, Json, timestamp
 
 CODES = {
     400: "INVALID_USAGE",
@@ -41,21 +41,17 @@ class Operation:
         return self.record
 
 
-class Operations:
+class Operations(Collection[Operation]):
     def __init__(self, project: Project) -> None:
-        self._project = project
-        self._operations: Collection[Operation] = Collection(project, "operations", "operation")
-        self.handlers: dict[str, Handler] = {}
-        for prefix in ("zoneOperations", "regionOperations", "globalOperations"):
-            handlers = self._operations.handlers(prefix)
-            # Google's `wait` may return before the operation is done. This one always returns at once.
-            self.handlers |= handlers | {f"{prefix}.wait": handlers[f"{prefix}.get"]}
+        super().__init__(project, "operations", "operation")
+        # Google's `wait` may return before the operation is done. This one always returns at once.
+        self.handlers["wait"] = self.handlers["get"]
 
     def begin(self, call: Call, target: Collection[Any]) -> Operation:
         project = self._project
         name = f"operation-{int(project.now * 1000)}-{project.token(13)}-{project.token(8)}"
         record = {
-            **self._operations.header(call.location, name),
+            **self.header(call.location, name),
             "id": str(project.random.getrandbits(62)),
             "operationType": call.method.rpartition(".")[2],
             "targetLink": target.link(call.location, call.name),
@@ -66,11 +62,11 @@ class Operations:
         if "requestId" in call.query:
             record["clientOperationId"] = call.query["requestId"]
         operation = Operation(project, record)
-        self._operations.add(call.location, name, operation)
+        self.add(call.location, name, operation)
         return operation
 
     def short(self, call: Call, target: Collection[Any], error: ApiError | None = None) -> Json:
-        """An operation that waits for no VM."""
+        """An operation that waits for no VM, and ends after `operation_seconds`."""
         operation = self.begin(call, target)
         self._project.timeline.after(self._project.settings.operation_seconds, lambda: operation.end(error))
         return operation.record

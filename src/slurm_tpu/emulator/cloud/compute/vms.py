@@ -48,7 +48,7 @@ class ComputeSlice(Slice):
         ]
 
     def shortage(self) -> ApiError | None:
-        """Why the VMs cannot be had now, if they cannot."""
+        """The quota or capacity error that creating the VMs now would get, if any."""
         limit = self.project.exceeded_quota(self.api, self.zone, self.shape.chips - self.held_chips)
         if limit is not None:
             message = (
@@ -63,13 +63,15 @@ class ComputeSlice(Slice):
             return ApiError(503, message, code="ZONE_RESOURCE_POOL_EXHAUSTED")
         return None
 
-    def wait_out(self, shortage: ApiError, retry: Step) -> None:
+    def retry_after_shortage(self, shortage: ApiError, retry: Step) -> None:
         if shortage.code == "QUOTA_EXCEEDED":
-            self.project.wait_for_quota(self.unless_overtaken(retry))
+            self.project.wait_for_quota(self.unless_state_changes(retry))
         else:
-            self.project.wait_for_room(self.zone, self.unless_overtaken(retry))
+            self.project.wait_for_capacity(self.zone, self.unless_state_changes(retry))
 
-    def limit_run(self) -> None:
+    def start_first_run(self) -> None:
+        """`maxRunDuration` counts from here, and a repair does not restart it."""
+        self.become_ready()
         if seconds := seconds_of(self._scheduling, "maxRunDuration"):
             self.project.timeline.after(seconds, lambda: self.lose(preempted=False))
 

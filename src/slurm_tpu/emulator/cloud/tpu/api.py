@@ -20,11 +20,10 @@ class TpuApi:
         self._project = project
         operations = Operations(project)
         self._nodes = Nodes(project, operations)
-        self._queued = QueuedResources(project, operations, self._nodes)
-        handlers = (
+        self._queued = QueuedResources(project, operations, self._nodes.all)
+        self.handlers = (
             operations.handlers | self._nodes.handlers | self._queued.handlers | Catalog(project).handlers
         )
-        self.handlers = {f"tpu.projects.locations.{name}": handler for name, handler in handlers.items()}
 
     def find(self, zone: str, name: str) -> Slice | None:
         return self._nodes.all.get(f"{zone}/{name}")
@@ -48,5 +47,4 @@ class TpuApi:
         node = Node(self._project, self._nodes.all, zone, name, shape, spec)
         node.hold_quota()
         node.take_addresses()
-        node.enter("READY")
         return node

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from slurm_tpu.emulator.cloud import shapes
 from slurm_tpu.emulator.cloud.project import Project
-from slurm_tpu.emulator.cloud.tpu.operations import find, listing, resource_name
+from slurm_tpu.emulator.cloud.tpu.operations import get_and_list, resource_name
 from slurm_tpu.emulator.cloud.tpu.specs import ENUMS, accelerator_config
 from slurm_tpu.emulator.cloud.wire import Call, Handler, Json, page, sparse
 
@@ -48,9 +48,4 @@ class Catalog:
                 for name, fields in offered(zone).items()
             }
 
-        return {
-            f"{collection}.get": lambda call: find(project, items(call.location), collection, call),
-            f"{collection}.list": lambda call: listing(
-                project, items(call.location), collection, call, lambda _, item: item
-            ),
-        }
+        return get_and_list(project, collection, items, dict)

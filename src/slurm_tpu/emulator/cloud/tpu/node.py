@@ -25,6 +25,7 @@ class Owner(Protocol):
 class Node(Slice):
     api = "tpu"
     kind = "node"
+    ready_state = "READY"
 
     def __init__(
         self, project: Project, nodes: dict[str, "Node"], zone: str, name: str, shape: Shape, spec: Json
@@ -36,24 +37,24 @@ class Node(Slice):
         self._nodes = nodes
         nodes[f"{zone}/{name}"] = self
 
-    def create(self, operation: Operation | None, doom: ApiError | None) -> None:
+    def create(self, operation: Operation | None, error: ApiError | None) -> None:
         self._begin("CREATING", operation)
-        if error := doom or self.take_addresses():
+        if error := error or self.take_addresses():
             self.later(self.project.settings.stockout_seconds, lambda: self._abandon(error))
         else:
-            self.come_up(self._ready)
+            self.come_up(self.become_ready)
 
-    def start(self, operation: Operation, doom: ApiError | None) -> None:
+    def start(self, operation: Operation, error: ApiError | None) -> None:
         self._begin("STARTING", operation)
-        if doom:
-            self.later(self.project.settings.stockout_seconds, lambda: self._begin("STOPPED", None, doom))
+        if error:
+            self.later(self.project.settings.stockout_seconds, lambda: self._begin("STOPPED", None, error))
         else:
-            self.later(self.project.settings.start_seconds, self._ready)
+            self.later(self.project.settings.start_seconds, self.become_ready)
 
     def stop(self, operation: Operation) -> None:
         self._begin("STOPPING", operation)
         self.halt()
-        self.later(self.project.settings.stop_seconds, lambda: self._settle("STOPPED"))
+        self.later(self.project.settings.stop_seconds, lambda: self._finish("STOPPED"))
 
     def delete(self, operation: Operation | None) -> None:
         if self.state == "DELETING":
@@ -82,10 +83,6 @@ class Node(Slice):
         else:
             self._abandon(ApiError(500, "an internal error has occurred"))
 
-    def repair(self, seconds: float | None) -> None:
-        if self.state in ("READY", "REPAIRING"):
-            self.go_into_repair("REPAIRING", seconds, self._ready)
-
     def _begin(self, state: str, operation: Operation | None, error: ApiError | None = None) -> None:
         """Enter a state, failing the operation that this interrupts."""
         for interrupted in self._operations:
@@ -93,14 +90,15 @@ class Node(Slice):
         self._operations = [operation] if operation else []
         self.enter(state)
 
-    def _settle(self, state: str) -> None:
+    def _finish(self, state: str) -> None:
+        """Enter a state, completing the operation that led to it."""
         self.enter(state)
         while self._operations:
             self._operations.pop().succeed("Node", self.render())
 
-    def _ready(self) -> None:
+    def become_ready(self) -> None:
         self.boot()
-        self._settle("READY")
+        self._finish("READY")
         if self.owner:
             self.owner.node_ready()
 

@@ -2,7 +2,7 @@
 
 from slurm_tpu.emulator.cloud.project import Project
 from slurm_tpu.emulator.cloud.tpu.node import Node
-from slurm_tpu.emulator.cloud.tpu.operations import Operations, as_seen_by, find, listing, resource_name
+from slurm_tpu.emulator.cloud.tpu.operations import Operations, check_free, find, get_and_list
 from slurm_tpu.emulator.cloud.tpu.specs import check_chip_quota, check_node, wrong_state
 from slurm_tpu.emulator.cloud.wire import ApiError, Call, Handler, Json, sparse
 
@@ -13,20 +13,13 @@ class Nodes:
         self._operations = operations
         self.all: dict[str, Node] = {}
         self.handlers: dict[str, Handler] = {
+            **get_and_list(project, "nodes", lambda _: self.all, Node.render, "Node"),
             "nodes.create": self._create,
-            "nodes.get": lambda call: _render(call, self._find(call)),
-            "nodes.list": lambda call: listing(project, self.all, "nodes", call, _render),
             "nodes.delete": self._delete,
             "nodes.stop": self._stop,
             "nodes.start": self._start,
             "nodes.getGuestAttributes": self._guest_attributes,
         }
-
-    def check_free(self, zone: str, name: str) -> None:
-        if f"{zone}/{name}" in self.all:
-            raise ApiError(
-                409, f"Resource '{resource_name(self._project, zone, 'nodes', name)}' already exists"
-            )
 
     def _find(self, call: Call) -> Node:
         return find(self._project, self.all, "nodes", call)
@@ -35,12 +28,12 @@ class Nodes:
         project, zone = self._project, call.location
         project.count_create("tpu")
         shape = check_node(project, zone, call.name, call.body)
-        self.check_free(zone, call.name)
+        check_free(project, self.all, "nodes", zone, call.name)
         check_chip_quota(project, zone, shape)
         node = Node(project, self.all, zone, call.name, shape, call.body)
         node.hold_quota()
-        operation = self._operations.begin(call, "nodes", "create")
-        node.create(operation, call.doom or call.vm_error or self._stockout(node))
+        operation = self._operations.begin(call)
+        node.create(operation, call.operation_error or call.vm_error or self._stockout(node))
         return operation.record
 
     def _stockout(self, node: Node) -> ApiError | None:
@@ -55,25 +48,25 @@ class Nodes:
         allowed = {"CREATING": settings.delete_while_creating, "DELETING": settings.delete_while_deleting}
         if not allowed.get(node.state, True):
             raise ApiError(409, f"Unable to queue the operation: the node is {node.state}.", code="ABORTED")
-        if doomed := self._operations.doomed(call, "nodes", "delete", settings.delete_seconds):
-            return doomed
+        if failure := self._operations.injected_failure(call, settings.delete_seconds):
+            return failure
         self._project.log_deletion(node.kind, node.zone, node.name, node.state, node.labels)
-        operation = self._operations.begin(call, "nodes", "delete")
+        operation = self._operations.begin(call)
         node.delete(operation)
         return operation.record
 
     def _stop(self, call: Call) -> Json:
         node = self._stoppable(call, "StopNode", "READY")
-        if doomed := self._operations.doomed(call, "nodes", "stop", self._project.settings.stop_seconds):
-            return doomed
-        operation = self._operations.begin(call, "nodes", "stop")
+        if failure := self._operations.injected_failure(call, self._project.settings.stop_seconds):
+            return failure
+        operation = self._operations.begin(call)
         node.stop(operation)
         return operation.record
 
     def _start(self, call: Call) -> Json:
         node = self._stoppable(call, "StartNode", "STOPPED")
-        operation = self._operations.begin(call, "nodes", "start")
-        node.start(operation, call.doom or call.vm_error or self._stockout(node))
+        operation = self._operations.begin(call)
+        node.start(operation, call.operation_error or call.vm_error or self._stockout(node))
         return operation.record
 
     def _stoppable(self, call: Call, action: str, state: str) -> Node:
@@ -94,7 +87,3 @@ class Nodes:
         if not any(values) and self._project.settings.no_guest_attributes_is_404:
             raise ApiError(404, f"The resource '{path}' of type 'Guest Attribute' was not found.")
         return sparse({"guestAttributes": [sparse({"queryPath": path, "queryValue": v}) for v in values]})
-
-
-def _render(call: Call, node: Node) -> Json:
-    return as_seen_by(call, node.project, "Node", node.render())

@@ -1,6 +1,7 @@
 """The TPU API's long-running operations, and the names and listings that its resources share."""
 
 from collections.abc import Callable, Mapping
+from operator import attrgetter
 from typing import TypeVar
 
 from slurm_tpu.emulator.cloud.discovery import document
@@ -24,26 +25,41 @@ def find(project: Project, items: Mapping[str, T], collection: str, call: Call) 
         raise ApiError(404, f"Resource '{name}' was not found") from None
 
 
-def listing(
-    project: Project, items: Mapping[str, T], collection: str, call: Call, render: Callable[[Call, T], Json]
-) -> Json:
-    down = [
-        zone for zone in project.settings.unreachable_zones if call.location in (zone, "-") and is_zone(zone)
-    ]
-    prefix = "" if call.location == "-" else f"{call.location}/"
-    hidden = tuple(f"{zone}/" for zone in down)
-    visible = (key for key in items if key.startswith(prefix) and not key.startswith(hidden))
-    keys, token = page(visible, call, project.settings)
-    return sparse(
-        {collection: [render(call, items[key]) for key in keys], "nextPageToken": token, "unreachable": down}
-    )
+def check_free(project: Project, items: Mapping[str, T], collection: str, zone: str, name: str) -> None:
+    if f"{zone}/{name}" in items:
+        raise ApiError(409, f"Resource '{resource_name(project, zone, collection, name)}' already exists")
 
 
-def as_seen_by(call: Call, project: Project, schema: str, record: Json) -> Json:
-    """v2 does not show the fields that only v2alpha1 can set."""
-    if call.version == "v2" and project.used_alpha:
-        record = document("tpu.v2").known_part(record, {"$ref": schema})
-    return record
+def get_and_list(
+    project: Project,
+    collection: str,
+    items_in: Callable[[str], Mapping[str, T]],
+    render: Callable[[T], Json],
+    schema: str = "",
+) -> dict[str, Handler]:
+    """The two read methods of a collection. `items_in(zone)` may include the items of other zones."""
+
+    def show(call: Call, item: T) -> Json:
+        record = render(item)
+        # v2 does not show the fields that only v2alpha1 can set.
+        if schema and call.version == "v2" and project.used_alpha:
+            record = document("tpu.v2").known_part(record, {"$ref": schema})
+        return record
+
+    def get(call: Call) -> Json:
+        return show(call, find(project, items_in(call.location), collection, call))
+
+    def list_(call: Call) -> Json:
+        items, settings = items_in(call.location), project.settings
+        down = [zone for zone in settings.unreachable_zones if call.location in (zone, "-") and is_zone(zone)]
+        prefix = "" if call.location == "-" else f"{call.location}/"
+        hidden = tuple(f"{zone}/" for zone in down)
+        visible = (key for key in items if key.startswith(prefix) and not key.startswith(hidden))
+        keys, token = page(visible, call, settings)
+        records = [show(call, items[key]) for key in keys]
+        return sparse({collection: records, "nextPageToken": token, "unreachable": down})
+
+    return {f"{collection}.get": get, f"{collection}.list": list_}
 
 
 def status_of(error: ApiError) -> Json:
@@ -51,7 +67,8 @@ def status_of(error: ApiError) -> Json:
 
 
 class Operation:
-    def __init__(self, project: Project, call: Call, collection: str, verb: str) -> None:
+    def __init__(self, project: Project, call: Call) -> None:
+        collection, verb = call.method.split(".")[-2:]
         self._project = project
         self.id = f"operation-{int(project.now * 1000)}-{project.token(13)}-{project.token(8)}"
         self.version = call.version
@@ -82,23 +99,17 @@ class Operations:
     def __init__(self, project: Project) -> None:
         self._project = project
         self._operations: dict[str, Operation] = {}
-        self.handlers: dict[str, Handler] = {"operations.get": self._get, "operations.list": self._list}
+        self.handlers = get_and_list(project, "operations", lambda _: self._operations, attrgetter("record"))
 
-    def begin(self, call: Call, collection: str, verb: str) -> Operation:
-        operation = Operation(self._project, call, collection, verb)
+    def begin(self, call: Call) -> Operation:
+        operation = Operation(self._project, call)
         self._operations[f"{call.location}/{operation.id}"] = operation
         return operation
 
-    def doomed(self, call: Call, collection: str, verb: str, seconds: float) -> Json | None:
-        """For a call that is to fail late: an operation that changes nothing and ends with the error."""
-        if not (error := call.doom):
+    def injected_failure(self, call: Call, seconds: float) -> Json | None:
+        """If the call's operation must fail: an operation that changes nothing and ends with that error."""
+        if not (error := call.operation_error):
             return None
-        operation = self.begin(call, collection, verb)
+        operation = self.begin(call)
         self._project.timeline.after(seconds, lambda: operation.fail(error))
         return operation.record
-
-    def _get(self, call: Call) -> Json:
-        return find(self._project, self._operations, "operations", call).record
-
-    def _list(self, call: Call) -> Json:
-        return listing(self._project, self._operations, "operations", call, lambda _, each: each.record)

@@ -7,13 +7,12 @@ from slurm_tpu.emulator.cloud.records import SliceInfo
 from slurm_tpu.emulator.cloud.shapes import Shape
 from slurm_tpu.emulator.cloud.slices import LONGEST_RUN, Lifecycle
 from slurm_tpu.emulator.cloud.tpu.node import Node
-from slurm_tpu.emulator.cloud.tpu.nodes import Nodes
 from slurm_tpu.emulator.cloud.tpu.operations import (
     Operation,
     Operations,
-    as_seen_by,
+    check_free,
     find,
-    listing,
+    get_and_list,
     resource_name,
     status_of,
 )
@@ -30,7 +29,12 @@ class QueuedResource(Lifecycle):
     kind = "queuedResource"
 
     def __init__(
-        self, project: Project, requests: dict[str, "QueuedResource"], nodes: Nodes, call: Call, shape: Shape
+        self,
+        project: Project,
+        requests: dict[str, "QueuedResource"],
+        nodes: dict[str, Node],
+        call: Call,
+        shape: Shape,
     ) -> None:
         super().__init__(project, "CREATING")
         self.zone, self.name, self.spec = call.location, call.name, call.body
@@ -56,7 +60,7 @@ class QueuedResource(Lifecycle):
             self.project.timeline.after(valid, self._expire)
 
     def _seconds(self, fields: Json, duration: str, time: str) -> float | None:
-        """From now until a moment that may be given either way."""
+        """Seconds from now until a moment that `fields` gives as a duration or as a timestamp."""
         if duration in fields:
             return float(fields[duration].removesuffix("s"))
         if time in fields:
@@ -70,15 +74,14 @@ class QueuedResource(Lifecycle):
     def _provision(self) -> None:
         name = self._node_spec["nodeId"]
         if not self.project.in_stock(self.zone):
-            self.project.wait_for_room(self.zone, self.unless_overtaken(self._provision))
-        elif f"{self.zone}/{name}" in self._nodes.all:
+            self.project.wait_for_capacity(self.zone, self.unless_state_changes(self._provision))
+        elif f"{self.zone}/{name}" in self._nodes:
             self._fail(ApiError(409, f"Node '{name}' already exists"))
         else:
             self.enter("PROVISIONING")
-            spec = self._node_spec["node"] | (
-                {"schedulingConfig": {"spot": True}} if "spot" in self.spec else {}
-            )
-            self.node = Node(self.project, self._nodes.all, self.zone, name, self._shape, spec)
+            spot = {"schedulingConfig": {"spot": True}} if "spot" in self.spec else {}
+            spec = self._node_spec["node"] | spot
+            self.node = Node(self.project, self._nodes, self.zone, name, self._shape, spec)
             self.node.owner = self
             self.node.create(None, self._vm_error)
 
@@ -147,15 +150,14 @@ class QueuedResource(Lifecycle):
 
 
 class QueuedResources:
-    def __init__(self, project: Project, operations: Operations, nodes: Nodes) -> None:
+    def __init__(self, project: Project, operations: Operations, nodes: dict[str, Node]) -> None:
         self._project = project
         self._operations = operations
         self._nodes = nodes
         self.all: dict[str, QueuedResource] = {}
         self.handlers: dict[str, Handler] = {
+            **get_and_list(project, COLLECTION, lambda _: self.all, QueuedResource.render, "QueuedResource"),
             "queuedResources.create": self._create,
-            "queuedResources.get": lambda call: _render(call, find(project, self.all, COLLECTION, call)),
-            "queuedResources.list": lambda call: listing(project, self.all, COLLECTION, call, _render),
             "queuedResources.delete": self._delete,
         }
 
@@ -163,18 +165,16 @@ class QueuedResources:
         project, zone = self._project, call.location
         project.count_create("tpu")
         shape = _check(project, call)
-        if f"{zone}/{call.name}" in self.all:
-            name = resource_name(project, zone, COLLECTION, call.name)
-            raise ApiError(409, f"Resource '{name}' already exists")
-        self._nodes.check_free(zone, call.body["tpu"]["nodeSpec"][0]["nodeId"])
+        check_free(project, self.all, COLLECTION, zone, call.name)
+        check_free(project, self._nodes, "nodes", zone, call.body["tpu"]["nodeSpec"][0]["nodeId"])
         limit = project.settings.queued_resource_quota
         if limit is not None and sum(request.zone == zone for request in self.all.values()) >= limit:
             quota = "QueuedResourcePerProjectPerZone"
             raise ApiError(429, f"Quota limit '{quota}' has been exceeded. Limit: {limit} in zone {zone}.")
         check_chip_quota(project, zone, shape)
-        if doomed := self._operations.doomed(call, COLLECTION, "create", project.settings.queue_seconds):
-            return doomed
-        operation = self._operations.begin(call, COLLECTION, "create")
+        if failure := self._operations.injected_failure(call, project.settings.queue_seconds):
+            return failure
+        operation = self._operations.begin(call)
         QueuedResource(project, self.all, self._nodes, call, shape).queue(operation)
         return operation.record
 
@@ -190,16 +190,12 @@ class QueuedResources:
         }
         if refused.get(request.state):
             raise wrong_state(project, f"DeleteQueuedResource is not supported when state is {request.state}")
-        if doomed := self._operations.doomed(call, COLLECTION, "delete", project.settings.delete_seconds):
-            return doomed
+        if failure := self._operations.injected_failure(call, project.settings.delete_seconds):
+            return failure
         project.log_deletion(request.kind, request.zone, request.name, request.state, request.labels)
-        operation = self._operations.begin(call, COLLECTION, "delete")
+        operation = self._operations.begin(call)
         request.delete(operation)
         return operation.record
-
-
-def _render(call: Call, request: QueuedResource) -> Json:
-    return as_seen_by(call, request.project, "QueuedResource", request.render())
 
 
 def _check(project: Project, call: Call) -> Shape:
