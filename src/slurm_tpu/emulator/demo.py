@@ -1,4 +1,4 @@
-"""A job on a slice that is created for it and deleted after it, told as it happens."""
+"""A job on a slice that is created for it and deleted after it, with each change printed as it happens."""
 
 import re
 import time
@@ -20,7 +20,7 @@ _UNTIL_PREEMPTED = '[ -n "$SLURM_RESTART_COUNT" ] || sleep 600'
 class Demo:
     def __init__(self, stack: ExitStack, say: Callable[[str], None], idle_time: str = "4s") -> None:
         self._say, self._start = say, time.monotonic()
-        self._signs: object = None
+        self._last_polled: object = None
         self._shown: list[str] = []
         self._comment = ""
         self.sandbox = Sandbox(stack, "demo", Settings(create_seconds=2, delete_seconds=2))
@@ -71,9 +71,9 @@ class Demo:
             self._comment = comment
             self._tell(f"Job {job} was told: {comment}")
         in_cloud = [each.state for each in self.sandbox.cloud.slices()]
-        signs = (in_cloud, state == "RUNNING", self._all_powered_down())
-        if signs != self._signs:  # They cost less to poll than the command does.
-            self._signs = signs
+        polled = (in_cloud, state == "RUNNING", self._all_powered_down())
+        if polled != self._last_polled:  # These are cheaper to poll than `slurm-tpu status`.
+            self._last_polled = polled
             status = self._run(*SLURM_TPU, "status", check=False).partition("Last sync")[0]
             if (without_ages := re.sub(r"\b\d+s\b", "", status).split()) != self._shown:
                 self._shown = without_ages

@@ -11,7 +11,7 @@ _OPTIONS = ("-yq", "-oDPkg::Lock::Timeout=300", "-oDpkg::Options::=--force-confo
 
 
 def install(machine: Machine, *packages: str) -> None:
-    with suppress(Failure):  # Files that hold all they need install without a mirror.
+    with suppress(Failure):  # Local .deb files may install even when no mirror answers.
         _update(machine)
     flags = (*_OPTIONS, "--no-install-recommends", "--allow-downgrades")
     # needrestart would restart services, the one that runs this script among them.

@@ -20,7 +20,7 @@ T = TypeVar("T")
 
 _LONGEST_PAUSE = 15
 _SLOW = 60
-_REPORT_PATIENCE = 75
+_REPORT_TIMEOUT = 75
 _SCRIPT = f"{HOME}/site-script"
 _JOINED = "/run/slurm-tpu/joined"
 _NO_NSS = "this Slurm has no libnss_slurm, so jobs have the right uid and groups but no names for them"
@@ -68,18 +68,18 @@ def boot(machine: Machine, metadata: Metadata, stages: Stages) -> None:
 def _report(metadata: Metadata, stages: Stages, kind: str, text: str) -> None:
     """The metadata server can be briefly unavailable, and it limits writes by the minute."""
     try:
-        replace(stages, timeout=_REPORT_PATIENCE).run("report", metadata.report, kind, text)
+        replace(stages, timeout=_REPORT_TIMEOUT).run("report", metadata.report, kind, text)
     except Failure as error:
         logging.warning("the controller will not hear of this: %s", error)
 
 
 @contextmanager
-def _watched(metadata: Metadata, stage: str) -> Iterator[None]:
-    """A stage that hangs never fails, and the slice is deleted with its log. So a slow one is named early."""
-    named = threading.Event()
+def _reported_if_slow(metadata: Metadata, stage: str) -> Iterator[None]:
+    """Reports a slow stage while it runs: one that hangs never fails, and its log goes with the slice."""
+    reported = threading.Event()
 
     def report(text: str) -> None:
-        named.set()
+        reported.set()
         with suppress(Failure):
             metadata.report("slow", text)
 
@@ -90,13 +90,13 @@ def _watched(metadata: Metadata, stage: str) -> Iterator[None]:
     finally:
         timer.cancel()
         timer.join()
-        if named.is_set():
+        if reported.is_set():
             report("")
 
 
 def _join(machine: Machine, metadata: Metadata, stages: Stages) -> list[str]:
     def run(name: str, stage: Callable[..., T], *args: object) -> T:
-        with _watched(metadata, name):
+        with _reported_if_slow(metadata, name):
             return stages.run(name, stage, *args)
 
     settings = run("settings", _read_settings, metadata)

@@ -1,4 +1,4 @@
-"""What jobs find on their PATH. They bring the login node's, which need not name the workers' Slurm."""
+"""Commands for jobs. A job inherits the login node's PATH, which may not include the workers' Slurm."""
 
 import os
 

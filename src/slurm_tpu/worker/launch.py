@@ -17,9 +17,10 @@ from slurm_tpu.worker.machine import last_lines
 _USAGE = "usage: slurm-tpu run -- COMMAND [ARG]..."
 _FIRST_SPECIAL_STEP = 0xFFFFFFF0  # Such as salloc's shell, which holds no CPUs.
 
-# srun gives all tasks one environment, so each looks up its own slice. Slurm signals every process of a task,
-# and this shell only outlives the command to keep a failure's status: srun reports the highest, which would
-# be the 143 of the tasks that it then ends. The pause lets hosts that fail alike say so themselves.
+# srun gives all tasks one environment, so each looks up its own slice. Slurm signals every process of a task;
+# this shell survives the signals so that it can keep a failure's exit status. srun reports the highest status,
+# which would be the 143 of the tasks that it kills after the failure, so those exit with 1. The pause lets
+# hosts that fail in the same way report their own error first.
 _TASK = """\
 trap : {{1..31}} {{34..64}}; trap _ended=yes TERM
 case $SLURMD_NODENAME in {cases} esac

@@ -53,7 +53,7 @@ def clear(node: Node, kill: Callable[[int], None]) -> None:
 
 
 def _strays(machine: Machine) -> list[Process]:
-    """Users' processes that no slurmstepd has in its care."""
+    """Users' processes that do not descend from a slurmstepd."""
     by_pid = {process.pid: process for process in _processes(machine)}
 
     def in_a_step(process: Process | None) -> bool:
@@ -72,7 +72,7 @@ def _abandoned(node: Node, strays: list[Process]) -> set[Process]:
     if job_ids:
         jobs = {job.id: job for job in node.jobs(here=False)}
         abandoned = {process for process, job_id in job_ids.items() if _outlived(process, jobs.get(job_id))}
-    # With its environment cleared, only a uid that has no account here shows that Slurm started a process.
+    # A process may have cleared its environment. If its uid has no local account, Slurm started it.
     local = set(machine.accounts().values())
     holders = [p for p in strays if p not in job_ids and p.uid not in local and _holds_tpu(machine, p)]
     if holders:

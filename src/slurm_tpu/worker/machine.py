@@ -28,7 +28,7 @@ class Machine:
             return ""
 
     def write(self, path: str, content: str | bytes, mode: int = 0o644) -> None:
-        """Replaces a file at once. It is private until it has its mode."""
+        """Replaces a file atomically. Only its owner can read it until `mode` is set."""
         target = self.path(path)
         target.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.NamedTemporaryFile(dir=target.parent, delete=False) as draft:

@@ -7,8 +7,8 @@ from slurm_tpu.worker.machine import Machine
 
 def publish(machine: Machine, group: str, addresses: Mapping[str, str]) -> None:
     """Replaces one group of names, and keeps every other line."""
-    mark, old = f"  # slurm-tpu {group}", machine.read("/etc/hosts").splitlines()
-    ours = [f"{address} {name}{mark}" for name, address in addresses.items()]
-    if ours != [line for line in old if line.endswith(mark)]:
-        kept = [line for line in old if not line.endswith(mark)]
+    suffix, old = f"  # slurm-tpu {group}", machine.read("/etc/hosts").splitlines()
+    ours = [f"{address} {name}{suffix}" for name, address in addresses.items()]
+    if ours != [line for line in old if line.endswith(suffix)]:
+        kept = [line for line in old if not line.endswith(suffix)]
         machine.write("/etc/hosts", "\n".join([*kept, *ours, ""]))

@@ -1,4 +1,4 @@
-"""This host as a Slurm node: what the boot leaves for later, and what it asks the controller."""
+"""This host as a Slurm node: what the boot saves for later commands, and queries to the controller."""
 
 import ipaddress
 import json
@@ -50,7 +50,7 @@ class Node:
             raise Failure("cannot read squeue's answer") from None
 
     def addresses_of_its_jobs(self) -> dict[str, str]:
-        """Of every node that shares a job with this one."""
+        """The address of every node that shares a job with this one."""
         nodes = ",".join(row[0] for row in self._rows("squeue", *self._holding(True), "-o%N|"))
         addresses = {}
         for name, address in self._rows("sinfo", "-N", f"--nodes={nodes}", "-o%N|%o|") if nodes else ():

@@ -76,7 +76,7 @@ KillMode=process
 WantedBy=multi-user.target
 """
 
-# Prolog is one setting for the whole cluster, and the site's. slurmd's choice of slurmstepd is per host.
+# A wrapper around slurmstepd can be set per host. Prolog cannot: it is cluster-wide and belongs to the site.
 _STEPD = """\
 #!/bin/sh
 # With arguments, slurmstepd is not starting a job step. Its input and output are pipes to slurmd.
@@ -86,7 +86,7 @@ exec {stepd} "$@"
 
 
 def choose_controller(settings: Settings) -> str:
-    """slurmctld logs an error for each probe, so a lone controller gets one only after slurmd has failed."""
+    """slurmctld logs an error for each probe, so a single controller is probed only if slurmd fails."""
     if len(settings.controllers) != 1:
         return _reachable_controller(settings)
     resolve(settings.controllers[0])

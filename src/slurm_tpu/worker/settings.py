@@ -9,7 +9,7 @@ PROGRAM = "/usr/bin/python3 -Es -m slurm_tpu.worker"
 BOOT_LOCK = "/run/slurm-tpu-boot.lock"
 FIRST_USER_UID = 1000
 OWN_FOLDERS = (HOME, "/run/slurm-tpu", "/run/slurm", "/etc/munge", "/etc/systemd/system")
-"""The boot writes there what is for one host only. A mount over one would hide that, or share it."""
+"""The boot writes this host's own files there. A mount over one would hide them or share them."""
 
 
 class Mount(NamedTuple):

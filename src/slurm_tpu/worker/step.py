@@ -10,14 +10,14 @@ from slurm_tpu.worker.node import Node
 
 
 def prepare(node: Node, kill: Callable[[int], None]) -> None:
-    chores = [partial(chips.share_logs, node.machine)]
+    actions = [partial(chips.share_logs, node.machine)]
     if node.multislice:
-        chores.append(partial(_publish_other_slices, node))
+        actions.append(partial(_publish_other_slices, node))
     if node.clear_leftovers:
-        chores.append(partial(leftovers.clear, node, kill))
-    for chore in chores:
+        actions.append(partial(leftovers.clear, node, kill))
+    for action in actions:
         try:
-            chore()
+            action()
         except (Failure, OSError) as error:
             logging.warning("before a job step: %s", error)
 

@@ -1,4 +1,4 @@
-"""The cluster's users on a host that has never heard of them."""
+"""Makes the cluster's users known on a host that has no accounts for them."""
 
 import re
 
@@ -10,7 +10,7 @@ _LIBRARY = "libnss_slurm.so.2"
 
 
 def add_slurm_user(machine: Machine, settings: Settings) -> None:
-    """slurmd takes orders only from the uid that SlurmUser has on this host."""
+    """slurmd accepts requests only from the uid that SlurmUser has on this host."""
     name, uid, accounts = settings.slurm_user, settings.slurm_uid, machine.accounts()
     if uid is None:
         raise PermanentFailure(f"the controller has no account {name}, which is its SlurmUser")
