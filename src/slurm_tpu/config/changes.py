@@ -1,7 +1,7 @@
 """What differs between two configs, when each difference takes effect, and which slices it touches."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -21,7 +21,7 @@ class Change:
     new: Any
     policy: Policy
     slices: tuple[SliceId, ...] = ()
-    """The slices of the old config that must be replaced, idle or gone. None for the policy `now`."""
+    """The slices of the old config that must be replaced, idle or gone. Empty for the policy `now`."""
 
     @property
     def key(self) -> str:
@@ -37,8 +37,8 @@ class Change:
 
 def changes(old: Config, new: Config) -> list[Change]:
     """Values are compared by meaning, so writing out a default or reordering the pools changes nothing."""
-    every_slice = [each for name, pool in old.pools.items() for each in _slices(name, pool)]
-    found = [_affecting(change, every_slice) for change in _differences(old, new, (), skip=("pools",))]
+    every_slice = tuple(each for name, pool in old.pools.items() for each in _slices(name, pool))
+    found = list(_differences(old, new, (), every_slice, skip=("pools",)))
     for name in old.pools | new.pools:
         found += _pool_changes(name, old.pools.get(name), new.pools.get(name))
     return found
@@ -48,13 +48,12 @@ def _pool_changes(name: str, old: PoolConfig | None, new: PoolConfig | None) -> 
     path = ("pools", name)
     if old and new:
         slices = _slices(name, old)
-        for change in _differences(old, new, path, skip=_SHAPE_KEYS if old.shape == new.shape else ()):
+        for change in _differences(old, new, path, slices, _SHAPE_KEYS if old.shape == new.shape else ()):
             if change.path != (*path, "slices"):
-                yield _affecting(change, slices)
-            elif removed := slices[new.slices :]:
-                yield _affecting(change, removed)
+                yield change
             else:
-                yield replace(change, policy=Policy.NOW)
+                removed = slices[new.slices :]
+                yield replace(change, policy=change.policy if removed else Policy.NOW, slices=removed)
     elif old:
         yield Change(path, _summary(old), None, Policy.DRAIN, _slices(name, old))
     elif new:
@@ -62,20 +61,17 @@ def _pool_changes(name: str, old: PoolConfig | None, new: PoolConfig | None) -> 
 
 
 def _differences(
-    old: Section, new: Section, path: tuple[str, ...], skip: tuple[str, ...] = ()
+    old: Section, new: Section, path: tuple[str, ...], slices: tuple[SliceId, ...], skip: tuple[str, ...] = ()
 ) -> Iterator[Change]:
     for key, field in type(old).model_fields.items():
         before, after = getattr(old, key), getattr(new, key)
         if key in skip or before == after:
             continue
         if policy := policy_of(field):
-            yield Change((*path, key), _value(old, key), _value(new, key), policy)
+            affected = () if policy is Policy.NOW else slices
+            yield Change((*path, key), _value(old, key), _value(new, key), policy, affected)
         else:
-            yield from _differences(before, after, (*path, key))
-
-
-def _affecting(change: Change, slices: Iterable[SliceId]) -> Change:
-    return change if change.policy is Policy.NOW else replace(change, slices=tuple(slices))
+            yield from _differences(before, after, (*path, key), slices)
 
 
 def _slices(name: str, pool: PoolConfig) -> tuple[SliceId, ...]:

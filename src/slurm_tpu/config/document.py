@@ -29,7 +29,11 @@ class Document:
     errors: list[KeyProblem] = field(default_factory=list)
     """Those that did not stop the reading, such as a duplicate key."""
 
-    def line(self, key: KeyPath) -> int:
+    def by_line(self, problems: list[KeyProblem]) -> list[tuple[int, KeyProblem]]:
+        """Each problem with its line, in the order of the file."""
+        return sorted(((it.line or self._line(it.key), it) for it in problems), key=lambda pair: pair[0])
+
+    def _line(self, key: KeyPath) -> int:
         """Where the key is written, or else the nearest key above it."""
         while key and key not in self.lines:
             key = key[:-1]

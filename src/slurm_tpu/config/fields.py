@@ -47,7 +47,7 @@ class KeyProblem(NamedTuple):
     key: KeyPath
     message: str
     line: int | None = None
-    """Only where the key does not tell it."""
+    """Set only when the key's own line is the wrong one, as for a duplicate key."""
 
     def __str__(self) -> str:
         return f"{dotted(self.key)}: {self.message}" if self.key else self.message
@@ -121,7 +121,7 @@ def is_duration(field: FieldInfo) -> bool:
 
 
 def written_duration(seconds: int) -> str:
-    """As the config would have it, to the second."""
+    """The duration as a config writes it, such as `1h30m`."""
     text = ""
     for unit, size in _UNITS.items():
         number, seconds = divmod(seconds, size)
@@ -156,10 +156,6 @@ def _absolute(path: Path) -> Path:
     return path
 
 
-def _listed(value: object) -> object:
-    return [value] if isinstance(value, str) else value
-
-
 _IN_SECONDS = BeforeValidator(_seconds)
 LOWER_CASE = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
 
@@ -178,5 +174,5 @@ Duration = Annotated[
 """Whole seconds, 0 included."""
 PositiveDuration = Annotated[Duration, AfterValidator(_positive)]
 AbsolutePath = Annotated[Path, AfterValidator(_absolute)]
-Many = Annotated[tuple[T, ...], BeforeValidator(_listed)]
+Many = Annotated[tuple[T, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
 """A list, where one item may be written without brackets."""

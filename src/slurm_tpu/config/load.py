@@ -2,8 +2,7 @@
 
 from pathlib import Path
 
-from slurm_tpu.config.document import Document, parse_document, read_bytes
-from slurm_tpu.config.fields import KeyProblem
+from slurm_tpu.config.document import parse_document, read_bytes
 from slurm_tpu.config.messages import validate
 from slurm_tpu.config.schema import Config
 from slurm_tpu.core.errors import UsageError
@@ -19,7 +18,7 @@ def load(path: Path) -> Config:
 
 
 def load_with_content(path: Path) -> tuple[Config, bytes]:
-    """For a caller that must keep the very bytes that were checked."""
+    """For a caller that must keep the exact bytes that were checked."""
     try:
         content = read_bytes(path)
     except UsageError as error:
@@ -36,17 +35,11 @@ def parse(content: bytes, name: str) -> Config:
     result = validate(document.data)
     if isinstance(result, Config) and not document.errors:
         return result
-    raise _report(document, name, document.errors + (result if isinstance(result, list) else []))
-
-
-def _report(document: Document, name: str, found: list[KeyProblem]) -> UsageError:
-    placed = sorted(
-        ((each.line or document.line(each.key), each) for each in found), key=lambda pair: pair[0]
-    )
-    lines = [f"{name}:{line}: {_one_line(str(problem))}" for line, problem in placed[:MOST_REPORTED]]
+    found = document.by_line(document.errors + (result if isinstance(result, list) else []))
+    lines = [f"{name}:{line}: {_one_line(str(problem))}" for line, problem in found[:MOST_REPORTED]]
     if len(found) > MOST_REPORTED:
         lines.append(f"{name}: and {len(found) - MOST_REPORTED:,} more")
-    return UsageError(*lines)
+    raise UsageError(*lines)
 
 
 def _one_line(text: str) -> str:

@@ -32,7 +32,7 @@ def applied_path(environ: Mapping[str, str]) -> Path:
 
 
 def active_path(option: Path | None, environ: Mapping[str, str]) -> Path:
-    """What acts on the cluster reads the applied copy, if there is one, even when another file is named.
+    """The config to act on: the applied copy if there is one, even when another file is named.
 
     Otherwise a command and the hooks could each see a different set of slices as wanted.
     """

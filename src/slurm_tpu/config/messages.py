@@ -36,7 +36,7 @@ _OTHER_NAMES = {
 
 
 def validate(data: dict[str, Any]) -> Config | list[KeyProblem]:
-    """In two rounds: first each key by itself, then what the keys demand of each other."""
+    """In two rounds: first each key by itself, then the rules that involve several keys."""
     try:
         config = Config.model_validate(data)
     except ValidationError as error:

@@ -1,4 +1,4 @@
-"""The little that is needed from a config that may not load."""
+"""Reads the few keys that are needed even when the config is invalid."""
 
 import re
 from contextlib import suppress

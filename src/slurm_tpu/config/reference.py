@@ -35,7 +35,8 @@ _Schema = dict[str, Any]
 
 def generated_files(root: Path) -> dict[Path, str]:
     """What each file should hold. In the manual, only the marked parts are generated."""
-    tables = {"keys": _keys(), "limits": _limits(), "generations": _generations(), "types": _types()}
+    keys = "\n".join(_section_tables(Config, "", Config.model_json_schema()))
+    tables = {"keys": keys, "limits": _limits(), "generations": _generations(), "types": _types()}
     files = {root / "etc/slurm-tpu.schema.json": json.dumps(json_schema(), indent=2, sort_keys=True) + "\n"}
     for page in (root / "docs/configuration.md", root / "docs/accelerators.md"):
         files[page] = _GENERATED.sub(lambda match: match[1] + tables[match[2]] + match[3], page.read_text())
@@ -71,10 +72,6 @@ def _describe_as_written(key: _Schema) -> None:
         key["type"] = ["array", "string"]
     if key.get("additionalProperties") == {"type": "string"}:
         key["additionalProperties"] = {"type": ["string", "number", "boolean"]}
-
-
-def _keys() -> str:
-    return "\n".join(_section_tables(Config, "", Config.model_json_schema()))
 
 
 def _section_tables(section: type[Section], path: str, schema: _Schema) -> Iterator[str]:

@@ -1,7 +1,7 @@
-"""What keys demand of each other. These rules run once every key is valid by itself."""
+"""Rules that involve several keys. They run once every key is valid by itself."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from slurm_tpu.config.fields import KeyProblem
 from slurm_tpu.config.pool import LONGEST_FLEX_RUN, PoolConfig
@@ -12,7 +12,6 @@ from slurm_tpu.core.names import LONGEST_NAME, SliceId
 from slurm_tpu.core.text import count, span
 
 MOST_NODES = 65_536
-
 
 _Found = Iterator[tuple[str, str]]
 """Keys of a pool, each with what is wrong with it."""
@@ -25,25 +24,23 @@ _NO_CREDENTIALS = KeyProblem(
 
 def conflicts(config: Config) -> Iterator[KeyProblem]:
     # The other rules need each pool's shape.
-    if shapeless := [it for name, pool in config.pools.items() for it in _of_pool(name, _shape_exists(pool))]:
-        yield from shapeless
+    if unknown_shapes := list(_shapes_exist(config)):
+        yield from unknown_shapes
         return
     if config.cloud.in_the_clear and config.cloud.credentials not in ("anonymous", "default"):
         yield _NO_CREDENTIALS
     yield from _slurm_can_hold_the_nodes(config)
     for name, pool in config.pools.items():
-        for pool_rule in _POOL_RULES:
-            yield from _of_pool(name, pool_rule(pool))
-        for name_rule in (_cloud_names_fit, _node_names_fit, _names_are_distinct):
-            yield from (KeyProblem(("pools", name), message) for message in name_rule(config, name))
+        for rule in (_api_rules, _slice_count_rules, _capacity_rules, _slice_can_stop, _disk_and_zone_rules):
+            yield from _of_pool(name, rule(pool))
+        yield from (KeyProblem(("pools", name), message) for message in _name_rules(config, name))
 
 
 def warnings(config: Config) -> list[str]:
     """What is allowed but probably not meant, each as `key: message`."""
     found = [_NO_CREDENTIALS] if config.cloud.in_the_clear and config.cloud.credentials == "default" else []
     for name, pool in config.pools.items():
-        found += _of_pool(name, _runtime_suits_generation(pool))
-        found += _of_pool(name, _hosts_have_what_is_declared(pool))
+        found += _of_pool(name, _pool_warnings(pool))
     return [*map(str, found), *config.worker.warnings()]
 
 
@@ -58,9 +55,10 @@ def _slurm_can_hold_the_nodes(config: Config) -> Iterator[KeyProblem]:
         yield KeyProblem(("pools", max(nodes, key=nodes.__getitem__), "slices"), message)
 
 
-def _cloud_names_fit(config: Config, name: str) -> Iterator[str]:
+def _name_rules(config: Config, name: str) -> Iterator[str]:
     pool = config.pools[name]
-    last = SliceId(name, pool.slices - 1).cloud_name(config.cluster)
+    last_slice = SliceId(name, pool.slices - 1)
+    last = last_slice.cloud_name(config.cluster)
     if pool.api == "compute" and pool.shape.hosts > 1:
         last += f"-{pool.shape.hosts - 1}"
     if len(last) > LONGEST_NAME:
@@ -68,54 +66,43 @@ def _cloud_names_fit(config: Config, name: str) -> Iterator[str]:
             f"the cloud name {last} has {len(last)} characters, and the most is {LONGEST_NAME}; "
             "shorten the name of the pool or the cluster"
         )
-
-
-def _node_names_fit(config: Config, name: str) -> Iterator[str]:
-    pool = config.pools[name]
-    last = f"{SliceId(name, pool.slices - 1)}-{pool.shape.hosts - 1}"
+    last = f"{last_slice}-{pool.shape.hosts - 1}"
     if pool.shape.hosts > 1 and len(last) > LONGEST_NAME:
         yield f"the node name {last} has over {LONGEST_NAME} characters; shorten the name of the pool"
-
-
-def _names_are_distinct(config: Config, name: str) -> Iterator[str]:
     lookalike = SliceId.parse(name)
     other = config.pools.get(lookalike.pool) if lookalike else None
     if lookalike and other and other.shape.hosts > 1 and lookalike.number < other.slices:
         yield f"{name}-0 would be a slice of this pool and a host of pool {lookalike.pool}; rename one"
 
 
-def _shape_exists(pool: PoolConfig) -> _Found:
-    try:
-        shape_of(pool.accelerator, pool.topology)
-    except ShapeError as error:
-        yield "topology" if isinstance(error, TopologyError) else "accelerator", str(error)
+def _shapes_exist(config: Config) -> Iterator[KeyProblem]:
+    for name, pool in config.pools.items():
+        try:
+            shape_of(pool.accelerator, pool.topology)
+        except ShapeError as error:
+            key = "topology" if isinstance(error, TopologyError) else "accelerator"
+            yield KeyProblem(("pools", name, key), str(error))
 
 
-def _api_serves_generation(pool: PoolConfig) -> _Found:
+def _api_rules(pool: PoolConfig) -> _Found:
     shape = pool.shape
     if pool.api not in shape.apis:
         yield "api", f"the {pool.api} API does not serve {shape.generation}; use api: {shape.apis[0]}"
-
-
-def _runtime_suits_api(pool: PoolConfig) -> _Found:
     if pool.api == "tpu" and "/" in (pool.runtime or ""):
-        example = pool.shape.default_runtime(pool.shape.apis[0])
+        example = shape.default_runtime(shape.apis[0])
         yield "runtime", f"an image needs api: compute; the TPU API takes a version such as {example}"
     if pool.api == "compute" and re.match(r"tpu-(vm|ubuntu)|v2-alpha-", pool.runtime or ""):
         yield "runtime", "this is a runtime of the TPU API; write an image's link, or leave it out"
 
 
-def _static_slices_exist(pool: PoolConfig) -> _Found:
+def _slice_count_rules(pool: PoolConfig) -> _Found:
     if pool.static_slices > pool.slices:
         yield "static_slices", f"the pool has only {count(pool.slices, 'slice')}; lower this or raise slices"
-
-
-def _a_jobs_slices_exist(pool: PoolConfig) -> _Found:
     if pool.slices_per_job > pool.slices:
         yield "slices_per_job", f"the pool has only {count(pool.slices, 'slice')}; lower this or raise slices"
 
 
-def _slurm_waits_long_enough(pool: PoolConfig) -> _Found:
+def _capacity_rules(pool: PoolConfig) -> _Found:
     waits, most = pool.wait_for_capacity + pool.boot_timeout, LONGEST_SLURM_TIMEOUT - RESUME_MARGIN
     if waits > most:
         yield (
@@ -123,21 +110,12 @@ def _slurm_waits_long_enough(pool: PoolConfig) -> _Found:
             f"wait_for_capacity and boot_timeout add up to {span(waits)}, and Slurm waits {span(most)} "
             "at most for a node; shorten them",
         )
-
-
-def _reservation_is_used(pool: PoolConfig) -> _Found:
     if pool.reservation and pool.capacity != "reserved":
         yield "reservation", f"{pool.capacity} slices would not use it; set capacity: reserved, or remove it"
     if pool.capacity == "reserved" and not pool.reservation and pool.api == "compute":
         yield "capacity", "Compute needs the reservation's name; add reservation: NAME"
-
-
-def _flex_start_waits(pool: PoolConfig) -> _Found:
     if pool.capacity == "flex-start" and pool.wait_for_capacity == 0:
         yield "wait_for_capacity", "flex-start always waits in a queue; write a time, or leave it out for 2h"
-
-
-def _run_time_is_for_flex_start(pool: PoolConfig) -> _Found:
     if pool.max_run_time and pool.capacity != "flex-start":
         yield "max_run_time", "is only for capacity: flex-start; to limit jobs, set partition: {MaxTime: ...}"
     elif pool.max_run_time and pool.max_run_time > LONGEST_FLEX_RUN:
@@ -157,50 +135,25 @@ def _slice_can_stop(pool: PoolConfig) -> _Found:
         yield "when_idle", f"a slice that {' and '.join(found)} cannot be stopped and started; use delete"
 
 
-def _api_has_boot_disk_type(pool: PoolConfig) -> _Found:
+def _disk_and_zone_rules(pool: PoolConfig) -> _Found:
     if pool.api == "tpu" and pool.boot_disk.type:
         yield "boot_disk.type", "the TPU API has no choice of boot disk type; remove it, or use api: compute"
-
-
-def _one_host_writes_a_disk(pool: PoolConfig) -> _Found:
     if any(disk.mode == "read-write" for disk in pool.data_disks) and pool.slices * pool.shape.hosts > 1:
         yield "data_disks", "a read-write disk attaches to one host, and the pool has several; use read-only"
-
-
-def _zones_are_in_the_subnetworks_region(pool: PoolConfig) -> _Found:
     if match := re.search(r"(?:^|/)regions/([^/]+)/", pool.network.subnetwork or ""):
         for zone in pool.zones:
             if zone.rpartition("-")[0] != match[1]:
                 yield "zones", f"{zone} is outside {match[1]}, the subnetwork's region; give it its own pool"
 
 
-def _runtime_suits_generation(pool: PoolConfig) -> _Found:
+def _pool_warnings(pool: PoolConfig) -> _Found:
     own = pool.shape.default_runtime(pool.api)
     of_another = any(pool.runtime in generation.runtimes.values() for generation in GENERATIONS.values())
     before_v6e = re.match(r"tpu-vm-(v4-)?base|tpu-vm-v4|tpu-ubuntu", pool.runtime)
     if pool.runtime != own and (of_another or (before_v6e and pool.shape.generation == "v6e")):
         yield "runtime", f"{pool.runtime} is for another generation, and may not see the chips; use {own}"
-
-
-def _hosts_have_what_is_declared(pool: PoolConfig) -> _Found:
     shape, outcome = pool.shape, "so Slurm may refuse its registration; declare less"
     if (pool.cpus or 0) > shape.vcpus:
         yield "cpus", f"a host of {shape.type} has {shape.vcpus} CPUs, {outcome}"
     if (pool.memory_mb or 0) > shape.ram_gb * 1024:
         yield "memory_mb", f"a host of {shape.type} has {shape.ram_gb} GB, {outcome}"
-
-
-_POOL_RULES: tuple[Callable[[PoolConfig], _Found], ...] = (
-    _api_serves_generation,
-    _runtime_suits_api,
-    _static_slices_exist,
-    _a_jobs_slices_exist,
-    _slurm_waits_long_enough,
-    _reservation_is_used,
-    _flex_start_waits,
-    _run_time_is_for_flex_start,
-    _slice_can_stop,
-    _api_has_boot_disk_type,
-    _one_host_writes_a_disk,
-    _zones_are_in_the_subnetworks_region,
-)

@@ -1,4 +1,4 @@
-"""The forms that Google and Slurm demand of the values that we pass on to them."""
+"""Checks of the values that we pass on to Google and Slurm."""
 
 import re
 import shlex
@@ -42,7 +42,7 @@ _LINK = r"(https://[\w.-]+/)?([\w.:-]+/)*"
 
 
 def as_name(text: str) -> str:
-    """The nearest that the text comes to a valid name."""
+    """The valid cloud name that is closest to the text."""
     name = re.sub(r"[^a-z0-9]+", "-", text.lower()).strip("-")
     return (name if name[:1].isalpha() else f"tpu-{name}")[:63].rstrip("-")
 
@@ -146,8 +146,9 @@ def _each_option_once(options: object) -> object:
 
 
 def _comma_separated(value: object) -> object:
-    is_list = isinstance(value, list) and all(isinstance(item, str) for item in value)
-    return ",".join(value) if isinstance(value, list) and is_list else value
+    if isinstance(value, list) and all(isinstance(item, str) for item in value):
+        return ",".join(value)
+    return value
 
 
 Name = Annotated[str, AfterValidator(_name)]

@@ -52,7 +52,7 @@ class KeyConfig(Section):
     )
 
     @model_validator(mode="after")
-    def _has_one_understood_source(self) -> "KeyConfig":
+    def _has_one_acknowledged_source(self) -> "KeyConfig":
         if self.file and self.secret:
             raise ValueError("has both file and secret; keep one")
         if self.secret and not self.readable_by_jobs:

@@ -31,7 +31,8 @@ def convert(path: Path) -> Conversion:
     document = parse_document(read_bytes(path), str(path))
     data = document.data if isinstance(document.data, dict) else {}
     is_blueprint = "deployment_groups" in data
-    top = Settings(with_variables(data) if is_blueprint else data)
+    remarks: list[KeyProblem] = []
+    top = Settings(with_variables(data) if is_blueprint else data, remarks)
     found = read_blueprint(top) if is_blueprint else read_slurm_gcp(top)
     if not found.nodesets:
         raise UsageError(
@@ -39,10 +40,9 @@ def convert(path: Path) -> Conversion:
             "that has one, or start afresh with `slurm-tpu init`"
         )
     config = _without_blanks(_config_of(found))
-    # Where a variable was used, its value is either carried over or named.
+    # A variable needs no note of its own: each setting that uses it is converted or gets a note.
     top.section("vars").dismiss()
-    lost = [*document.errors, *found.notes, *top.untaken()]
-    placed = sorted(((note.line or document.line(note.key), str(note)) for note in lost), key=lambda n: n[0])
+    placed = document.by_line([*document.errors, *remarks, *top.untaken()])
     result = validate(config)
     to_do = warnings(result) if isinstance(result, Config) else map(str, result)
     notes = [printable(f"{path}:{line}: {note}") for line, note in placed]
@@ -60,21 +60,17 @@ def convert(path: Path) -> Conversion:
 def _config_of(found: Deployment) -> Keys:
     pools: Keys = {}
     for name, nodeset in found.nodesets.items():
-        pool = pool_of(nodeset, found.notes)
+        pool = pool_of(nodeset)
         own_name = nodeset.text("name") or name
         partitions = [partition for partition in found.partitions if name in partition.nodesets]
         first = partitions[0] if partitions else None
-        # A pool is a partition, and it is the partition's name that job scripts hold.
+        # Each pool is a partition, so prefer the partition's name, which job scripts already use.
         wanted = first.name if first and first.name and first.nodesets == [name] else own_name
         pool_name = _free_name(wanted, pools)
         pools[pool_name] = pool | (partition_keys(first.settings) if first else {})
-        found.notes += [
-            KeyProblem(
-                other.settings.path, f"for {own_name}, jobs now name partition {pool_name}, not {other.name}"
-            )
-            for other in partitions
-            if other.name != pool_name
-        ]
+        for other in partitions:
+            if other.name != pool_name:
+                other.settings.note(f"for {own_name}, jobs now name partition {pool_name}, not {other.name}")
     return {
         "cluster": found.cluster and as_name(found.cluster),
         "project": found.project,
@@ -94,14 +90,12 @@ def _mounts(found: Deployment) -> list[Keys]:
     own = [storage for nodeset in found.nodesets.values() for storage in nodeset.sections("network_storage")]
     by_target: dict[str, Keys] = {}
     for storage in found.storage + own:
-        if not (mount := mount_of(storage, found.notes)):
+        if not (mount := mount_of(storage)):
             continue
         if by_target.setdefault(mount["target"], mount) != mount:
-            found.notes.append(
-                KeyProblem(storage.path, "not carried over: another mount has the same target")
-            )
+            storage.note("not carried over: another mount has the same target")
         elif storage in own and len(found.nodesets) > 1:
-            found.notes.append(KeyProblem(storage.path, "is now mounted in every pool"))
+            storage.note("is now mounted in every pool")
     return list(by_target.values())
 
 

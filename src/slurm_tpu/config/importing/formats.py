@@ -3,7 +3,6 @@
 import re
 
 from slurm_tpu.config.document import LARGEST_FILE
-from slurm_tpu.config.fields import KeyProblem
 from slurm_tpu.config.importing.settings import Deployment, Partition, Settings
 
 _MODULE = re.compile(r"schedmd-slurm-gcp-v6-([a-z-]+)/?(\?.*)?$")
@@ -20,7 +19,7 @@ def read_slurm_gcp(top: Settings) -> Deployment:
             if kind == "nodeset_tpu" or _has_tpus(nodeset):
                 found.nodesets[nodeset.text("nodeset_name") or str(nodeset.path[-1])] = nodeset
             else:
-                _leave_out(nodeset, "it has no TPUs", found)
+                _leave_out(nodeset, "it has no TPUs")
     for partition in top.sections("partitions"):
         members = partition.texts("partition_nodeset_tpu") + partition.texts("partition_nodeset")
         name = partition.text("partition_name") or str(partition.path[-1])
@@ -45,7 +44,7 @@ def read_blueprint(top: Settings) -> Deployment:
             found.nodesets[name] = settings
             if used := ", ".join(module.texts("use")):
                 message = f"not carried over; fill in the subnetwork, account or mounts that came from {used}"
-                found.notes.append(module.note("use", message))
+                module.note(message, "use")
         elif kind == "partition":
             _add_partition(
                 Partition(settings.text("partition_name"), settings, module.texts("use")), module, found
@@ -54,7 +53,7 @@ def read_blueprint(top: Settings) -> Deployment:
             if kind == "controller":
                 found.cluster = settings.text("slurm_cluster_name") or found.cluster
                 found.storage = settings.sections("network_storage")
-            _leave_out(module, f"module {name} has no TPUs", found)
+            _leave_out(module, f"module {name} has no TPUs")
     return found
 
 
@@ -101,9 +100,9 @@ def _add_partition(partition: Partition, written: Settings, found: Deployment) -
     if any(name in found.nodesets for name in partition.nodesets):
         found.partitions.append(partition)
     else:
-        _leave_out(written, f"partition {partition.name} has no TPUs", found)
+        _leave_out(written, f"partition {partition.name} has no TPUs")
 
 
-def _leave_out(settings: Settings, why: str, found: Deployment) -> None:
+def _leave_out(settings: Settings, why: str) -> None:
     settings.dismiss()
-    found.notes.append(KeyProblem(settings.path, f"not carried over: {why}"))
+    settings.note(f"not carried over: {why}")

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from slurm_tpu.config.fields import KeyProblem, written_duration
+from slurm_tpu.config.fields import written_duration
 from slurm_tpu.config.importing.settings import Settings
 from slurm_tpu.config.values import PARTITION_OPTIONS
 from slurm_tpu.core.accelerators import GENERATIONS, Shape, ShapeError, shape_of, shapes
@@ -18,28 +18,28 @@ _MACHINES = {
 _IMAGE_ADVICE = "not carried over: workers boot Google's own image; see the worker section for their set-up"
 
 
-def pool_of(nodeset: Settings, notes: list[KeyProblem]) -> Keys:
+def pool_of(nodeset: Settings) -> Keys:
     """Keys without a value are None or empty."""
-    pool = _accelerator(nodeset, notes)
+    pool = _accelerator(nodeset)
     try:
         shape = shape_of(pool["accelerator"] or "", pool["topology"])
     except ShapeError:
         shape = None
     pool["zones"] = list(dict.fromkeys(filter(None, [nodeset.text("zone"), *nodeset.texts("zones")])))
-    pool |= _counts(nodeset, shape, notes) | _capacity(nodeset) | _machine(nodeset)
+    pool |= _counts(nodeset, shape) | _capacity(nodeset) | _machine(nodeset)
     hosts = shape.hosts if shape else 1
     if nodeset.flag("preserve_tpu"):
         if hosts == 1 and pool["capacity"] != "spot":
             pool["when_idle"] = "stop"
         else:
-            notes.append(nodeset.note("preserve_tpu", "not carried over: such a slice cannot be stopped"))
+            nodeset.note("not carried over: such a slice cannot be stopped", "preserve_tpu")
     disks, alone = nodeset.texts("data_disks"), hosts * pool["slices"] == 1
     pool["data_disks"] = [{"source": disk, "mode": "read-write" if alone else "read-only"} for disk in disks]
     if disks and not alone:
-        notes.append(nodeset.note("data_disks", "made read-only, since several hosts attach them"))
-    notes += [
-        nodeset.note(key, _IMAGE_ADVICE) for key in ("docker_image", "instance_image") if key in nodeset
-    ]
+        nodeset.note("made read-only, since several hosts attach them", "data_disks")
+    for key in ("docker_image", "instance_image"):
+        if nodeset.take(key):
+            nodeset.note(_IMAGE_ADVICE, key)
     return pool
 
 
@@ -56,15 +56,13 @@ def partition_keys(partition: Settings) -> Keys:
     }
 
 
-def mount_of(storage: Settings, notes: list[KeyProblem]) -> Keys | None:
+def mount_of(storage: Settings) -> Keys | None:
     kind, server, remote = storage.text("fs_type"), storage.text("server_ip"), storage.text("remote_mount")
     target = storage.text("local_mount")
     # $controller stands for slurm-gcp's own controller.
     if not (remote and target and (kind == "gcsfuse" or (kind == "nfs" and server and "$" not in server))):
         storage.dismiss()
-        notes.append(
-            KeyProblem(storage.path, f"not carried over; mount {target} in worker.mounts or worker.script")
-        )
+        storage.note(f"not carried over; mount {target} in worker.mounts or worker.script")
         return None
     return {
         "type": kind,
@@ -74,10 +72,10 @@ def mount_of(storage: Settings, notes: list[KeyProblem]) -> Keys | None:
     }
 
 
-def _accelerator(nodeset: Settings, notes: list[KeyProblem]) -> Keys:
+def _accelerator(nodeset: Settings) -> Keys:
     machine = nodeset.text("machine_type") if "node_type" not in nodeset else None
     if machine in _MACHINES and machine:
-        return _on_compute(machine, nodeset, notes)
+        return _on_compute(machine, nodeset)
     config, version = nodeset.section("accelerator_config"), nodeset.text("tf_version")
     generation = config.text("version")
     return {
@@ -87,14 +85,12 @@ def _accelerator(nodeset: Settings, notes: list[KeyProblem]) -> Keys:
     }
 
 
-def _on_compute(machine: str, nodeset: Settings, notes: list[KeyProblem]) -> Keys:
+def _on_compute(machine: str, nodeset: Settings) -> Keys:
     generation, chips = _MACHINES[machine]
     topology = nodeset.text("accelerator_topology")
     one_host = next(shape for shape in shapes(generation) if shape.chips == chips)
     if "compute" not in one_host.apis:
-        notes.append(
-            nodeset.note("machine_type", f"slurm-tpu creates {generation} through the TPU API instead")
-        )
+        nodeset.note(f"slurm-tpu creates {generation} through the TPU API instead", "machine_type")
     return {
         "accelerator": generation if topology else one_host.type,
         "topology": topology,
@@ -102,35 +98,31 @@ def _on_compute(machine: str, nodeset: Settings, notes: list[KeyProblem]) -> Key
     }
 
 
-def _counts(nodeset: Settings, shape: Shape | None, notes: list[KeyProblem]) -> Keys:
+def _counts(nodeset: Settings, shape: Shape | None) -> Keys:
     """A nodeset counts hosts, and its static ones come on top of the others."""
     key, hosts = "node_count_dynamic_max", shape.hosts if shape else 1
     static, dynamic = nodeset.number("node_count_static") or 0, nodeset.number(key)
     total = static + (dynamic or 0)
     slices, static_slices = max(1, total // hosts), static // hosts
     if not shape:
-        notes.append(KeyProblem((*nodeset.path, key), "counts hosts; divide slices by the hosts of a slice"))
+        nodeset.note("counts hosts; divide slices by the hosts of a slice", key)
     elif dynamic is None or total != slices * hosts or static % hosts:
         message = f"{total} hosts became {slices} x {shape.type}, {static_slices} of them static; check it"
-        notes.append(KeyProblem((*nodeset.path, key), message))
+        nodeset.note(message, key)
     return {"slices": slices, "static_slices": static_slices}
 
 
 def _capacity(nodeset: Settings) -> Keys:
     flex, reservation = nodeset.section("dws_flex"), nodeset.text("reservation_name")
+    keys: Keys = {"capacity": None}
     if flex.flag("enabled"):
         longest = flex.number("max_run_duration")
-        return {
-            "capacity": "flex-start",
-            "max_run_time": longest and written_duration(longest),
-            "reservation": reservation,
-        }
-    if any([nodeset.flag("preemptible"), nodeset.flag("enable_spot_vm"), nodeset.flag("spot")]):
-        return {"capacity": "spot", "reservation": reservation}
-    return {
-        "capacity": "reserved" if nodeset.flag("reserved") or reservation else None,
-        "reservation": reservation,
-    }
+        keys = {"capacity": "flex-start", "max_run_time": longest and written_duration(longest)}
+    elif any([nodeset.flag("preemptible"), nodeset.flag("enable_spot_vm"), nodeset.flag("spot")]):
+        keys = {"capacity": "spot"}
+    elif nodeset.flag("reserved") or reservation:
+        keys = {"capacity": "reserved"}
+    return keys | {"reservation": reservation}
 
 
 def _machine(nodeset: Settings) -> Keys:

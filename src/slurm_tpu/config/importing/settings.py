@@ -1,4 +1,4 @@
-"""Another tool's settings, which remember what was taken from them so that the rest can be named."""
+"""Another tool's settings. Reads are recorded, so that the settings that were not used can be reported."""
 
 from __future__ import annotations
 
@@ -13,10 +13,12 @@ _EXPRESSION = re.compile(r"(?<!\\)\$\(|^\(\(")
 
 
 class Settings:
-    """A mapping of a Document. A value of another type than the one asked for is not taken."""
+    """A mapping of a Document. A value of the wrong type counts as not read. Sections share `notes`."""
 
-    def __init__(self, data: object, path: KeyPath = (), inherited: Settings | None = None) -> None:
-        self.path = path
+    def __init__(
+        self, data: object, notes: list[KeyProblem], path: KeyPath = (), inherited: Settings | None = None
+    ) -> None:
+        self.path, self._notes = path, notes
         self._data: dict[str | int, object] = dict(enumerate(data)) if isinstance(data, list) else {}
         self._data |= data if isinstance(data, dict) else {}
         self._inherited = inherited
@@ -57,9 +59,9 @@ class Settings:
         if self._inherited and key not in self._data:
             return self._inherited.section(key)
         if not isinstance(self._data.get(key), dict | list):
-            return Settings(None, (*self.path, key), inherited)
+            return Settings(None, self._notes, (*self.path, key), inherited)
         if key not in self._inner:
-            self._inner[key] = Settings(self._data[key], (*self.path, key), inherited)
+            self._inner[key] = Settings(self._data[key], self._notes, (*self.path, key), inherited)
         return self._inner[key]
 
     def sections(self, key: str) -> list[Settings]:
@@ -74,14 +76,18 @@ class Settings:
         inner = self.section(key)
         return {str(name): text for name in inner.names() if (text := inner.text(name))}
 
+    def take(self, key: str) -> bool:
+        """Marks the key as read, and says whether it is set."""
+        self._taken.add(key)
+        return key in self._data
+
     def dismiss(self) -> None:
-        """Names nothing more of this section, since one note covers it all."""
+        """Marks the whole section as read."""
         self._taken |= set(self._data)
         self._inner.clear()
 
-    def note(self, key: str, message: str) -> KeyProblem:
-        self._taken.add(key)
-        return KeyProblem((*self.path, key), message)
+    def note(self, message: str, *key: str) -> None:
+        self._notes.append(KeyProblem((*self.path, *key), message))
 
     def untaken(self) -> Iterator[KeyProblem]:
         """Every setting that is left, except those that are empty."""
@@ -108,8 +114,7 @@ class Deployment:
     cluster: str | None
     project: str | None
     nodesets: dict[str, Settings] = field(default_factory=dict)
-    """Those of TPUs, by the name that partitions know them by."""
+    """The TPU nodesets, by the name that partitions use for them."""
     partitions: list[Partition] = field(default_factory=list)
     storage: list[Settings] = field(default_factory=list)
     """Mounts for every node."""
-    notes: list[KeyProblem] = field(default_factory=list)
