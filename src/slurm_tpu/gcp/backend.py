@@ -1,5 +1,7 @@
-"""What an API must do to hold slices."""
+"""The interface that each of Google's APIs implements to manage slices."""
 
+import hashlib
+import uuid
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, Protocol
@@ -19,19 +21,35 @@ class CreateRequest:
     ref: Ref
     pool: PoolConfig
     labels: Mapping[str, str]
-    """The ownership labels. The backend adds the pool's own labels."""
+    """The ownership labels."""
     metadata: Mapping[str, str]
-    """What the worker's boot needs. The backend adds the pool's own metadata."""
+    """The metadata that a worker needs to boot."""
     attempt: str
-    """The same when this request is repeated, and new for a new one: the seed of its request ids."""
+    """Seeds the request ids. A retry keeps it, so that Google can tell a retry from a new request."""
     wait: float = 0
     """How long the request may wait for capacity before it expires by itself. 0 fails at once."""
     begun: CloudSlice | None = None
     """The UNFINISHED slice that this request continues."""
 
+    @property
+    def zone(self) -> str:
+        return self.ref.location.zone
+
+    @property
+    def all_labels(self) -> dict[str, str]:
+        return {**self.pool.labels, **self.labels}
+
+    @property
+    def all_metadata(self) -> dict[str, str]:
+        return {**self.pool.metadata, **self.metadata, "enable-guest-attributes": "TRUE"}
+
+    def request_id(self, step: str) -> str:
+        seed = "\n".join((self.attempt, self.zone, self.ref.name, step))
+        return str(uuid.UUID(bytes=hashlib.sha256(seed.encode()).digest()[:16], version=4))
+
 
 class Offer(NamedTuple):
-    """Whether each is there, or the fault that kept us from knowing."""
+    """Whether a zone offers a pool's accelerator and runtime, or the fault if the lookup failed."""
 
     accelerator: bool | Fault
     runtime: bool | Fault
@@ -61,10 +79,10 @@ class Backend(Protocol):
     def start(self, slices: Sequence[CloudSlice]) -> Mapping[Ref, Progress]: ...
 
     def poll(self, operations: Sequence[str]) -> Mapping[str, Progress]:
-        """A poll with no answer leaves its operation under way. One that can have none ends as UNKNOWN."""
+        """If a poll fails, the operation stays pending. If it can never be read, it ends as UNKNOWN."""
 
     def boot_reports(self, slices: Sequence[CloudSlice], kind: Report) -> Mapping[Ref, str]:
-        """What the workers of each slice said of their boot, where any did."""
+        """The boot report of each slice whose workers have written one."""
 
     def zones(self) -> Sequence[str] | Fault:
         """Every zone that the project can hold slices in."""
@@ -73,6 +91,6 @@ class Backend(Protocol):
         """The cloud's own record of each part, by its name."""
 
     def permissions(self, pool: PoolConfig) -> Sequence[str]:
-        """Those needed on the project. The use of a service account or subnet may be granted on it alone."""
+        """Project-level permissions only. Use of a service account or subnet may be granted elsewhere."""
 
     def offers(self, pool: PoolConfig, zone: str) -> Offer: ...

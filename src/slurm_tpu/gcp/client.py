@@ -1,9 +1,8 @@
 """Many requests at once, with one result for each."""
 
-import itertools
 import json
 import logging
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from email.utils import mktime_tz, parsedate_tz
@@ -45,8 +44,6 @@ class Pages:
 class Client:
     transport: Transport
     batch_url: str
-    refused: set[str]
-    """The batch endpoints that turned out not to work. Clients share it."""
     clock: Clock
     retry: Retry
     trace: bool = False
@@ -55,7 +52,7 @@ class Client:
         return self.call({0: request})[0]
 
     def call(self, requests: Mapping[K, Request], *, batch: bool = True) -> dict[K, Result]:
-        """Only the requests that failed for a passing reason are sent again."""
+        """Only the requests that failed with a transient error are retried."""
         results: dict[K, Result] = {}
         deadline = self.clock.time() + self.retry.within
         pending, tries = list(requests), 0
@@ -74,7 +71,7 @@ class Client:
         return results
 
     def records(self, requests: Mapping[str, Request]) -> dict[str, Json] | Fault:
-        """Those of the resources that still exist."""
+        """Gets resources, leaving out those that no longer exist."""
         records = {}
         for name, result in self.call(requests).items():
             if not isinstance(result, Fault):
@@ -86,7 +83,7 @@ class Client:
     def pages(
         self, listings: Mapping[K, PageRequest], enough: Callable[[K, Pages], bool] = lambda *_: False
     ) -> dict[K, Pages]:
-        """Follow every listing to its end, side by side and unbatched, so that a slow zone fails alone."""
+        """Follow every listing to its end, in parallel and unbatched, so that a slow zone fails alone."""
         found = {key: Pages() for key in listings}
         tokens: dict[K, str | None] = dict.fromkeys(listings)
         while tokens:
@@ -122,39 +119,39 @@ class Client:
 
     def _send(self, requests: Sequence[Request], batch: bool) -> dict[int, Reply | Fault]:
         replies: dict[int, Reply | Fault] = {}
-        if batch and len(requests) > 1 and self.batch_url not in self.refused:
-            for answered in _side_by_side(self._send_batch, list(_batches(requests))):
+        if batch and len(requests) > 1 and self.batch_url not in self.transport.refused_batches:
+            for answered in _in_parallel(self._send_batch, _batches(requests)):
                 replies.update(answered)
         rest = [n for n in range(len(requests)) if n not in replies]
         replies.update(zip(rest, self._send_singly([requests[n] for n in rest]), strict=True))
         return replies
 
     def _send_singly(self, requests: Sequence[Request]) -> list[Reply | Fault]:
-        silences: list[Fault] = []
+        unanswered: list[Fault] = []
 
         def send(request: Request) -> Reply | Fault:
             # Against a dead endpoint, a thousand requests must not each wait for their own timeout.
-            if len(silences) >= CONNECTIONS:
-                return silences[0]
+            if len(unanswered) >= CONNECTIONS:
+                return unanswered[0]
             reply = self.transport.send(*request, "application/json")
             if isinstance(reply, Fault):
-                silences.append(reply)
+                unanswered.append(reply)
             else:
-                silences.clear()
+                unanswered.clear()
             return reply
 
-        return _side_by_side(send, requests)
+        return _in_parallel(send, requests)
 
     def _send_batch(self, batch: Mapping[int, Request]) -> Mapping[int, Reply | Fault]:
         """Empty if the endpoint refused the batch, so that none of it was done."""
         reply = self.transport.send("POST", self.batch_url, *multipart.encode(list(batch.values())))
-        if isinstance(reply, Fault) or _is_about_the_parts(reply.status):
+        if isinstance(reply, Fault) or _would_fail_unbatched(reply.status):
             return dict.fromkeys(batch, reply)
         parts = multipart.decode(reply) if reply.status == 200 else None
         if parts is None:
-            if self.batch_url not in self.refused:
+            if self.batch_url not in self.transport.refused_batches:
                 log.info("%s takes no batches (HTTP %d); sending single calls", self.batch_url, reply.status)
-            self.refused.add(self.batch_url)
+            self.transport.refused_batches.add(self.batch_url)
             if reply.status != 200:
                 return {}
         missing = Fault(Cause.UNKNOWN, "the reply to the batch left this request out")
@@ -178,20 +175,18 @@ class Client:
         return max(0, mktime_tz(date) - self.clock.time()) if date else None
 
 
-def _is_about_the_parts(status: int) -> bool:
-    """Whether the requests would have fared the same alone."""
+def _would_fail_unbatched(status: int) -> bool:
     return status in (401, 408, 429) or (status >= 500 and status != 501)
 
 
-def _batches(requests: Sequence[Request]) -> Iterator[dict[int, Request]]:
+def _batches(requests: Sequence[Request]) -> list[dict[int, Request]]:
     largest = max(len(request.body or b" ") for request in requests)
     size = max(1, min(BATCH_PARTS, BATCH_BYTES // largest))
-    numbered = enumerate(requests)
-    while batch := dict(itertools.islice(numbered, size)):
-        yield batch
+    numbered = list(enumerate(requests))
+    return [dict(numbered[start : start + size]) for start in range(0, len(numbered), size)]
 
 
-def _side_by_side(function: Callable[[K], T], inputs: Sequence[K]) -> list[T]:
+def _in_parallel(function: Callable[[K], T], inputs: Sequence[K]) -> list[T]:
     if len(inputs) < 2:
         return list(map(function, inputs))
     with ThreadPoolExecutor(CONNECTIONS) as threads:

@@ -27,7 +27,6 @@ from slurm_tpu.gcp.transport import Transport
 if TYPE_CHECKING:
     from slurm_tpu.gcp.compute.policies import Policies
 
-
 T = TypeVar("T")
 K = TypeVar("K")
 V = TypeVar("V")
@@ -43,17 +42,15 @@ def connect(
     session: Session | None = None,
 ) -> Cloud:
     """Sends nothing and loads no credentials. Connections and tokens last from one call to the next."""
-    return Cloud(Project(project, cloud.endpoint, *_connection(cloud, session), clock, retry, trace))
+    return Cloud(Project(project, cloud.endpoint, _transport(cloud, session), clock, retry, trace))
 
 
-@functools.lru_cache(maxsize=4)
-def _connection(cloud: CloudConfig, session: Session | None) -> tuple[Transport, set[str]]:
-    """What outlasts a reload of the config: the transport, and the batch endpoints that have refused."""
-    return Transport(cloud, session), set()
+# Connections and tokens outlast a reload of the config.
+_transport = functools.lru_cache(maxsize=4)(Transport)
 
 
 class Cloud:
-    """`Backend`'s methods across APIs. An API that no argument names is neither loaded nor called."""
+    """Passes each call on to the backend of each slice's API. An API that is not used is never loaded."""
 
     def __init__(self, project: Project) -> None:
         self.project = project
@@ -123,16 +120,15 @@ class Cloud:
         api = self.project.service("cloudresourcemanager", "v1")
         request = api["projects"].testIamPermissions(resource=self.project.id, body={"permissions": needed})
         granted = self.project.client(api).one(request)
-        return (
-            granted
-            if isinstance(granted, Fault)
-            else [it for it in needed if it not in granted.get("permissions", ())]
-        )
+        if isinstance(granted, Fault):
+            return granted
+        return [it for it in needed if it not in granted.get("permissions", ())]
 
     def offers(self, pool: PoolConfig, zone: str) -> Offer:
         return self._backend(pool.api).offers(pool, zone)
 
     def policies(self) -> Policies:
+        # Imported here, so that a cluster on the TPU API never loads the Compute code.
         from slurm_tpu.gcp.compute.policies import Policies
 
         return Policies(self.project)

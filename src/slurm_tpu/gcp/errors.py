@@ -70,7 +70,7 @@ def reply_fault(status: int, body: object, retry_after: float | None = None) -> 
 
 
 def status_fault(error: Mapping[str, Any]) -> Fault:
-    """The meaning of the error of a TPU operation or queued resource. It has ended: never UNKNOWN."""
+    """The meaning of a TPU operation's or queued resource's error. It is final, so never UNKNOWN."""
     message = str(error.get("message") or f"error {error.get('code')}")
     return _fault(_by_words(message) or _BY_GRPC.get(error.get("code", 0), Cause.INTERNAL), message)
 
@@ -84,7 +84,7 @@ def compute_fault(error: Mapping[str, Any], status: int = 500) -> Fault:
 
 
 def unreachable(locations: Iterable[str]) -> Fault | None:
-    """The meaning of a listing's own admission that it is incomplete."""
+    """The fault for a listing that names locations which Google could not reach."""
     names = ", ".join(sorted(set(locations)))
     return Fault(Cause.UNKNOWN, f"Google could not reach {names}") if names else None
 
@@ -107,7 +107,7 @@ def _fault(cause: Cause, message: str, retry_after: float | None = None) -> Faul
 
 
 def is_there(result: object) -> bool | Fault:
-    """Of an accelerator type, a machine type or a runtime that was asked for by name."""
+    """Whether a get found the accelerator type, machine type or runtime that it named."""
     if isinstance(result, Fault):
         return False if is_missing(result) or "in zone" in result.message else result
     return True

@@ -16,7 +16,7 @@ _WORTH_A_PAGE = 100
 
 
 def progress(result: Result) -> Progress:
-    """Where a request stands, from the operation that it was answered with."""
+    """The progress of a request, read from the operation in its reply."""
     if isinstance(result, Fault):
         return Progress(fault=result)
     error = result.get("error")
@@ -34,12 +34,6 @@ def deletion(result: Result) -> Progress:
     """The same for a delete, where what is already gone counts as done."""
     found = progress(result)
     return Progress() if is_missing(found.fault) else found
-
-
-def together(steps: Sequence[Progress]) -> Progress:
-    """Several requests as one. A fault ends it: the next listing shows what the others did."""
-    fault = next((step.fault for step in steps if step.fault), None)
-    return Progress(fault=fault) if fault else Progress(tuple(o for step in steps for o in step.operations))
 
 
 def operation_link(text: str) -> Link | None:
@@ -64,7 +58,7 @@ def poll(
 def _from_listings(
     client: Client, links: Iterable[Link], listing: Callable[[str], PageRequest]
 ) -> dict[Link, Json]:
-    """Each part of a batch counts against quota, and a page of a listing counts once."""
+    """Saves quota: each get in a batch counts as a request, but a whole page of a listing counts as one."""
     wanted: dict[str, dict[str, Link]] = {}
     for link in links:
         wanted.setdefault(link.scope, {})[link.name] = link
@@ -76,7 +70,7 @@ def _from_listings(
         return {link: records[name] for name, link in wanted[scope].items() if name in records}
 
     def enough(scope: str, listed: Pages) -> bool:
-        # The rest may lie behind months of history.
+        # Give up early, since the rest may come after months of older operations.
         too_deep = len(listed.pages) > len(wanted[scope]) // _WORTH_A_PAGE
         return too_deep or len(found_in(scope, listed)) == len(wanted[scope])
 

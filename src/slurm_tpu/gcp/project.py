@@ -14,7 +14,6 @@ class Project:
     id: str
     endpoint: str | None
     transport: Transport
-    refused_batches: set[str]
     clock: Clock
     retry: Retry
     trace: bool
@@ -23,4 +22,4 @@ class Project:
         return service(name, version, self.endpoint)
 
     def client(self, api: Service) -> Client:
-        return Client(self.transport, api.batch_url, self.refused_batches, self.clock, self.retry, self.trace)
+        return Client(self.transport, api.batch_url, self.clock, self.retry, self.trace)

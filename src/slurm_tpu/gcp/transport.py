@@ -21,7 +21,6 @@ from slurm_tpu.config.schema import CloudConfig
 from slurm_tpu.core.faults import Cause, Fault
 
 CONNECTIONS = 32
-_SCOPES = [CLOUD_PLATFORM]
 
 # At DEBUG, google-auth logs its exchanges with the token endpoint.
 logging.getLogger("google.auth").setLevel(logging.WARNING)
@@ -41,13 +40,14 @@ class Transport:
         self._config = config
         self._plain = session or _pooled_session()
         endpoint = urlsplit(config.endpoint or "https://googleapis.com")
-        self._use_environment = not _is_loopback(endpoint.hostname or "")
-        self._plain.trust_env = self._use_environment
+        self._plain.trust_env = not _is_loopback(endpoint.hostname or "")
         # Ignoring the environment's proxies must not also ignore its certificates.
         self._plain.verify = os.environ.get("REQUESTS_CA_BUNDLE") or self._plain.verify
         self._anonymous = config.credentials == "anonymous" or endpoint.scheme != "https"
         self._authorized: Any = None
         self._lock = threading.Lock()
+        self.refused_batches: set[str] = set()
+        """The batch endpoints that turned out not to work."""
 
     def authorize(self, *, afresh: bool = False) -> Fault | None:
         """Have a valid token ready. Call it before `send`, so that many requests share one refresh."""
@@ -88,25 +88,25 @@ class Transport:
         source = self._config.credentials
         auth: Any = google.auth
         if source == "default":
-            credentials, _ = auth.default(scopes=_SCOPES)
+            credentials, _ = auth.default(scopes=[CLOUD_PLATFORM])
         else:
             with warnings.catch_warnings():
-                # It warns against files from untrusted hands; this one is the admin's own.
+                # google-auth warns about untrusted key files, but this one is the admin's own.
                 warnings.simplefilter("ignore", DeprecationWarning)
-                credentials, _ = auth.load_credentials_from_file(source, scopes=_SCOPES)
+                credentials, _ = auth.load_credentials_from_file(source, scopes=[CLOUD_PLATFORM])
         token_request = TokenRequest()
         credentials.refresh(
             lambda *args, **kwargs: token_request(*args, **kwargs | {"timeout": self._config.request_timeout})
         )
         session = AuthorizedSession(credentials, max_refresh_attempts=0)  # type: ignore[no-untyped-call]
         session.adapters, session.verify = self._plain.adapters, self._plain.verify
-        session.trust_env = self._use_environment
+        session.trust_env = self._plain.trust_env
         # Without an `auth` of its own, requests would let ~/.netrc replace the token.
         session.auth = lambda request: request
         return session
 
     def _credentials_fault(self, error: Exception) -> Fault:
-        # On a Google VM, a metadata server that does not answer comes wrapped as a lasting RefreshError.
+        # On a Google VM, a metadata server that does not answer is reported as a permanent RefreshError.
         unreached = any(isinstance(it, exceptions.TransportError) for it in (error, error.__cause__))
         transient = unreached or getattr(error, "retryable", False)
         # Later arguments hold whole replies and the contents of files.

@@ -29,7 +29,7 @@ def wire():
 
 def client(retry=ONCE, trace=False):
     transport = Transport(CloudConfig(credentials="anonymous", endpoint=ROOT))
-    return Client(transport, f"{ROOT}/batch", set(), SleeplessClock(), retry, trace)
+    return Client(transport, f"{ROOT}/batch", SleeplessClock(), retry, trace)
 
 
 def posts(names):

@@ -1,5 +1,6 @@
 """Compute Engine's requests, addressed by link."""
 
+import uuid
 from collections.abc import Mapping
 from functools import partial
 from typing import Any, TypeVar
@@ -11,7 +12,6 @@ from slurm_tpu.gcp.discovery import Request
 from slurm_tpu.gcp.links import Link
 from slurm_tpu.gcp.operations import deletion
 from slurm_tpu.gcp.project import Project
-from slurm_tpu.gcp.records import new_request_id
 
 K = TypeVar("K")
 
@@ -49,7 +49,7 @@ class ComputeApi:
     def delete(self, links: Mapping[K, Link]) -> dict[K, Progress]:
         # A fresh id each time: Compute answers a repeated one with the old operation, even if that failed.
         requests = {
-            key: self.request("delete", link, requestId=new_request_id()) for key, link in links.items()
+            key: self.request("delete", link, requestId=str(uuid.uuid4())) for key, link in links.items()
         }
         return {key: deletion(result) for key, result in self.client.call(requests).items()}
 

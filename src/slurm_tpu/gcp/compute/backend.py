@@ -1,7 +1,6 @@
 """The calls to Compute Engine."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -17,16 +16,9 @@ from slurm_tpu.gcp.compute.slices import FIELDS, read_slices
 from slurm_tpu.gcp.discovery import Request
 from slurm_tpu.gcp.errors import is_missing, is_there
 from slurm_tpu.gcp.links import Link, parse_link
-from slurm_tpu.gcp.operations import poll, progress, together
+from slurm_tpu.gcp.operations import poll, progress
 from slurm_tpu.gcp.project import Project
-from slurm_tpu.gcp.records import (
-    ATTRIBUTE_NAMESPACE,
-    boot_report,
-    owned_first,
-    owner,
-    reported,
-    request_id,
-)
+from slurm_tpu.gcp.records import ATTRIBUTE_NAMESPACE, boot_report, owned_first, owner
 
 _BODIES = {VMS: bodies.instance, GROUPS: bodies.group, TEMPLATES: bodies.template, POLICIES: bodies.policy}
 _VERBS = {
@@ -55,7 +47,7 @@ class ComputeBackend:
         slices, unreadable = [], {}
         for zone in zones:
             pages = {kind: listed[scope(kind, zone), kind] for kind in KINDS}
-            # With one kind of part unknown, the others would tell the wrong phase.
+            # If one kind of resource could not be listed, the others alone would give the wrong phase.
             if fault := next((found.fault for found in pages.values() if found.fault), None):
                 unreadable[Location("compute", zone)] = fault
             else:
@@ -81,24 +73,21 @@ class ComputeBackend:
             found[ref] = faults.get(ref) or listed.fault or owned_first(slices)
         return found
 
-    def create(self, creates: Sequence[CreateRequest]) -> Mapping[Ref, Progress]:
-        refused = {
-            wanted.ref: Progress(fault=fault) for wanted in creates if (fault := _create_error(wanted))
-        }
-        requests = {
-            (wanted.ref, number): request
-            for wanted in creates
-            if wanted.ref not in refused
-            for number, request in enumerate(self._next_step(wanted))
-        }
-        results = self._client.call(requests)
-        preparing = {
-            o.ref for o in creates if o.pool.shape.hosts > 1 and not (o.begun and _links(o.begun, GROUPS))
-        }
-        return refused | _by_slice({key: progress(result) for key, result in results.items()}, preparing)
+    def create(self, requests: Sequence[CreateRequest]) -> Mapping[Ref, Progress]:
+        invalid, preparing = {}, set()
+        calls: dict[tuple[Ref, int], Request] = {}
+        for request in requests:
+            if fault := _create_error(request):
+                invalid[request.ref] = Progress(fault=fault)
+                continue
+            calls |= {(request.ref, number): call for number, call in enumerate(self._next_step(request))}
+            if request.pool.shape.hosts > 1 and not _links(request.begun, GROUPS):
+                preparing.add(request.ref)
+        steps = {key: progress(result) for key, result in self._client.call(calls).items()}
+        return invalid | _by_slice(steps, preparing)
 
     def delete(self, slices: Sequence[CloudSlice]) -> Mapping[Ref, Progress]:
-        links = {(it.ref, number): link for it in slices for number, link in enumerate(_next_to_go(it))}
+        links = {(it.ref, number): link for it in slices for number, link in enumerate(_next_to_delete(it))}
         return _by_slice(self._api.delete(links), {it.ref for it in slices if not _links(it, GROUPS, VMS)})
 
     def stop(self, slices: Sequence[CloudSlice]) -> Mapping[Ref, Progress]:
@@ -116,12 +105,9 @@ class ComputeBackend:
 
     def boot_reports(self, slices: Sequence[CloudSlice], kind: Report) -> Mapping[Ref, str]:
         read = partial(self._api.request, "getGuestAttributes", queryPath=ATTRIBUTE_NAMESPACE)
-        requests = {(s.ref, worker): read(vm) for s in slices for worker, vm in enumerate(_links(s, VMS))}
-        said: dict[Ref, dict[int, str]] = {}
-        for (ref, worker), result in self._client.call(requests).items():
-            if isinstance(result, dict) and (text := reported(result, kind)):
-                said.setdefault(ref, {})[worker] = text
-        return {ref: boot_report(texts) for ref, texts in said.items()}
+        results = self._client.call({vm: read(vm) for found in slices for vm in _links(found, VMS)})
+        reports = {it.ref: boot_report((results[vm] for vm in _links(it, VMS)), kind) for it in slices}
+        return {ref: report for ref, report in reports.items() if report}
 
     def zones(self) -> Sequence[str] | Fault:
         listed = self._client.pages({0: self._api.listing("global", "zones", "name")})[0]
@@ -137,60 +123,65 @@ class ComputeBackend:
 
     def offers(self, pool: PoolConfig, zone: str) -> Offer:
         machine_type = Link("", f"zones/{zone}", "machineTypes", pool.shape.machine_type or "")
-        machine = is_there(self._client.one(self._api.request("get", machine_type)))
+        return Offer(
+            is_there(self._client.one(self._api.request("get", machine_type))), self._has_image(pool)
+        )
+
+    def _has_image(self, pool: PoolConfig) -> bool | Fault:
         link = parse_link(bodies.image(pool).replace("/images/family/", "/families/"))
         if link is None:
-            return Offer(
-                machine, Fault(Cause.INVALID, f"{pool.runtime} is not the link of an image or image family")
-            )
+            return Fault(Cause.INVALID, f"{pool.runtime} is not the link of an image or image family")
         images, project = self._api.service["images"], link.project or self._api.project
         if link.collection == "families":
-            return Offer(
-                machine, is_there(self._client.one(images.getFromFamily(project=project, family=link.name)))
-            )
-        return Offer(machine, is_there(self._client.one(images.get(project=project, image=link.name))))
+            return is_there(self._client.one(images.getFromFamily(project=project, family=link.name)))
+        return is_there(self._client.one(images.get(project=project, image=link.name)))
 
     def _list(self, wanted: Iterable[tuple[str, str]]) -> dict[tuple[str, str], Pages]:
         return self._client.pages({key: self._api.listing(*key, FIELDS[key[1]]) for key in wanted})
 
-    def _next_step(self, wanted: CreateRequest) -> Sequence[Request]:
-        if wanted.pool.shape.hosts == 1:
-            return [self._insert(wanted, VMS)]
-        begun = {link.collection for link in _links(wanted.begun, *KINDS)} if wanted.begun else set()
-        if GROUPS not in begun:
-            missing = [kind for kind in (POLICIES, TEMPLATES) if kind not in begun]
-            return [self._insert(wanted, kind) for kind in missing or [GROUPS]]
-        fill = partial(self._api.request, "createInstances", part(wanted.ref, GROUPS))
-        return [fill(body=bodies.members(wanted), requestId=request_id(wanted, "createInstances"))]
+    def _next_step(self, request: CreateRequest) -> Sequence[Request]:
+        if request.pool.shape.hosts == 1:
+            return [self._insert(request, VMS)]
+        if not _links(request.begun, GROUPS):
+            missing = [kind for kind in (POLICIES, TEMPLATES) if not _links(request.begun, kind)]
+            return [self._insert(request, kind) for kind in missing or [GROUPS]]
+        fill = partial(self._api.request, "createInstances", part(request.ref, GROUPS))
+        return [fill(body=bodies.members(request), requestId=request.request_id("createInstances"))]
 
-    def _insert(self, wanted: CreateRequest, kind: str) -> Request:
-        body = _BODIES[kind](wanted, self._api.project)
+    def _insert(self, request: CreateRequest, kind: str) -> Request:
+        body = _BODIES[kind](request, self._api.project)
         return self._api.request(
-            "insert", part(wanted.ref, kind), body=body, requestId=request_id(wanted, kind)
+            "insert", part(request.ref, kind), body=body, requestId=request.request_id(kind)
         )
 
 
-def _create_error(wanted: CreateRequest) -> Fault | None:
-    if wanted.pool.capacity == "reserved" and not wanted.pool.reservation:
+def _create_error(request: CreateRequest) -> Fault | None:
+    if request.pool.capacity == "reserved" and not request.pool.reservation:
         return Fault(
             Cause.INVALID, "Compute Engine needs the reservation's name: set the pool's `reservation`"
         )
-    if wanted.begun and owner(wanted.begun.labels) != owner(wanted.labels):
-        return Fault(Cause.EXISTS, f"{wanted.ref.name} was begun by another cluster or controller")
+    if request.begun and owner(request.begun.labels) != owner(request.labels):
+        return Fault(Cause.EXISTS, f"{request.ref.name} was begun by another cluster or controller")
     return None
 
 
-def _links(found: CloudSlice, *kinds: str) -> list[Link]:
-    return [link for link in map(parse_link, found.parts) if link and link.collection in kinds]
+def _links(found: CloudSlice | None, *kinds: str) -> list[Link]:
+    return [
+        link for link in map(parse_link, found.parts if found else ()) if link and link.collection in kinds
+    ]
 
 
-def _next_to_go(found: CloudSlice) -> list[Link]:
-    """Each step frees the next: a group takes its VMs along, and holds on to its template and policy."""
+def _next_to_delete(found: CloudSlice) -> list[Link]:
+    """Deleting a group deletes its VMs. Its template and policy cannot be deleted until it is gone."""
     return _links(found, GROUPS) or _links(found, VMS) or _links(found, *KINDS)
 
 
 def _by_slice(steps: Mapping[tuple[Ref, int], Progress], short: Collection[Ref]) -> dict[Ref, Progress]:
-    grouped: dict[Ref, list[Progress]] = {}
+    """Joins each slice's steps. One fault fails them all; the next listing shows what the others did."""
+    joined: dict[Ref, Progress] = {}
     for (ref, _), step in steps.items():
-        grouped.setdefault(ref, []).append(step)
-    return {ref: replace(together(group), short=ref in short) for ref, group in grouped.items()}
+        before = joined.get(ref, Progress())
+        fault = before.fault or step.fault
+        operations = () if fault else before.operations + step.operations
+        joined[ref] = Progress(operations, fault=fault, short=ref in short)
+    return joined

@@ -9,7 +9,6 @@ from slurm_tpu.gcp.backend import CreateRequest
 from slurm_tpu.gcp.compute.parts import POLICIES, TEMPLATES, description, part
 from slurm_tpu.gcp.discovery import Json
 from slurm_tpu.gcp.links import last_segment, region_of, within
-from slurm_tpu.gcp.records import labels_for, metadata_for
 
 _HYPERDISK_GENERATIONS = ("v6e", "tpu7x")
 # Stock images are 10 GB, which the first `pip install` fills. The TPU API gives 100.
@@ -17,68 +16,68 @@ _BOOT_DISK_GB = 100
 _SHORTEST_FLEX_WAIT, _LONGEST_FLEX_WAIT = 90, 7200
 
 
-def instance(wanted: CreateRequest, project: str) -> Json:
-    body = _properties(wanted, project)
-    zone = f"projects/{project}/zones/{wanted.ref.location.zone}"
+def instance(request: CreateRequest, project: str) -> Json:
+    body = _properties(request, project)
+    zone = f"projects/{project}/zones/{request.zone}"
     # A template names these; an instance links to them.
     body["machineType"] = f"{zone}/machineTypes/{body['machineType']}"
     boot, *data = body["disks"]
     if disk_type := boot["initializeParams"].get("diskType"):
         boot["initializeParams"]["diskType"] = f"{zone}/diskTypes/{disk_type}"
-    for attached, disk in zip(data, wanted.pool.data_disks, strict=True):
+    for attached, disk in zip(data, request.pool.data_disks, strict=True):
         attached["source"] = within(f"{zone}/disks", disk.source)
-    if wanted.pool.capacity == "flex-start":
-        wait = min(max(math.ceil(wanted.wait), _SHORTEST_FLEX_WAIT), _LONGEST_FLEX_WAIT)
+    if request.pool.capacity == "flex-start":
+        wait = min(max(math.ceil(request.wait), _SHORTEST_FLEX_WAIT), _LONGEST_FLEX_WAIT)
         body["params"] = {"requestValidForDuration": {"seconds": str(wait)}}
-    return {"name": wanted.ref.name, "description": description(wanted), **body}
+    return {"name": request.ref.name, "description": description(request), **body}
 
 
-def policy(wanted: CreateRequest, project: str) -> Json:
+def policy(request: CreateRequest, project: str) -> Json:
     return {
-        "name": part(wanted.ref, POLICIES).name,
-        "description": description(wanted),
-        "workloadPolicy": {"type": "HIGH_THROUGHPUT", "acceleratorTopology": wanted.pool.shape.topology},
+        "name": part(request.ref, POLICIES).name,
+        "description": description(request),
+        "workloadPolicy": {"type": "HIGH_THROUGHPUT", "acceleratorTopology": request.pool.shape.topology},
     }
 
 
-def template(wanted: CreateRequest, project: str) -> Json:
+def template(request: CreateRequest, project: str) -> Json:
     return {
-        "name": part(wanted.ref, TEMPLATES).name,
-        "description": description(wanted),
-        "properties": _properties(wanted, project),
+        "name": part(request.ref, TEMPLATES).name,
+        "description": description(request),
+        "properties": _properties(request, project),
     }
 
 
-def group(wanted: CreateRequest, project: str) -> Json:
+def group(request: CreateRequest, project: str) -> Json:
     """Empty at first: only `createInstances` lets us name the VMs."""
     return {
-        "name": wanted.ref.name,
-        "description": description(wanted),
-        "baseInstanceName": wanted.ref.name[:58],
-        "instanceTemplate": str(part(wanted.ref, TEMPLATES, project)),
+        "name": request.ref.name,
+        "description": description(request),
+        "baseInstanceName": request.ref.name[:58],
+        "instanceTemplate": str(part(request.ref, TEMPLATES, project)),
         "targetSize": 0,
         "targetSizePolicy": {"mode": "BULK"},
         "instanceLifecyclePolicy": {"defaultActionOnFailure": "DO_NOTHING"},
-        "resourcePolicies": {"workloadPolicy": str(part(wanted.ref, POLICIES, project))},
+        "resourcePolicies": {"workloadPolicy": str(part(request.ref, POLICIES, project))},
     }
 
 
-def members(wanted: CreateRequest) -> Json:
-    return {"instances": [{"name": f"{wanted.ref.name}-{n}"} for n in range(wanted.pool.shape.hosts)]}
+def members(request: CreateRequest) -> Json:
+    return {"instances": [{"name": f"{request.ref.name}-{n}"} for n in range(request.pool.shape.hosts)]}
 
 
 def image(pool: PoolConfig) -> str:
     return within(IMAGE_FAMILIES, pool.runtime)
 
 
-def _properties(wanted: CreateRequest, project: str) -> Json:
-    pool, account = wanted.pool, wanted.pool.service_account
+def _properties(request: CreateRequest, project: str) -> Json:
+    pool, account = request.pool, request.pool.service_account
     return {
         "machineType": pool.shape.machine_type,
-        "labels": labels_for(wanted),
-        "metadata": {"items": [{"key": key, "value": value} for key, value in metadata_for(wanted).items()]},
+        "labels": request.all_labels,
+        "metadata": {"items": [{"key": key, "value": value} for key, value in request.all_metadata.items()]},
         "disks": _disks(pool),
-        "networkInterfaces": [_interface(wanted, project)],
+        "networkInterfaces": [_interface(request, project)],
         "tags": {"items": pool.network.tags},
         # The TPU API falls back to the project's default account, and Compute to none.
         "serviceAccounts": [
@@ -105,8 +104,8 @@ def _disks(pool: PoolConfig) -> list[Json]:
     return [{"boot": True, "autoDelete": True, "initializeParams": boot}, *data]
 
 
-def _interface(wanted: CreateRequest, project: str) -> Json:
-    network, region = wanted.pool.network, region_of(wanted.ref.location.zone)
+def _interface(request: CreateRequest, project: str) -> Json:
+    network, region = request.pool.network, region_of(request.zone)
     interface: Json = {}
     if network.network or not network.subnetwork:
         interface["network"] = within(f"projects/{project}/global/networks", network.network or "default")

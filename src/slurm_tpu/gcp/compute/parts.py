@@ -30,14 +30,15 @@ def part(ref: Ref, kind: str, project: str = "") -> Link:
     return Link(project, scope(kind, zone), kind, name)
 
 
-def description(wanted: CreateRequest) -> str:
-    """The ownership labels, for resources that take no labels, and what else the listing must tell."""
-    shape = wanted.pool.shape
-    facts = {"zone": wanted.ref.location.zone, "hosts": shape.hosts, "accelerator": shape.type}
-    return json.dumps({**wanted.labels, **facts, "runtime": wanted.pool.runtime})
+def description(request: CreateRequest) -> str:
+    """Only VMs take labels, so the description holds the ownership labels and the slice's shape."""
+    shape = request.pool.shape
+    facts = {"zone": request.zone, "hosts": shape.hosts, "accelerator": shape.type}
+    return json.dumps({**request.labels, **facts, "runtime": request.pool.runtime})
 
 
 def described(record: Json) -> dict[str, str]:
+    """What `description` wrote, or nothing if someone else wrote the description."""
     try:
         found = json.loads(record.get("description", ""))
     except ValueError:
@@ -52,7 +53,7 @@ def labels_of(kind: str, record: Json) -> dict[str, str]:
     return {key: value for key, value in described(record).items() if key.startswith("slurm-tpu-")}
 
 
-def marked_name(labels: dict[str, str]) -> str | None:
+def labeled_name(labels: dict[str, str]) -> str | None:
     """The cloud name of the slice that the labels name, whichever cluster's it is."""
     cluster = labels.get(CLUSTER_LABEL, "")
     labeled = labeled_slice(labels, cluster)

@@ -41,13 +41,13 @@ class Policies:
             for record in records
             if (link := _relative(record.get("selfLink", "")))
         }
-        gaps = (_gap(listed[POLICIES]), listed[TEMPLATES].fault)
+        gaps = (_listing_fault(listed[POLICIES]), listed[TEMPLATES].fault)
         return list(found.values()), list(dict.fromkeys(filter(None, gaps)))
 
     def users(self) -> Mapping[Link, str] | Fault:
         """For each template and policy that an instance group uses, the name of that group."""
         listed = self._api.client.pages({GROUPS: self._aggregated(GROUPS)})[GROUPS]
-        return _gap(listed) or {
+        return _listing_fault(listed) or {
             link: group["name"]
             for group in _in_every_scope(listed, GROUPS)
             for used in (
@@ -80,7 +80,7 @@ def _in_every_scope(listed: Pages, kind: str) -> list[Json]:
     return [record for _, scope in _scopes(listed) for record in scope.get(kind, ())]
 
 
-def _gap(listed: Pages) -> Fault | None:
+def _listing_fault(listed: Pages) -> Fault | None:
     warned = [
         name for name, scope in _scopes(listed) if scope.get("warning", {}).get("code") == "UNREACHABLE"
     ]

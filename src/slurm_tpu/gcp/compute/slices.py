@@ -12,8 +12,8 @@ from slurm_tpu.gcp.compute.parts import (
     TEMPLATES,
     VMS,
     described,
+    labeled_name,
     labels_of,
-    marked_name,
     part,
     scope,
 )
@@ -37,7 +37,7 @@ Records = Mapping[str, Sequence[Json]]
 
 
 def read_slices(zone: str, records: Records, wanted: Collection[str] = ()) -> list[CloudSlice]:
-    """Only parts with one owner belong together. Whatever holds a `wanted` name counts, TPU or not."""
+    """Groups parts by name and owner. A resource with a `wanted` name counts even if it is no TPU."""
     location = Location("compute", zone)
     gathered: dict[tuple[str, object], dict[str, list[Json]]] = defaultdict(lambda: defaultdict(list))
     for name, kind, record in _parts(location, records, wanted):
@@ -61,13 +61,13 @@ def _parts(location: Location, records: Records, wanted: Collection[str]) -> Ite
             yield group["name"], GROUPS, group
     for vm in sorted(_once(records[VMS]), key=lambda vm: (len(vm["name"]), vm["name"])):
         base, _, suffix = vm["name"].rpartition("-")
-        if labeled := marked_name(labels_of(VMS, vm)):
+        if labeled := labeled_name(labels_of(VMS, vm)):
             yield base if base == labeled and suffix.isdecimal() else vm["name"], VMS, vm
         elif _TPU_MACHINE.match(last_segment(vm.get("machineType", ""))) or vm["name"] in wanted:
             yield foreign_groups.get(base) or vm["name"], VMS, vm
     for kind in (TEMPLATES, POLICIES):
         for record in _once(records[kind]):
-            name = marked_name(described(record))
+            name = labeled_name(described(record))
             if name and record["name"] == part(Ref(location, name), kind).name:
                 yield name, kind, record
 

@@ -10,12 +10,11 @@ from slurm_tpu.core.faults import Fault
 from slurm_tpu.core.names import CLUSTER_LABEL
 from slurm_tpu.gcp.backend import CreateRequest, Offer, Report
 from slurm_tpu.gcp.client import PageRequest, Pages, Result
-from slurm_tpu.gcp.discovery import Json
 from slurm_tpu.gcp.errors import is_missing, is_there, unreachable
 from slurm_tpu.gcp.links import Link, last_segment
 from slurm_tpu.gcp.operations import deletion, poll, progress
 from slurm_tpu.gcp.project import Project
-from slurm_tpu.gcp.records import ATTRIBUTE_NAMESPACE, boot_report, owned_first, reported, request_id
+from slurm_tpu.gcp.records import ATTRIBUTE_NAMESPACE, boot_report, owned_first
 from slurm_tpu.gcp.tpu import bodies
 from slurm_tpu.gcp.tpu.slices import FIELDS, NODES, REQUESTS, read_slices
 
@@ -35,7 +34,7 @@ class TpuBackend:
         if not queues:
             asked = [zone for zone in zones if any(map(_was_requested, listed[zone, NODES].items(NODES)))]
             listed |= self._list((zone, REQUESTS) for zone in asked)
-        unreadable = {Location("tpu", zone): fault for (zone, _), p in listed.items() if (fault := _gap(p))}
+        unreadable = {Location("tpu", zone): fault for (zone, _), p in listed.items() if (fault := _fault(p))}
         slices = (
             found
             for zone in zones
@@ -51,13 +50,12 @@ class TpuBackend:
             got |= self._get((ref, REQUESTS) for ref in refs if _was_requested(got[ref, NODES]))
         return {ref: _one_slice(ref, got[ref, NODES], got.get((ref, REQUESTS))) for ref in refs}
 
-    def create(self, creates: Sequence[CreateRequest]) -> Mapping[Ref, Progress]:
+    def create(self, requests: Sequence[CreateRequest]) -> Mapping[Ref, Progress]:
         results: dict[Ref, Result] = {}
         # A batch holds calls to one version of an API.
-        for version in dict.fromkeys(map(bodies.version, creates)):
-            results |= self._client.call(
-                {o.ref: self._create(o) for o in creates if bodies.version(o) == version}
-            )
+        for version in dict.fromkeys(map(bodies.version, requests)):
+            batch = (request for request in requests if bodies.version(request) == version)
+            results |= self._client.call({request.ref: self._create(request, version) for request in batch})
         return {ref: progress(result) for ref, result in results.items()}
 
     def delete(self, slices: Sequence[CloudSlice]) -> Mapping[Ref, Progress]:
@@ -89,7 +87,8 @@ class TpuBackend:
         results = self._client.call(
             {s.ref: read(name=self._name(s.ref, NODES)) for s in slices if NODES in s.parts}
         )
-        return {ref: boot_report(said) for ref, result in results.items() if (said := _said(result, kind))}
+        workers = {ref: it.get("guestAttributes", ()) for ref, it in results.items() if isinstance(it, dict)}
+        return {ref: report for ref in workers if (report := boot_report(workers[ref], kind))}
 
     def zones(self) -> Sequence[str] | Fault:
         request = partial(self._service["projects.locations"].list, name=f"projects/{self._project.id}")
@@ -130,23 +129,23 @@ class TpuBackend:
             }
         )
 
-    def _create(self, wanted: CreateRequest) -> Any:
-        service, project = self._project.service("tpu", bodies.version(wanted)), self._project.id
-        parent, name = self._parent(wanted.ref.location.zone), wanted.ref.name
-        if bodies.is_queued(wanted):
-            return service[f"projects.locations.{REQUESTS}"].create(
+    def _create(self, request: CreateRequest, version: str) -> Any:
+        parent, name, project = self._parent(request.zone), request.ref.name, self._project.id
+        if bodies.is_queued(request):
+            return self._api(REQUESTS, version).create(
                 parent=parent,
                 queuedResourceId=name,
-                requestId=request_id(wanted, REQUESTS),
-                body=bodies.queued_resource(wanted, project),
+                requestId=request.request_id(REQUESTS),
+                body=bodies.queued_resource(request, project),
             )
-        nodes = service[f"projects.locations.{NODES}"]
-        return nodes.create(parent=parent, nodeId=name, body=bodies.node(wanted, project))
+        return self._api(NODES, version).create(
+            parent=parent, nodeId=name, body=bodies.node(request, project)
+        )
 
     def _delete(self, found: CloudSlice) -> Any:
         if REQUESTS not in found.parts:
             return self._api(NODES).delete(name=self._name(found.ref, NODES))
-        # `force` takes the node too, so it is for a node that we have seen to carry the same labels.
+        # `force` also deletes the node, so it is set only if the node has the same ownership labels.
         force = NODES in found.parts or None
         return self._api(REQUESTS).delete(name=self._name(found.ref, REQUESTS), force=force)
 
@@ -155,8 +154,8 @@ class TpuBackend:
         results = self._client.call({s.ref: method(name=self._name(s.ref, NODES), body={}) for s in slices})
         return {ref: progress(result) for ref, result in results.items()}
 
-    def _api(self, collection: str) -> Any:
-        return self._service[f"projects.locations.{collection}"]
+    def _api(self, collection: str, version: str = "v2") -> Any:
+        return self._project.service("tpu", version)[f"projects.locations.{collection}"]
 
     def _parent(self, zone: str) -> str:
         return f"projects/{self._project.id}/locations/{zone}"
@@ -170,11 +169,11 @@ def _kinds(queues: bool) -> tuple[str, ...]:
 
 
 def _was_requested(node: Result) -> bool:
-    """Such a node is read with its request, which would outlive it and go on holding quota."""
+    """Whether a queued resource made this node. If so it is read too, or it would be left using quota."""
     return isinstance(node, dict) and "queuedResource" in node and CLUSTER_LABEL in node.get("labels", {})
 
 
-def _gap(listed: Pages) -> Fault | None:
+def _fault(listed: Pages) -> Fault | None:
     return listed.fault or unreachable(listed.items("unreachable"))
 
 
@@ -184,8 +183,3 @@ def _one_slice(ref: Ref, node: Result, request: Result | None) -> CloudSlice | F
             return result
     nodes, requests = ([result] if isinstance(result, dict) else [] for result in (node, request))
     return owned_first(read_slices(ref.location.zone, nodes, requests))
-
-
-def _said(result: Result, kind: Report) -> dict[int, str]:
-    workers: Sequence[Json] = () if isinstance(result, Fault) else result.get("guestAttributes", ())
-    return {n: text for n, worker in enumerate(workers) if (text := reported(worker, kind))}
