@@ -1,4 +1,4 @@
-"""What in a site's slurm.conf would be harmed by our include, or would defeat it."""
+"""Settings in a site's slurm.conf that conflict with our include file."""
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path

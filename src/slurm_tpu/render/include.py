@@ -35,7 +35,7 @@ def include(config: Config, site: Site, version: Version, settings: Mapping[str,
 
 
 def cluster_settings(config: Config, site: Site, version: Version, program_dir: Path) -> dict[str, str]:
-    """Those that differ from the site's. Slurm takes a key's last value, so a list repeats the site's."""
+    """The settings to change. Slurm uses only a key's last value, so each list repeats the site's items."""
     settings = {
         **{hook.setting: str(program_dir / hook.program) for hook in Hook},
         # A rate would split a slice across calls.
@@ -52,10 +52,10 @@ def cluster_settings(config: Config, site: Site, version: Version, program_dir: 
     configless = () if config.worker.slurm_conf else ("enable_configless",)
     reg_addrs = ("cloud_reg_addrs",) if version < (23, 11) else ()  # Since then it is always on.
     extend("SlurmctldParameters", *reg_addrs, *configless)
-    # A worker has no other way to know the cluster's users, but the two together are fatal to Slurm.
+    # Workers learn the cluster's users from nss_slurm, but Slurm refuses it with disable_send_gids.
     if "disable_send_gids" not in site.get("LaunchParameters").lower():
         extend("LaunchParameters", "enable_nss_slurm")
-    settings |= _memlock_stays_behind(site)
+    settings |= _memlock_not_propagated(site)
     pools = config.pools.items()
     extend("SuspendExcNodes", *(nodes_of(name, p, p.static_slices) for name, p in pools if p.static_slices))
     if version < (23, 2):
@@ -73,8 +73,8 @@ def cluster_settings(config: Config, site: Site, version: Version, program_dir: 
     return {key: value for key, value in settings.items() if value != site.get(key)}
 
 
-def _memlock_stays_behind(site: Site) -> dict[str, str]:
-    """libtpu pins memory, so the submitter's limit must not follow a job. Of the two keys, `Except` wins."""
+def _memlock_not_propagated(site: Site) -> dict[str, str]:
+    """libtpu pins memory, so a job must not inherit its submitter's limit. The `Except` key wins."""
     excepted = [name.upper() for name in site.values("PropagateResourceLimitsExcept")]
     listed = [name.upper() for name in site.values("PropagateResourceLimits")] or ["ALL"]
     if excepted or "ALL" in listed:

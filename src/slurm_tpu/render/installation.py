@@ -1,4 +1,4 @@
-"""Adding ourselves to the site's files, and taking ourselves out again.
+"""Adds our lines to the site's files, and removes them again.
 
 Before we first change a file of the site's we keep a copy, since taking our lines out cannot tell whether
 the file ended with a newline, or existed at all.
@@ -22,7 +22,7 @@ _INCLUDE = re.compile(
 
 
 def touched(slurm_conf: str) -> list[str]:
-    """The files that the other two functions must be given."""
+    """The files that `installed` and `uninstalled` need to see."""
     return [
         INCLUDE_NAME,
         epilog.NAME,
@@ -37,10 +37,10 @@ def installed(now: Files, rendered: Mapping[str, str], site: Site, slurm_conf: s
         wanted[slurm_conf] = f"{ended(now[slurm_conf] or '')}Include {INCLUDE_NAME}\n"
     files: dict[str, str | None] = {name: wanted.pop(name, None) for name in (epilog.NAME, INCLUDE_NAME)}
     for name, text in wanted.items():
-        if text == _the_sites(name, text):
+        if text == _without_our_lines(name, text):
             files |= _restored(now, name)
             continue
-        if (was := now[name]) is not None and was == _the_sites(name, was):
+        if (was := now[name]) is not None and was == _without_our_lines(name, was):
             files[name + ORIGINAL] = was
         files[name] = text
     return files
@@ -54,12 +54,12 @@ def uninstalled(now: Files, slurm_conf: str) -> Files:
 
 
 def _restored(now: Files, name: str) -> Files:
-    """The site's later edits stay. Without any, the file is again what it was to the byte."""
+    """Removes our lines and keeps the site's later edits. With no edits, restores the original exactly."""
     text, original = now[name], now[name + ORIGINAL]
-    if text is not None and (theirs := _the_sites(name, text)) != text:
+    if text is not None and (theirs := _without_our_lines(name, text)) != text:
         text = original if original is not None and theirs == ended(original) else theirs or None
     return {name: text, name + ORIGINAL: None}
 
 
-def _the_sites(name: str, text: str) -> str:
+def _without_our_lines(name: str, text: str) -> str:
     return without_blocks(text) if name in SHARED_FILES else _INCLUDE.sub("", text)

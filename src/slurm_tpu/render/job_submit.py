@@ -1,7 +1,7 @@
-"""job_submit.lua, for where the topology alone would let a job take parts of slices.
+"""job_submit.lua, needed when the topology alone would let a job take parts of slices.
 
 A job of N slices' worth of nodes that may use only N leaf switches has N whole slices. Slurm drops that
-limit once the job has waited for `max_switch_wait`, so we raise that, and hold other jobs to the old value.
+limit once the job has waited for `max_switch_wait`, so we raise that, and cap other jobs at the old value.
 """
 
 from importlib import resources

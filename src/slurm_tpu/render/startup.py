@@ -33,32 +33,11 @@ exec {program} boot
 def startup_metadata(
     config: Config, slice_id: SliceId, site: Site, slurm_version: str, now: float
 ) -> dict[str, str]:
-    """What a create request carries for the boot. Jobs can read it, so it names secrets and holds none."""
-    settings = _settings(config, slice_id, site, slurm_version)._replace(ordered_at=int(now) + 1)
-    return {"startup-script": startup_script(), METADATA_KEY: settings.to_json()}
-
-
-@cache
-def startup_script() -> str:
-    """The same bytes for every slice, and from every installation of one release."""
-    modules = {"slurm_tpu/__init__.py": b""}
-    for path in sorted(Path(slurm_tpu.worker.__file__).parent.glob("*.py")):
-        modules[f"slurm_tpu/worker/{path.name}"] = path.read_bytes()
-    packed = io.BytesIO()
-    with tarfile.open(fileobj=packed, mode="w", format=tarfile.USTAR_FORMAT) as archive:
-        for name, source in modules.items():
-            entry = tarfile.TarInfo(name)
-            entry.size, entry.mtime = len(source), 10**9  # tar warns of a time of 0
-            archive.addfile(entry, io.BytesIO(source))
-    encoded = base64.encodebytes(gzip.compress(packed.getvalue(), mtime=0)).decode()
-    return _SCRIPT.format(archive=encoded, home=HOME, lock=BOOT_LOCK, program=PROGRAM)
-
-
-def _settings(config: Config, slice_id: SliceId, site: Site, slurm_version: str) -> Settings:
+    """The instance metadata for a slice. Jobs can read it, so it holds only the names of secrets."""
     worker, pool = config.worker, config.pools[slice_id.pool]
     auth_info = dict(option.partition("=")[::2] for option in site.values("AuthInfo"))
     controllers, addresses = _controllers(site)
-    return Settings(
+    settings = Settings(
         slice=str(slice_id),
         hosts=pool.shape.hosts,
         chips=pool.shape.chips_per_host if worker.check_chips else 0,
@@ -83,11 +62,29 @@ def _settings(config: Config, slice_id: SliceId, site: Site, slurm_version: str)
         multislice=pool.slices_per_job > 1,
         clear_leftovers=worker.clear_leftovers,
         timeout=worker.retry_time,
+        ordered_at=int(now) + 1,
     )
+    return {"startup-script": startup_script(), METADATA_KEY: settings.to_json()}
+
+
+@cache
+def startup_script() -> str:
+    """The same bytes for every slice, and from every installation of one release."""
+    modules = {"slurm_tpu/__init__.py": b""}
+    for path in sorted(Path(slurm_tpu.worker.__file__).parent.glob("*.py")):
+        modules[f"slurm_tpu/worker/{path.name}"] = path.read_bytes()
+    packed = io.BytesIO()
+    with tarfile.open(fileobj=packed, mode="w", format=tarfile.USTAR_FORMAT) as archive:
+        for name, source in modules.items():
+            entry = tarfile.TarInfo(name)
+            entry.size, entry.mtime = len(source), 10**9  # tar warns of a time of 0
+            archive.addfile(entry, io.BytesIO(source))
+    encoded = base64.encodebytes(gzip.compress(packed.getvalue(), mtime=0)).decode()
+    return _SCRIPT.format(archive=encoded, home=HOME, lock=BOOT_LOCK, program=PROGRAM)
 
 
 def _controllers(site: Site) -> tuple[tuple[str, ...], dict[str, str]]:
-    """The names to reach them by, and their lines of /etc/hosts. slurm.conf's address may be a name too."""
+    """The controllers' host names and /etc/hosts entries. An address in slurm.conf may be a host name."""
     names, addresses = [], {}
     for name in site.controllers:
         address = site.controller_addresses.get(name, name)
