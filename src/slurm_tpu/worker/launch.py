@@ -18,7 +18,7 @@ _USAGE = "usage: slurm-tpu run -- COMMAND [ARG]..."
 _FIRST_SPECIAL_STEP = 0xFFFFFFF0  # Such as salloc's shell, which holds no CPUs.
 
 # srun gives all tasks one environment, so each looks up its own slice. Slurm signals every process of a task;
-# this shell survives the signals so that it can keep a failure's exit status. srun reports the highest status,
+# this shell survives the signals in order to keep a failure's exit status. srun reports the highest status,
 # which would be the 143 of the tasks that it kills after the failure, so those exit with 1. The pause lets
 # hosts that fail in the same way report their own error first.
 _TASK = """\
