@@ -1,7 +1,7 @@
 """All that is known of one slice, whether or not it still exists."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import zip_longest
 from typing import Any
 
@@ -39,16 +39,16 @@ class Description:
     """The fields are the keys of `describe --json`."""
 
     name: str
-    status: SliceStatus | None = None
+    status: SliceStatus | None
     """None for a TPU that is not ours, and for a slice of which only the history is left."""
-    cloud: list[Tpu] = field(default_factory=list)
+    cloud: list[Tpu]
     """Whatever has the name: usually one TPU, or none."""
-    workers: list[Worker] = field(default_factory=list)
-    boot_failure: str | None = None
-    boot_warning: str | None = None
-    history: list[Line] = field(default_factory=list)
-    records: dict[str, Any] = field(default_factory=dict)
-    problems: list[str] = field(default_factory=list)
+    workers: list[Worker]
+    boot_failure: str | None
+    boot_warning: str | None
+    history: list[Line]
+    records: dict[str, Any]
+    problems: list[str]
 
 
 def describe(cluster: Cluster, name: str) -> Description:

@@ -1,4 +1,4 @@
-"""Finding an operation from what an admin has of it."""
+"""Finding an operation by its id, name or self-link."""
 
 import re
 
@@ -25,7 +25,7 @@ def locate(cluster: Cluster, text: str) -> str:
     )
     polled = cluster.cloud.poll([str(Link(cluster.config.project, it, "operations", text)) for it in scopes])
     if found := [name for name, progress in polled.items() if _exists(progress)]:
-        # A poll that fails looks like an operation that is under way, so one that has ended is surer.
+        # A poll that fails looks like an operation that is under way, so prefer one that has ended.
         return min(found, key=lambda name: bool(polled[name].operations))
     if refused := [it.fault for it in polled.values() if it.fault and it.unreadable]:
         raise Error(f"{text}: {refused[0].message}")

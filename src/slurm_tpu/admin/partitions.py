@@ -14,9 +14,9 @@ _FIX = "list only the site's own nodes in its Nodes="
 def partitions_taking_our_nodes(
     fleet: Fleet, site: Site, live: Mapping[str, Collection[str]] | None = None
 ) -> list[Problem]:
-    """Each partition that is no pool's and yet has a pool's nodes.
+    """A problem for each of the site's own partitions that includes a pool's nodes.
 
-    `live` is each partition's nodes as slurmctld shows them, which reveals what a NodeSet takes in.
+    `live` is each partition's nodes as slurmctld shows them, which reveals the members of a NodeSet.
     """
     ours = fleet.slices_by_host
     members = {name: set(nodes) for name, nodes in (live or {}).items()}

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from slurm_tpu.core.cloud import Progress
 from slurm_tpu.core.faults import Cause, Fault
@@ -28,17 +28,13 @@ class Selection:
         match = re.fullmatch(form, resource.link.name)
         return resource.is_placement and match is not None and self.partition in (None, match[1])
 
-    def is_a_clones(self, resource: Resource) -> bool:
-        label = resource.labels.get(CONTROLLER_LABEL)
-        return bool(label and self.controller and label != self.controller)
 
-
-@dataclass
+@dataclass(frozen=True)
 class Leftovers:
-    unused: list[Link] = field(default_factory=list)
-    kept: dict[Link, str] = field(default_factory=dict)
+    unused: list[Link]
+    kept: dict[Link, str]
     """With the reason."""
-    unreadable: list[Fault] = field(default_factory=list)
+    unreadable: list[Fault]
 
 
 def find_leftovers(cloud: Cloud, selection: Selection) -> Leftovers:
@@ -47,13 +43,8 @@ def find_leftovers(cloud: Cloud, selection: Selection) -> Leftovers:
     selected = sorted(filter(selection.includes, resources), key=lambda resource: resource.link)
     # slurm-gcp's policies are used by VMs, which we do not list: Google refuses to delete those in use.
     users = policies.users() if any(resource.labels for resource in selected) else {}
-    found = Leftovers(unreadable=unreadable)
-    for resource in selected:
-        if reason := _reason_to_keep(resource, selection, users):
-            found.kept[resource.link] = reason
-        else:
-            found.unused.append(resource.link)
-    return found
+    kept = {it.link: reason for it in selected if (reason := _reason_to_keep(it, selection, users))}
+    return Leftovers([it.link for it in selected if it.link not in kept], kept, unreadable)
 
 
 def delete_leftovers(
@@ -72,7 +63,8 @@ def delete_leftovers(
 def _reason_to_keep(
     resource: Resource, selection: Selection, users: Mapping[Link, str] | Fault
 ) -> str | None:
-    if selection.is_a_clones(resource):
+    label = resource.labels.get(CONTROLLER_LABEL)
+    if label and selection.controller and label != selection.controller:
         return "another controller made it; `slurm-tpu cleanup --force` deletes it"
     if isinstance(users, Fault):
         return f"cannot tell whether it is in use: {users}" if resource.labels else None

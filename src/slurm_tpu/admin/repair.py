@@ -1,4 +1,4 @@
-"""What an admin can ask for: that a pool be tried again, or that slices be made anew."""
+"""Unpausing pools and reimaging slices."""
 
 from collections.abc import Collection
 
@@ -26,7 +26,7 @@ def reimage(current: Current, slices: Collection[SliceId]) -> tuple[list[Slice],
     with current().lock.held():
         cluster = current()
         before = reconcile(cluster)
-        # One that is still on its way was made from today's config, or it would just have been replaced.
+        # A slice that is still starting has the current config, or that reconcile would have replaced it.
         chosen = [s for s in before.plan.slices if s.id in slices and s.found and not s.starting]
         cluster.store.save(overrides.reimage(cluster.store.state(), chosen, cluster.clock.time()))
         return chosen, reconcile(cluster) if chosen else before

@@ -1,4 +1,4 @@
-"""Each slice, from both sides."""
+"""Each slice's state in Slurm and in the cloud."""
 
 from collections import Counter
 from dataclasses import dataclass

@@ -1,8 +1,8 @@
-"""Changing a live cluster: clear the way, write the files, have Slurm take them, or else put all back."""
+"""Changing a live cluster: drain, write the files, reload slurmctld, and roll back on failure."""
 
 import logging
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
 from slurm_tpu.admin.apply import drain
@@ -51,19 +51,30 @@ class Applying:
             recovered = self._recover()
             proposal = propose(self.request)
             self.show(proposal)
-            with self._drains_lifted(proposal) as lifted:
-                if refusals := proposal.refusals(waits=self.job_timeout > 0):
-                    raise Error(*refusals, "nothing was changed")
-                self._clear(proposal)
-                if proposal.changes_anything:
-                    # The first limit covers the reload, but Slurm would lift it after `max_switch_wait`.
-                    self._keep_jobs_whole(proposal)
-                    self._change(proposal)
-                    self._keep_jobs_whole(proposal)
-            changed = recovered or proposal.changes_anything or any(lifted)
+            try:
+                self._carry_out(proposal)
+            except BaseException:
+                try:
+                    self._undrain()
+                except (Error, OSError) as error:
+                    if proposal.cleared:
+                        self.report(f"nodes may be left drained until the next `slurm-tpu apply`: {error}")
+                raise
+            undrained = self._undrain()
+            changed = recovered or proposal.changes_anything or undrained
             if changed and self.request.content is not None:
                 self._first_reconcile(proposal)
         return proposal, changed
+
+    def _carry_out(self, proposal: Proposal) -> None:
+        if refusals := proposal.refusals(waits=self.job_timeout > 0):
+            raise Error(*refusals, "nothing was changed")
+        self._clear(proposal)
+        if proposal.changes_anything:
+            # Twice: the first limit covers the reload, but Slurm would lift it after `max_switch_wait`.
+            self._keep_jobs_whole(proposal)
+            self._change(proposal)
+            self._keep_jobs_whole(proposal)
 
     def _clear(self, proposal: Proposal) -> None:
         if proposal.needs_teardown:
@@ -84,7 +95,7 @@ class Applying:
                 )
 
     def _keep_jobs_whole(self, proposal: Proposal) -> None:
-        """job_submit.lua has not seen the jobs that are already there, and running ones may be requeued."""
+        """Limit existing jobs to one switch: job_submit.lua never saw them. Running ones may be requeued."""
         slurmctld = self.request.slurmctld
         for pool in proposal.regrouped:
             try:
@@ -92,21 +103,7 @@ class Applying:
             except SlurmError as error:
                 self.report(f"warning: a job in {pool} may get parts of slices: {error}")
 
-    @contextmanager
-    def _drains_lifted(self, proposal: Proposal) -> Iterator[list[bool]]:
-        lifted: list[bool] = []
-        try:
-            yield lifted
-        except BaseException:
-            try:
-                lifted.append(self._lift())
-            except (Error, OSError) as error:
-                if proposal.cleared:
-                    self.report(f"nodes may be left drained until the next `slurm-tpu apply`: {error}")
-            raise
-        lifted.append(self._lift())
-
-    def _lift(self) -> bool:
+    def _undrain(self) -> bool:
         if not (self.request.conf.path / INCLUDE_NAME).exists():
             return False
         with self.undisturbed():
@@ -116,18 +113,17 @@ class Applying:
                 return drain.undrain_nodes(cluster)
 
     def _change(self, proposal: Proposal) -> None:
-        conf, reload = self.request.conf, Reload.NONE
+        conf, reloading = self.request.conf, False
         try:
             conf.write(proposal.edits)
-            reload = proposal.reload
-            if reload is not Reload.NONE:
-                self._reload(reload)
+            if reloading := proposal.reload is not Reload.NONE:
+                self._reload(proposal.reload)
                 self._confirm(proposal)
         except BaseException as error:
             if not conf.unfinished:
                 raise
             cause = str(error) if isinstance(error, Error | OSError) else "interrupted"
-            outcome = self._roll_back(cause, reload=reload is not Reload.NONE)
+            outcome = self._roll_back(cause, reload=reloading)
             if isinstance(error, Error | OSError):
                 raise Error(f"{cause}\n{outcome}") from None
             self.report(outcome)
@@ -152,14 +148,11 @@ class Applying:
     def _confirm(self, proposal: Proposal) -> None:
         request = self.request
         shown = request.slurmctld.hosts_with_tpus()
-        for wrong, verb in (
-            (proposal.nodes - shown, "does not show"),
-            (shown - proposal.nodes, "still shows"),
-        ):
-            if wrong:
-                raise Error(
-                    f"slurmctld {verb} {fold(sorted(wrong))}; does it read {request.conf.slurm_conf}?"
-                )
+        advice = f"does it read {request.conf.slurm_conf}?"
+        if missing := proposal.nodes - shown:
+            raise Error(f"slurmctld does not show {fold(sorted(missing))}; {advice}")
+        if extra := shown - proposal.nodes:
+            raise Error(f"slurmctld still shows {fold(sorted(extra))}; {advice}")
         site, live = read_site(request.conf.slurm_conf), request.slurmctld.partitions()
         if proposal.nodes and (problems := partitions_taking_our_nodes(request.config.fleet(), site, live)):
             raise Error(*problems)
@@ -192,7 +185,7 @@ class Applying:
         return Reload.RESTART
 
     def _recover(self) -> bool:
-        """After a killed apply. Nodes that Slurm may have taken stay, since jobs may run on them."""
+        """Finish or undo a killed apply. Nodes that Slurm may have loaded stay, as jobs may run on them."""
         request = self.request
         if not request.conf.unfinished:
             return False

@@ -82,10 +82,8 @@ def drain_and_delete(
         left = [str(s.id) for s in done.plan.slices if s.id in slices and _may_exist(s, done.started_at)]
         if not (jobs or left or done.slurm_problem):
             return
-        before, waiting = (
-            waiting,
-            in_the_way(jobs) or "; ".join([f"{fold(left)} to be deleted", *done.all_problems]),
-        )
+        before = waiting
+        waiting = in_the_way(jobs) or "; ".join([f"{fold(left)} to be deleted", *done.all_problems])
         if waiting != before:
             report(f"waiting for {waiting}")
         busy_at = done.started_at if jobs else busy_at
@@ -95,10 +93,10 @@ def drain_and_delete(
 
 
 def remains(cluster: Cluster) -> str:
-    """What of ours the cloud holds or may hold, in words."""
+    """Describe the slices of ours that exist or may exist. Empty if there are none."""
     seen, now = preview(cluster), cluster.clock.time()
     state = seen.snapshot.state
-    # Nothing was created where we never could list. So a mistyped project can still be corrected.
+    # A zone that was never listed holds nothing of ours, so a mistyped project can still be corrected.
     unseen = [
         cannot_list(location, fault)
         for location, fault in seen.snapshot.listing.unreadable.items()

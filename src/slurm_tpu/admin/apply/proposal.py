@@ -42,13 +42,13 @@ class Reload(Enum):
 class Request:
     config: Config
     content: bytes | None
-    """The config's very bytes, to keep as the applied copy. None asks to uninstall."""
+    """The config file's exact bytes, to keep as the applied copy. None means uninstall."""
     conf: ConfDir
     slurmctld: Slurmctld
     version: Version
     program_dir: Path
     cluster: Callable[[], AbstractContextManager[Cluster]]
-    """With the config that is in force at that moment, and as SlurmUser while it is open."""
+    """Opens the cluster with the config that is applied at that moment, and runs the block as SlurmUser."""
 
 
 @dataclass(frozen=True)
@@ -57,17 +57,17 @@ class Proposal:
     edits: Sequence[Edit]
     reload: Reload = Reload.NONE
     nodes: frozenset[str] = frozenset()
-    """Ours, as Slurm should show them afterwards."""
+    """Our nodes, as Slurm should show them afterwards."""
     cleared: Mapping[str, SliceId] = field(default_factory=dict)
     """The nodes that must be without a job and a slice first."""
     needs_teardown: str = ""
-    """What may be done only while the cloud holds nothing of ours."""
+    """Names the change, if it is one that requires every slice to be deleted first."""
     jobs: Sequence[Job] = ()
     """Those on the cleared nodes."""
     regrouped: Sequence[str] = ()
-    """The pools of several slices a job whose present jobs have no limit on switches, or a stale one."""
+    """The multislice pools whose existing jobs have no switch limit, or a stale one."""
     obstacles: Sequence[str] = ()
-    """What no waiting would fix."""
+    """Problems that waiting would not fix."""
     warnings: Sequence[str] = ()
 
     @property
@@ -125,16 +125,11 @@ def _edits(request: Request, site: Site) -> list[Edit]:
     else:
         rendered = render(request.config, site, request.version, request.program_dir)
         wanted = {APPLIED_NAME: decoded(request.content), **installation.installed(now, rendered, site, name)}
-    return [
-        Edit(
-            each,
-            now[each],
-            text,
-            EXECUTABLE if each == epilog.NAME else conf.mode(each.removesuffix(installation.ORIGINAL)),
-        )
-        for each, text in wanted.items()
-        if text != now[each]
-    ]
+
+    def mode(file: str) -> int:
+        return EXECUTABLE if file == epilog.NAME else conf.mode(file.removesuffix(installation.ORIGINAL))
+
+    return [Edit(each, now[each], text, mode(each)) for each, text in wanted.items() if text != now[each]]
 
 
 def our_include(slurm_conf: Path) -> Site:
@@ -143,7 +138,7 @@ def our_include(slurm_conf: Path) -> Site:
 
 
 def _with_slurm(proposal: Proposal, request: Request, site: Site, before: Site, after: Site) -> Proposal:
-    """Slurm and its files are asked as well as the old config, which a cluster set up by `render` lacks."""
+    """Compare with slurmctld and its files too, since a cluster set up by `render` has no applied config."""
     slurmctld = request.slurmctld
     live = {
         name: it for name, features in slurmctld.features().items() if (it := slice_of_node(name, features))

@@ -37,7 +37,7 @@ _LOGIN_VARIABLES = ("GOOGLE_APPLICATION_CREDENTIALS", "CLOUDSDK_CONFIG")
 
 @dataclass(frozen=True)
 class Process:
-    """What only the command itself knows, or may do."""
+    """What the checks need from the command line layer."""
 
     program_dir: Path
     as_slurm_user: Callable[[Site], AbstractContextManager[None]]
@@ -66,7 +66,7 @@ def run_checks(option: Path | None, process: Process) -> Iterator[Check]:
             yield from _guarded("SlurmUser", _become_slurm_user(stack, site, process))
             yield from _guarded("hooks", _hooks(conf, programs, process))
         if config:
-            # Giving the directories to anyone else, as the fix would say, locks the hooks out.
+            # For any other user the suggested fix, a chown to that user, would lock the hooks out.
             if not site or _is_slurm_user(site):
                 yield from _guarded("state_dir", check_directories(config, _user()))
             yield from _forget_our_environment(config)

@@ -68,7 +68,7 @@ def check_directories(config: Config, user: str) -> Iterator[Check]:
 
 
 def _metrics_directory(directory: Path, user: str) -> Check:
-    """The service cannot make it, and one that exists is node_exporter's to own."""
+    """The service cannot create it. If it exists, it should stay owned by node_exporter."""
     if os.access(directory, os.W_OK | os.X_OK):
         return Check("metrics", "ok", f"{user} can write in {directory}")
     fix = f"setfacl -m u:{user}:rwx" if os.path.lexists(directory) else f"install -d -o {user}"

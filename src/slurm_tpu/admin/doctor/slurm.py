@@ -1,4 +1,4 @@
-"""Whether Slurm has been told all that the config asks for, and has taken it."""
+"""Whether Slurm's files have all that the config needs, and slurmctld has loaded them."""
 
 import os
 from collections.abc import Iterator, Mapping
@@ -82,7 +82,7 @@ def settings_on_disk(it: Installation) -> Line:
 
 
 def check_settings(it: Installation, in_force: Line) -> Iterator[Check]:
-    """Whatever `render` would add to the settings that are in force is missing from them."""
+    """A value is missing if `render` would add it to the settings that are in force."""
     actual = replace(it.site, settings=in_force)
     needed = cluster_settings(
         it.config, Site(files=it.site.files, slurm_conf=it.site.slurm_conf), it.version, it.program_dir
@@ -111,10 +111,11 @@ def _items(key: str, value: str) -> set[str]:
 
 def check_partitions(it: Installation, slurm: Controller | None) -> Iterator[Check]:
     fleet, members = it.config.fleet(), slurm.partitions() if slurm else None
-    yield from failures("partitions", taking := partitions_taking_our_nodes(fleet, it.site, members), "")
-    if not taking:
+    if problems := partitions_taking_our_nodes(fleet, it.site, members):
+        yield from failures("partitions", problems, "")
+    else:
         yield Check("partitions", "ok", "none of the site's takes in a TPU node")
-    if slurm is None or members is None:
+    if slurm is None:
         return
     written = {line["partitionname"]: line for line in it.include.partitions}
     shown = {line["partitionname"]: line for line in live_config.partitions(slurm.programs)}
