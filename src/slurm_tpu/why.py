@@ -50,7 +50,7 @@ def explain(job: Job, hosts: Mapping[str, Host], now: float) -> str:
         # Only a repair leaves a note on the hosts of a running job, and it drains them too.
         note = next((host.note for host in own if host.note and host.drained_by_us), None)
         state = f"is {job.state.lower()} on {fold(job.hosts)}" + (f", but {note}" if note else "")
-    # The failure that closed the pool has been told already.
+    # Do not repeat the failure if `state` already gives it as the reason why the pool is closed.
     because = "for that reason" if failure[:100] in state else f"because {failure}"
     before = f"; it was requeued {_times(job)} {because}" if failure and job.restarts else ""
     return f"Job {job.id} {state}{before}."

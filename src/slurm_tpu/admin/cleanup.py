@@ -62,12 +62,6 @@ class Survey:
     def to_delete(self) -> list[Item]:
         return [item for item in self.items if not item.skipped]
 
-    @property
-    def skipped(self) -> list[str]:
-        return [
-            f"{it.found.name} in {it.found.zone} is skipped: {it.reason}" for it in self.items if it.skipped
-        ]
-
 
 def survey(cluster: Cluster, chosen: Callable[[SliceId], bool], *, orphans_only: bool, force: bool) -> Survey:
     cluster = cluster.retrying(LISTING_RETRY)
@@ -100,13 +94,9 @@ def survey(cluster: Cluster, chosen: Callable[[SliceId], bool], *, orphans_only:
 def _items(cluster: Cluster, s: Slice, teardown: Teardown, slurm_known: bool) -> list[Item]:
     why = skipped(s, teardown, slurm_known=slurm_known)
     reason = f"{why}; --force would delete it" if why else why_deleted(s, slurm_known=slurm_known)
+    forced = f"forced, though {ANOTHER_CONTROLLERS}"
     return [
-        Item(
-            s.id,
-            it,
-            f"forced, though {ANOTHER_CONTROLLERS}" if cluster.fleet.of_another_controller(it) else reason,
-            bool(why),
-        )
+        Item(s.id, it, forced if cluster.fleet.of_another_controller(it) else reason, bool(why))
         for it in filter(None, (s.found, *s.duplicates))
     ]
 

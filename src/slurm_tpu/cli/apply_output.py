@@ -49,7 +49,7 @@ def read_request(option: Path | None, program_dir: Path, *, uninstall: bool, wri
     def in_force() -> Iterator[Cluster]:
         cluster = build(load(active_path(option, os.environ)), writes=writes)
         directories = (cluster.config.state_dir, cluster.config.log_dir) if writes else ()
-        if writes and (metrics := cluster.config.sync.metrics_file):  # The service's sandbox cannot.
+        if writes and (metrics := cluster.config.sync.metrics_file):  # The sandboxed service cannot make it.
             make_public_directory(cluster.site, metrics.parent)
         with (
             as_slurm_user(cluster.site, directories),
@@ -65,7 +65,7 @@ def read_request(option: Path | None, program_dir: Path, *, uninstall: bool, wri
 
 @contextmanager
 def _logging_to(log_dir: Path | None) -> Iterator[None]:
-    """The log is closed before we are root again, or a rotation could leave it to root."""
+    """Close the log before becoming root again, or after a rotation root could create the new file."""
     logger = logging.getLogger("slurm_tpu")
     if log_dir:
         logs.start("slurm-tpu", terminal=logging.ERROR)

@@ -1,4 +1,4 @@
-"""The conversation that `slurm-tpu cleanup` and `destroy_nodes.py` have with an admin."""
+"""The output and the confirmation prompt that `slurm-tpu cleanup` and `destroy_nodes.py` share."""
 
 import sys
 from collections import Counter
@@ -37,7 +37,9 @@ def carry_out(current: Current, found: Survey, *, ask: bool, dry_run: bool, as_j
     for name in found.to_pause:
         say(f"Pool {name} would fill up again, so deleting also pauses it, until `slurm-tpu unpause {name}`.")
 
-    problems = [*found.skipped, *found.unreadable]
+    skipped = [it for it in found.items if it.skipped]
+    problems = [f"{it.found.name} in {it.found.zone} is skipped: {it.reason}" for it in skipped]
+    problems += found.unreadable
     if not found.to_delete:
         say("Nothing to delete in what could be listed." if found.unreadable else "Nothing to delete.")
     elif not dry_run:

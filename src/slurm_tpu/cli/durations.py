@@ -1,4 +1,6 @@
-"""Durations as arguments. Apart from `options`, since the researchers' commands need no pydantic."""
+"""Durations as arguments. They are not in `options`, so that researchers' commands import no pydantic."""
+
+from functools import partial
 
 import click
 from pydantic import TypeAdapter, ValidationError
@@ -18,3 +20,6 @@ def positive_duration(text: str) -> int:
     if seconds := duration(text):
         return seconds
     raise click.BadParameter("it must be at least 1s")
+
+
+timeout_option = partial(click.option, type=positive_duration, metavar="TIME", show_default=True)

@@ -1,4 +1,4 @@
-"""The bare process that slurmctld starts: no PATH, no HOME, and on 22.05 no descriptors and no signals."""
+"""slurmctld starts a hook with no PATH or HOME, and on 22.05 with closed streams and blocked signals."""
 
 import os
 import pwd
@@ -10,7 +10,7 @@ from pathlib import Path
 
 
 def repair_environment() -> None:
-    """First of all, or the first file opened becomes the standard output of every child."""
+    """Call this first, or the first file that is opened becomes the standard output of every child."""
     while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
         os.set_inheritable(descriptor, True)
     os.close(descriptor)
@@ -30,8 +30,8 @@ def called_by_slurmctld(environ: Mapping[str, str]) -> bool:
     ancestors = dict(_ancestors())
     if "SLURM_RESUME_FILE" in environ or not {"slurmctld", "slurmscriptd"}.isdisjoint(ancestors.values()):
         return True
-    # A restart or a reconfigure takes a hook's parent away, and /proc may hide it. That leaves Slurm's
-    # environment in a session with no leader, and with nothing above us in it but perhaps a wrapper.
+    # A restart or a reconfigure orphans a hook, and /proc may hide its parent. Such a hook has Slurm's
+    # environment, and a session that has no leader and in which its only ancestor, if any, is a wrapper.
     session = os.getsid(0)
     orphaned = session not in ancestors and sum(_session_of(pid) == session for pid in ancestors) <= 2
     return orphaned and "SLURM_CONF" in environ and "HOME" not in environ
@@ -44,12 +44,12 @@ def _session_of(pid: int) -> int | None:
 
 
 def slurmctld_waits_for_us() -> bool:
-    """Where slurmscriptd runs the hooks, a reconfigure or a stop answers nobody until they have ended."""
+    """If slurmscriptd runs the hooks, a reconfigure or a shutdown blocks slurmctld until they exit."""
     return any(name == "slurmscriptd" for _, name in _ancestors())
 
 
 def fork_out_of_sight() -> bool:
-    """True in the child, which has left the process group and the pipes that Slurm watches."""
+    """Returns True in the child, which has left the process group and the pipes that Slurm watches."""
     reader, writer = os.pipe()
     in_child = os.fork() == 0
     if in_child:

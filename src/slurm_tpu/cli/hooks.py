@@ -5,6 +5,7 @@ import os
 import sys
 import time
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import click
@@ -42,18 +43,6 @@ _PURPOSES = {
 }
 
 
-def resume() -> None:
-    _main(Hook.RESUME)
-
-
-def suspend() -> None:
-    _main(Hook.SUSPEND)
-
-
-def resume_fail() -> None:
-    _main(Hook.RESUME_FAIL)
-
-
 def _main(hook: Hook) -> None:
     environ = dict(os.environ)
     repair_environment()
@@ -80,6 +69,11 @@ def _main(hook: Hook) -> None:
             sys.exit(1)
 
     run(command, hook.program)
+
+
+resume = partial(_main, Hook.RESUME)
+suspend = partial(_main, Hook.SUSPEND)
+resume_fail = partial(_main, Hook.RESUME_FAIL)
 
 
 def _run(
@@ -110,7 +104,7 @@ def _run(
     ours = _slices_of(nodes, current())
     others = [node for node in nodes if node not in ours]
     if ours and slurmctld_waits_for_us():
-        # Our work takes minutes. The site's program stays where Slurm would have run it.
+        # Our work takes minutes, so a child does it. The parent still runs the site's program.
         ours, others = (ours, []) if fork_out_of_sight() else ({}, others)
     with other_program(hook, config.slurm, others, environ) as handed_over:
         if not ours:
@@ -127,7 +121,7 @@ def _run(
 
 
 def _slices_of(nodes: Sequence[str], cluster: Cluster) -> dict[str, SliceId]:
-    """Ours are the config's nodes, and those of slices that have left it but still have a record."""
+    """The slice of each node that is ours: one in the config, or one whose slice still has a record."""
     configured = cluster.fleet.slices_by_host
     remembered = {} if all(node in configured for node in nodes) else cluster.store.state().slices
     former = frozenset(remembered) - frozenset(configured.values())
@@ -138,7 +132,7 @@ def _slices_of(nodes: Sequence[str], cluster: Cluster) -> dict[str, SliceId]:
 def _without_a_config(
     hook: Hook, nodes: Sequence[str], option: Path | None, environ: dict[str, str], error: Error
 ) -> None:
-    """The site's nodes are still woken, and ours fail now rather than at ResumeTimeout."""
+    """The site's nodes still go to its own program, and ours fail now rather than at ResumeTimeout."""
     rest = load_partially(active_path(option, os.environ))
     site, slurm = site_and_slurm(rest.slurm.bin_dir)
     become_slurm_user(site, ())

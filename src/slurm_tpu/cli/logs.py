@@ -40,9 +40,9 @@ _SYSLOG = _Syslog()
 
 
 def start(program: str, *, debug: bool = False, terminal: int | None = logging.WARNING) -> None:
-    """Before the config is read, so that its errors have somewhere to go.
+    """Call this before the config is read, so that its errors are logged.
 
-    Only our own loggers are heard: Google's libraries log tokens at their debug level.
+    Only our own loggers are enabled: Google's libraries log tokens at their debug level.
     """
     syslog.openlog(program, syslog.LOG_PID)
     _log.setLevel(logging.DEBUG if debug else logging.INFO)

@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 def other_program(
     hook: Hook, config: SlurmConfig, nodes: Sequence[str], environ: Mapping[str, str]
 ) -> Iterator[bool]:
-    """Runs beside the body, in the environment that Slurm gave us. Yields whether there is one to run."""
+    """Run it during the `with` block, in Slurm's environment. Yields whether there is one to run."""
     program: Path | None = getattr(config, hook.other_key)
     if not nodes or program is None:
         if nodes:

@@ -11,7 +11,7 @@ from slurm_tpu.core.site import Site
 
 
 def become_slurm_user(site: Site, directories: Sequence[Path]) -> None:
-    """As root, first make those of the directories that are missing. Anyone else stays who they are."""
+    """Root creates the missing directories and switches for good. Any other user stays who they are."""
     if os.geteuid() != 0:
         _insist_on_access(site, directories)
     elif (user := _slurm_user(site, directories)).pw_uid != 0:
@@ -20,7 +20,7 @@ def become_slurm_user(site: Site, directories: Sequence[Path]) -> None:
 
 @contextmanager
 def as_slurm_user(site: Site, directories: Sequence[Path]) -> Iterator[None]:
-    """Only for a while: `apply` needs root again. A program started meanwhile stays SlurmUser."""
+    """Switch temporarily, since `apply` needs root again. A program started meanwhile stays SlurmUser."""
     with ExitStack() as back:
         if os.geteuid() == 0 and (user := _slurm_user(site, directories)).pw_uid != 0:
             back.callback(os.environ.update, _login_variables(pwd.getpwuid(0)) | os.environ)
@@ -32,7 +32,7 @@ def as_slurm_user(site: Site, directories: Sequence[Path]) -> Iterator[None]:
 
 
 def make_public_directory(site: Site, directory: Path) -> None:
-    """For SlurmUser to write and anyone to read. One that exists is another program's, and stays as it is."""
+    """SlurmUser may write it and anyone read it. An existing one is another program's, and is left alone."""
     if os.geteuid() == 0:
         _make_directories(_slurm_user(site, ()), [directory], 0o755)
 
@@ -62,7 +62,7 @@ def _slurm_user(site: Site, directories: Sequence[Path]) -> pwd.struct_passwd:
 
 
 def _make_directories(user: pwd.struct_passwd, directories: Sequence[Path], mode: int = 0o750) -> None:
-    """Those that are missing. Root's umask must not close the way to them."""
+    """Create the missing ones. A strict umask must not keep SlurmUser out of their parents."""
     umask = os.umask(0o022)
     for directory in directories:
         with suppress(OSError):

@@ -1,4 +1,4 @@
-"""Asking the cloud again while an admin watches."""
+"""Retrying cloud requests in interactive commands."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field

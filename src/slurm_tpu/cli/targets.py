@@ -21,7 +21,7 @@ def insist_on_this_cluster(option: Path | None) -> None:
 
 
 def cluster_mismatch(option: Path | None) -> str | None:
-    """Why the named config may not be the applied one's. Errors in its other keys do not matter."""
+    """Why the named config may be for another cluster than the applied one. Other keys are ignored."""
     named, applied = source_path(option, os.environ), applied_path(os.environ)
     if not applied.exists() or named.resolve() == applied.with_name(SOURCE_NAME).resolve():
         return None

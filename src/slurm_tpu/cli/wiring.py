@@ -47,7 +47,7 @@ def build(config: Config, *, writes: bool, retry: Retry = ONCE, trace: bool = Fa
 
 
 class Live:
-    """Called, it gives the cluster as its files describe it now. A config that turns bad is not taken up."""
+    """Each call returns the cluster as its files describe it now, or with the last valid config."""
 
     def __init__(
         self, option: Path | None, *, writes: bool, retry: Retry = ONCE, trace: bool = False
@@ -58,17 +58,16 @@ class Live:
         self._cluster = self._build()
 
     def __call__(self) -> Cluster:
-        stamp = self._stamps()
-        if stamp == self._stamp and not self._cluster.site.settings:
-            # What could not be read may have been a file that slurm.conf includes, and that we do not watch.
-            site, slurm = site_and_slurm(self._cluster.config.slurm.bin_dir)
-            self._cluster = replace(self._cluster, site=site, slurm=slurm) if site.settings else self._cluster
-        elif stamp != self._stamp:
+        if (stamp := self._stamps()) != self._stamp:
             self._stamp = stamp
             try:
                 self._cluster = self._build()
             except Error as error:
                 log.error("keeping the config as it was: %s", error)
+        elif not self._cluster.site.settings:
+            # Read slurm.conf again: the unreadable file may be one that it includes, which we do not watch.
+            site, slurm = site_and_slurm(self._cluster.config.slurm.bin_dir)
+            self._cluster = replace(self._cluster, site=site, slurm=slurm) if site.settings else self._cluster
         return self._cluster
 
     def _build(self) -> Cluster:

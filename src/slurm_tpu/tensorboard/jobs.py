@@ -1,16 +1,18 @@
 """One user's TensorBoard viewers, as Slurm jobs."""
 
+import os
 import re
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from slurm_tpu.core.names import FEATURE
 from slurm_tpu.slurm.programs import Programs, SlurmError
 from slurm_tpu.slurm.reading import table
-from slurm_tpu.tensorboard.viewer import Partition, Request, Viewer, minutes_in
+from slurm_tpu.tensorboard.viewer import Partition, Request, Viewer, job_name, minutes_in
 
+# Variables that are meant for training jobs, or set by the job that we are in, must not affect the viewer.
 _JOB_SETTINGS = ("SBATCH_", "SCANCEL_", "SRUN_", "SLURM_")
 _KEPT = ("SBATCH_ACCOUNT", "SBATCH_WCKEY", "SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_JWT")
 
@@ -25,17 +27,16 @@ exec {command} --bind_all --port "$port"
 """
 
 
-def without_job_settings(environ: Mapping[str, str]) -> dict[str, str]:
-    """What is set for training jobs, or by the job that we are in, must not shape the viewer."""
-    return {key: value for key, value in environ.items() if key in _KEPT or not key.startswith(_JOB_SETTINGS)}
-
-
 class ViewerJobs:
-    """The jobs of one name. There is more than one only while two terminals race to submit."""
+    """This user's jobs for one log directory. There are several only while two terminals race to submit."""
 
-    def __init__(self, programs: Programs, name: str, uid: int, log_dir: Path) -> None:
-        self._programs, self._name, self._log_dir = programs, name, log_dir
-        self._filters = (f"--user={uid}", f"--name={name}")
+    def __init__(self, logdir: str) -> None:
+        self._name = job_name(logdir)
+        self._filters = (f"--user={os.getuid()}", f"--name={self._name}")
+        state = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state")
+        self._log_dir = state.absolute() / "slurm-tpu"
+        kept = [key for key in os.environ if key in _KEPT or not key.startswith(_JOB_SETTINGS)]
+        self._programs = Programs(None, {key: os.environ[key] for key in kept})
 
     def read(self) -> list[Viewer]:
         """Oldest first, with those that have just ended."""

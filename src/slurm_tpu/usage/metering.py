@@ -23,14 +23,14 @@ _SURELY_RAN = ("RUNNING", "SUSPENDED", "COMPLETED", "TIMEOUT")
 
 @dataclass(frozen=True)
 class Life:
-    """A stretch in which one slice existed, and was billed throughout or not at all."""
+    """A period in which one slice existed, and was billed throughout or not at all."""
 
     slice: SliceId
     location: Location
     began: float
     billed: bool
     created: float
-    """By the cloud's own record. It tells a slice from its successor."""
+    """The cloud's creation time. It distinguishes a slice from a later one with the same name."""
     chips: int
     powered: float = NOT_YET
     """When the cloud first showed it ready."""
@@ -53,7 +53,7 @@ class Use:
 
 
 def horizon(slices: Iterable[Slice], now: float) -> float:
-    """What ended before this is of no concern to a reconcile."""
+    """A reconcile need not read the rows that ended before this time."""
     return min((min(job.ended_at or now, now) for s in slices for job in s.jobs), default=now)
 
 
@@ -76,7 +76,7 @@ def changed_lives(
 
 
 def _ended(life: Life, s: Slice | None, time: float) -> Life:
-    """A create that is refused in the end shows as CREATING until then, but never had a chip."""
+    """A create that fails in the end shows as CREATING until then, but never had a chip."""
     call = s.record.last_call if s else None
     refused = (call and call.verb is Verb.CREATE and call.accepted and call.fault) or (
         s and s.phase in (Phase.QUEUED, Phase.FAILED)
@@ -119,7 +119,7 @@ def _booting(life: Life, s: Slice, found: CloudSlice, now: float) -> Life:
 
 
 def chips(s: Slice, found: CloudSlice) -> int:
-    """The cloud's word comes first: the pool may have changed, or left the config."""
+    """Prefer what the cloud reports: the pool may have changed, or left the config."""
     name, _, topology = found.accelerator.partition(" ")
     name = next((key for key, it in GENERATIONS.items() if it.api_enum == name.upper()), name)
     with suppress(ShapeError):
@@ -148,6 +148,6 @@ def changed_uses(known: Iterable[Use], slices: Sequence[Slice], now: float) -> I
 
 
 def _ran(job: Job, s: Slice) -> bool:
-    """Of a job that began and ended unseen. Slurm moves a job's start to the end of the boot."""
+    """Whether a job that began and ended between reconciles ran. Slurm starts its clock after the boot."""
     created = s.found.created if s.found else None
     return job.state in _SURELY_RAN or not (s.starting or (job.started_at or 0) < (created or 0))

@@ -1,4 +1,4 @@
-"""The ledger's record of usage. Rows are indexed by when they ended, so a reconcile reads no old ones."""
+"""Usage in the state database. Rows are indexed by when they ended, so a reconcile reads no old ones."""
 
 from collections.abc import Collection
 from sqlite3 import Connection

@@ -11,10 +11,9 @@ import click
 
 from slurm_tpu.admin.apply.applying import Applying
 from slurm_tpu.cli.apply_output import described, diff_option, read_request, show, uninstall_option
-from slurm_tpu.cli.durations import positive_duration
-from slurm_tpu.cli.options import config_option, json_option
+from slurm_tpu.cli.durations import timeout_option
+from slurm_tpu.cli.options import config_option, json_option, program_dir_option
 from slurm_tpu.cli.output import print_json, say, warn
-from slurm_tpu.cli.program_dir import program_dir_option
 from slurm_tpu.core.errors import UsageError
 from slurm_tpu.core.hooks import Hook
 
@@ -24,20 +23,10 @@ from slurm_tpu.core.hooks import Hook
 @click.option(
     "--drain", is_flag=True, help="Wait for the jobs in the way, and let no others onto their slices."
 )
-@click.option(
-    "--drain-timeout",
-    type=positive_duration,
-    default="1d",
-    show_default=True,
-    metavar="TIME",
-    help="How long --drain waits.",
-)
-@click.option(
+@timeout_option("--drain-timeout", default="1d", help="How long --drain waits.")
+@timeout_option(
     "--slurm-timeout",
-    type=positive_duration,
     default="2m",
-    show_default=True,
-    metavar="TIME",
     help="How long slurmctld may take to come back, before the old files are restored.",
 )
 @diff_option
@@ -89,7 +78,7 @@ def _report(message: str) -> None:
 
 @contextmanager
 def _on_signals(handler: Callable[..., object]) -> Iterator[None]:
-    """One that is ignored, as under nohup, stays so."""
+    """Handle the signals that would end the process. An ignored one, as under nohup, stays ignored."""
     endings = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
     before = {it: signal.signal(it, handler) for it in endings if signal.getsignal(it) is not signal.SIG_IGN}
     try:

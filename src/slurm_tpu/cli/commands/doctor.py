@@ -10,10 +10,9 @@ import click
 from slurm_tpu.admin.doctor.check import Check
 from slurm_tpu.admin.doctor.checks import CONFIG, Process, run_checks
 from slurm_tpu.cli import logs, wiring
-from slurm_tpu.cli.options import config_option, json_option
+from slurm_tpu.cli.options import config_option, installed_program_dir, json_option
 from slurm_tpu.cli.output import print_json, say
 from slurm_tpu.cli.privileges import as_slurm_user
-from slurm_tpu.cli.program_dir import installed_program_dir
 from slurm_tpu.core.errors import Error, UsageError
 from slurm_tpu.core.text import printable
 

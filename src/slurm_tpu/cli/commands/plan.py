@@ -6,9 +6,8 @@ import click
 
 from slurm_tpu.admin.apply.proposal import propose
 from slurm_tpu.cli.apply_output import described, diff_option, read_request, show, uninstall_option
-from slurm_tpu.cli.options import config_option, json_option
+from slurm_tpu.cli.options import config_option, json_option, program_dir_option
 from slurm_tpu.cli.output import print_json, say, warn
-from slurm_tpu.cli.program_dir import program_dir_option
 
 
 @click.command()

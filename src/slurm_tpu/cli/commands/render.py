@@ -8,9 +8,8 @@ from pathlib import Path
 
 import click
 
-from slurm_tpu.cli.options import FilePath, config_option
+from slurm_tpu.cli.options import FilePath, config_option, program_dir_option
 from slurm_tpu.cli.output import say, warn
-from slurm_tpu.cli.program_dir import program_dir_option
 from slurm_tpu.config.load import load
 from slurm_tpu.config.location import LOG_NAME, slurm_conf_path, source_path
 from slurm_tpu.core.errors import UsageError

@@ -1,7 +1,6 @@
 """`slurm-tpu status`."""
 
 import json
-import sys
 import time
 from contextlib import suppress
 from dataclasses import asdict
@@ -38,11 +37,10 @@ def command(config_path: Path | None, as_json: bool, watch: bool) -> None:
     with suppress(KeyboardInterrupt):
         while True:
             seen = status(current())
-            if sys.stdout.isatty() and not as_json:
-                click.clear()
             if as_json:
                 click.echo(json.dumps(asdict(seen)))
             else:
+                click.clear()
                 _show(seen)
             for problem in seen.problems:
                 warn(problem)

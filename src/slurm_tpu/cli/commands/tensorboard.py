@@ -15,10 +15,9 @@ import click
 from slurm_tpu.cli.options import json_option
 from slurm_tpu.cli.output import print_json, say, warn
 from slurm_tpu.core.errors import Error, UsageError
-from slurm_tpu.slurm.programs import Programs
-from slurm_tpu.tensorboard.jobs import ViewerJobs, without_job_settings
+from slurm_tpu.tensorboard.jobs import ViewerJobs
 from slurm_tpu.tensorboard.start import answers, find, reuse_or_submit, wait_until_ready
-from slurm_tpu.tensorboard.viewer import Request, Viewer, job_name, minutes_in
+from slurm_tpu.tensorboard.viewer import Request, Viewer, minutes_in
 
 _URL = re.compile(r"[a-z][a-z0-9]*://")
 
@@ -66,7 +65,7 @@ def up(
 
     Exits 1 if it does not answer within the wait. Its job then stays, and `get` finds it.
     """
-    jobs = _jobs(logdir)
+    jobs = ViewerJobs(logdir)
     job = reuse_or_submit(jobs, lambda: _tensorboard(logdir), Request(partition, minutes, mem))
     viewer, ready = wait_until_ready(jobs, job, time, wait)
     _report(logdir, jobs, viewer, ready, as_json)
@@ -81,7 +80,7 @@ def up(
 @json_option
 def get(logdir: str, as_json: bool) -> None:
     """Say whether the viewer is none, starting or ready."""
-    jobs = _jobs(logdir)
+    jobs = ViewerJobs(logdir)
     viewer = find(jobs)
     _report(logdir, jobs, viewer, viewer is not None and answers(viewer), as_json)
 
@@ -91,16 +90,10 @@ def get(logdir: str, as_json: bool) -> None:
 @_ignored_partition
 def down(logdir: str) -> None:
     """Stop the viewer, if there is one."""
-    jobs = _jobs(logdir)
+    jobs = ViewerJobs(logdir)
     if viewer := find(jobs):
         jobs.cancel()
     say(f"stopped job {viewer.job}" if viewer else f"no viewer is running for {logdir}")
-
-
-def _jobs(logdir: str) -> ViewerJobs:
-    state = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state").absolute()
-    programs = Programs(None, without_job_settings(os.environ))
-    return ViewerJobs(programs, job_name(logdir), os.getuid(), state / "slurm-tpu")
 
 
 def _tensorboard(logdir: str) -> list[str]:

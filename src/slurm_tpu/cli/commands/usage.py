@@ -34,7 +34,8 @@ def command(config_path: Path | None, by: str, month_text: str | None, as_csv: b
     month = Month(*time.gmtime()[:2]) if month_text is None else _month(month_text)
     cluster = wiring.for_reading(config_path)()
     found = report(cluster.store.database, cluster.config, month, by, cluster.clock.time())
-    fail_if_any(list(filter(None, [cluster.store.database.take_problem()])))
+    if problem := cluster.store.database.take_problem():
+        fail_if_any([problem])
     if as_json:
         print_json(
             {

@@ -34,7 +34,7 @@ def command(job: str) -> None:
     try:
         hosts = slurm.hosts()
     except SlurmError:
-        # PrivateData may hide the nodes, and the job's own comment still says what befell it.
+        # PrivateData may hide the nodes, and the job's own comment still says what happened to it.
         hosts = {}
     for task in tasks[:MOST_TASKS]:
         say(explain(task, hosts, time.time()))

@@ -51,25 +51,24 @@ def command(call: Call, target: tuple[str, ...], exclude: tuple[str, ...], force
         carry_out(current, found.only(lambda it: it in chosen), ask=False, dry_run=call.dry_run)
 
     logs.start(NAME, debug=call.debug, terminal=logging.ERROR)
-    if call.is_local:
-        if call.dry_run:
-            destroy(wiring.for_reading(call.config_path, trace=call.debug))
-        else:
-            destroy(wiring.for_acting(call.config_path, NAME, debug=call.debug, trace=call.debug))
-        return
-    with tempfile.TemporaryDirectory() as state_dir:
-        bare = Config.model_construct(
-            cluster=cluster, project=call.project, state_dir=Path(state_dir), cloud=call.cloud, pools={}
-        )
-        no_slurm = Controller(NoPrograms(f"there is no config here for cluster {cluster}"))
-        elsewhere = replace(wiring.build(bare, writes=True, trace=call.debug), slurm=no_slurm)
-        destroy(lambda: elsewhere)
+    if call.is_local and call.dry_run:
+        destroy(wiring.for_reading(call.config_path, trace=call.debug))
+    elif call.is_local:
+        destroy(wiring.for_acting(call.config_path, NAME, debug=call.debug, trace=call.debug))
+    else:
+        with tempfile.TemporaryDirectory() as state_dir:
+            bare = Config.model_construct(
+                cluster=cluster, project=call.project, state_dir=Path(state_dir), cloud=call.cloud, pools={}
+            )
+            no_slurm = Controller(NoPrograms(f"there is no config here for cluster {cluster}"))
+            elsewhere = replace(wiring.build(bare, writes=True, trace=call.debug), slurm=no_slurm)
+            destroy(lambda: elsewhere)
 
 
 def _meanings(
     names: Sequence[str], cluster: str, slices: Collection[SliceId], *, pools: bool = False
 ) -> Iterator[list[SliceId]]:
-    """For each name, the slices that it is a name of: their own before that of one of their hosts."""
+    """For each name, the slices that it could mean. A match on a slice's name precedes one on a node's."""
     unknown = []
     for name in names:
         in_pool = [it for it in slices if pools and it.pool == name]

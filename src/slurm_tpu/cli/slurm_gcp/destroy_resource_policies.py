@@ -1,6 +1,5 @@
 """`destroy_resource_policies.py`, which takes the flags of slurm-gcp's script of that name."""
 
-import os
 import time
 from collections.abc import Mapping
 
@@ -12,12 +11,10 @@ from slurm_tpu.cli.main import run
 from slurm_tpu.cli.output import fail_if_any, say
 from slurm_tpu.cli.retries import ReportingRetry
 from slurm_tpu.cli.slurm_gcp.arguments import Call, plain_name, teardown_script
-from slurm_tpu.config.location import slurm_conf_path
+from slurm_tpu.cli.wiring import site_and_slurm
 from slurm_tpu.core.cloud import Progress
-from slurm_tpu.core.errors import Error
 from slurm_tpu.core.names import controller_label
 from slurm_tpu.gcp.cloud import connect
-from slurm_tpu.slurm.conf import read_site
 
 NAME = "destroy_resource_policies.py"
 LONGEST_WAIT = 600
@@ -40,7 +37,9 @@ def command(call: Call, partition: str | None) -> None:
     if call.debug:
         logs.start(NAME, debug=True)
     cloud = connect(call.project, call.cloud, retry=ReportingRetry(), trace=call.debug)
-    found = find_leftovers(cloud, Selection(call.cluster, partition, _controller()))
+    site, _ = site_and_slurm(None)
+    controller = controller_label(site.cluster_name, site.controllers[0]) if site.controllers else None
+    found = find_leftovers(cloud, Selection(call.cluster, partition, controller))
     remaining = dict(found.kept)
     if not call.dry_run:
         remaining |= delete_leftovers(cloud, found.unused, time.time() + LONGEST_WAIT, _show_progress)
@@ -52,14 +51,6 @@ def command(call: Call, partition: str | None) -> None:
     fail_if_any(problems)
     if not found.unused:
         say(f"{call.cluster} has no resource policies or templates to delete")
-
-
-def _controller() -> str | None:
-    try:
-        site = read_site(slurm_conf_path(os.environ))
-    except Error:
-        return None
-    return controller_label(site.cluster_name, site.controllers[0]) if site.controllers else None
 
 
 def _show_progress(operations: Mapping[str, Progress]) -> None:
