@@ -52,8 +52,11 @@ class Jobs:
 
     def refresh(self):
         """Slurm forgets a job after MinJobAge, so this keeps the last state that it showed."""
-        rows = self._lab.attempt("squeue", "-hr", "-tall", "-o", "%i %T").stdout.splitlines()
-        self.states |= {job: state for job, state in map(str.split, rows) if job in self.states}
+        listed = self._lab.attempt("squeue", "-hr", "-tall", "-o", "%i %T")
+        shown = dict(map(str.split, listed.stdout.splitlines()))
+        # An array's task that is cancelled before it starts leaves no record.
+        self.states |= dict.fromkeys(self.cancelled if listed.returncode == 0 else (), "CANCELLED")
+        self.states |= {job: state for job, state in shown.items() if job in self.states}
         for job, state in self.states.items():
             if state not in ("FAILED", "NODE_FAIL", "CANCELLED") or job in self.cancelled:
                 self._failed_since.pop(job, None)
