@@ -1,6 +1,5 @@
 """From the first release to this one, under a running job, with the old `sync` left running."""
 
-import json
 from contextlib import ExitStack
 
 from tests.support.packaging import CHECKOUT, FIRST_RELEASE, export
@@ -10,7 +9,7 @@ from tests.support.still_works import run_a_job_on_each
 
 def test_an_upgrade_replaces_no_slice_and_loses_no_history_or_usage(tmp_path):
     def shown(*args):
-        return json.loads(lab.tpu(*args, "--json"))
+        return lab.tpu(*args, "--json")
 
     def logged(text):
         return text in (lab.cluster.log_dir / "slurm-tpu.log").read_text()
