@@ -69,7 +69,6 @@ def answered(record: SliceRecord, progress: Progress, sent_at: float | None = No
     call = record.last_call
     assert call is not None
     accepted, short = call.accepted or progress.fault is None, call.short or progress.short
-    call = Call(
-        call.verb, sent_at or call.sent_at, call.tries, progress.operations, progress.fault, accepted, short
-    )
+    sent_at = sent_at or call.sent_at
+    call = Call(call.verb, sent_at, call.tries, progress.operations, progress.fault, accepted, short)
     return replace(record, last_call=call)

@@ -17,22 +17,19 @@ def keep(s: Slice, decision: Decision, now: float) -> Decision:
         return decision
     actions = decision.actions
     resumed = {name for it in actions if isinstance(it, ResumeNodes | SetIdle) for name in it.hosts}
-    sent_down = {
-        name for it in actions if isinstance(it, PowerDownForce | PowerDownAsap) for name in it.hosts
-    }
+    downed = {name for it in actions if isinstance(it, PowerDownForce | PowerDownAsap) for name in it.hosts}
 
     owed = []
     for host in (host for host in s.hosts if host.name in noted):
         drain = noted[host.name]
-        if host.name in sent_down or host.leaving:
+        if host.name in downed or host.leaving:
             # Slurm clears a drain as it powers the host down, so it is too soon to put it back.
             owed.append(drain)
         elif host.name in resumed or not host.drained_by_admin:
             # The note is dropped once the drain is seen again, so that the admin is free to lift it.
             owed.append(drain)
-            restore = (SetFail if drain.failing else Drain)(
-                s.id, Reason(Code.ADMIN_DRAIN, drain.reason), (host.name,)
-            )
+            kind = SetFail if drain.failing else Drain
+            restore = kind(s.id, Reason(Code.ADMIN_DRAIN, drain.reason), (host.name,))
             decision = decision.followed_by(restore).due_by(now + SLURM_DELAY)
     return replace(decision, record=replace(decision.record, admin_drains=tuple(owed)))
 
@@ -46,7 +43,5 @@ def _is_admins(host: Host, s: Slice) -> bool:
     """On a slice that we are replacing, a reason that is not ours is a drain and no `power_down_asap`."""
     # Powering down a host cancels its reboot, which leaves it drained with no reason.
     if host.leaving and host.drained and host.reason and host.has_admins_reason:
-        return bool(
-            s.record.replace_reason or s.drifted or s.pool is None or (s.found and s.found.maintenance)
-        )
+        return bool(s.record.replace_reason or s.drifted or not s.pool or (s.found and s.found.maintenance))
     return host.drained_by_admin

@@ -27,14 +27,11 @@ def fail(
         max(quiet_at, before.quiet_at if isinstance(before, Failed) else 0),
         tuple(zone for zone, _ in launch.placement.errors) if launch else (),
     )
-    tell = [
-        SetAdminComment(s.id, reason, job) for job in s.jobs if job.holds_hosts and job.state != "COMPLETING"
-    ]
+    affected = requeue.affected_jobs(s, context, reason, lost=lost)
+    tell = [SetAdminComment(s.id, reason, it) for it in s.jobs if it.holds_hosts and it.state != "COMPLETING"]
     hosts = s.names(lambda host: not host.powering_down)
     return Decision(
-        replace(
-            s.record, lifecycle=failed, affected_jobs=requeue.affected_jobs(s, context, reason, lost=lost)
-        ),
+        replace(s.record, lifecycle=failed, affected_jobs=affected),
         (*placeholders(s), *tell, *([PowerDownForce(s.id, reason, hosts)] if hosts else [])),
         note="failed",
         due=context.now,
@@ -48,9 +45,8 @@ def lost(s: Slice, context: Context) -> Decision:
 
 def loss(s: Slice) -> Reason:
     if s.found is None:
-        return Reason(
-            Code.LOST, f"{s.id} vanished from {s.record.location.zone if s.record.location else 'the cloud'}"
-        )
+        where = s.record.location.zone if s.record.location else "the cloud"
+        return Reason(Code.LOST, f"{s.id} vanished from {where}")
     if s.found.state == "PREEMPTED":
         return Reason(Code.PREEMPTED, f"{s.id} was preempted in {s.found.zone}")
     state = s.found.state or s.found.phase.value
@@ -67,9 +63,8 @@ def node_down(s: Slice, context: Context) -> Decision:
         return fail(s, context, s.record.failure or ours)
     never_booted = any("invalid_reg" in host.flags or host.reason == RESUME_TIMEOUT for host in down)
     text = f"{fold([host.name for host in down])} went down ({s.failed_stage or down[0].reason})"
-    return fail(
-        s, context, Reason(Code.NODE_DOWN, text), Outcome.BOOT_FAILED if never_booted and s.found else None
-    )
+    outcome = Outcome.BOOT_FAILED if never_booted and s.found else None
+    return fail(s, context, Reason(Code.NODE_DOWN, text), outcome)
 
 
 def boot_failed(s: Slice, context: Context) -> Decision:
@@ -90,9 +85,8 @@ def no_capacity(s: Slice, context: Context) -> Decision:
     assert s.pool and s.record.launch
     errors, outcome = s.record.launch.placement.errors, Outcome.NO_CAPACITY
     faults = [fault for _, fault in errors]
-    text = "could not be created: " + "; ".join(
-        f"{it.cause.value} in {zone} ({it.message})" for zone, it in errors
-    )
+    text = "could not be created: "
+    text += "; ".join(f"{fault.cause.value} in {zone} ({fault.message})" for zone, fault in errors)
     if not errors:
         text = "cannot be created while other slices of its pool are in a zone that has left the config"
     elif len(faults) >= len(s.pool.locations) and all(placement.is_permanent(it, s.pool) for it in faults):

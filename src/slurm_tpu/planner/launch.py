@@ -121,9 +121,8 @@ def create(s: Slice, context: Context) -> Decision:
     launch, location = _launch(s), _launch(s).placement.location
     assert s.pool and location
     wait = max(placement.wait_ends_at(s.pool, launch) - now, placement.shortest_wait(s.pool))
-    action = Create(
-        s.id, _demand(s), location, f"{launch.requested_at!r}/{launch.creates_ended}", wait, s.found
-    )
+    attempt = f"{launch.requested_at!r}/{launch.creates_ended}"
+    action = Create(s.id, _demand(s), location, attempt, wait, s.found)
     decision = calls.send(s.record, action, f"being created in {location.zone}{_after_errors(s)}", now)
     return _launching(s, context, decision, public=bool(launch.placement.errors))
 
@@ -135,9 +134,7 @@ def set_addresses(s: Slice, context: Context) -> Decision:
     decision = Decision(s.record, note=note, watch=creating)
     # A host that is up has registered its own address, and must keep it.
     pairs = zip(s.hosts, s.addresses, strict=False)
-    if changed := {
-        host.name: address for host, address in pairs if host.starting and host.address != address
-    }:
+    if changed := {it.name: address for it, address in pairs if it.starting and it.address != address}:
         reason = Reason(Code.RESUME, f"its workers in {s.found.zone}")
         decision = decision.followed_by(SetAddress(s.id, reason, tuple(changed), tuple(changed.values())))
     return _launching(s, context, decision, public=bool(_launch(s).placement.errors))
@@ -146,9 +143,8 @@ def set_addresses(s: Slice, context: Context) -> Decision:
 def start(s: Slice, context: Context) -> Decision:
     assert s.found is not None
     action = Start(s.id, _demand(s), s.found)
-    return _launching(
-        s, context, calls.send(s.record, action, f"being started in {s.found.zone}", context.now)
-    )
+    decision = calls.send(s.record, action, f"being started in {s.found.zone}", context.now)
+    return _launching(s, context, decision)
 
 
 def wait_for_capacity(s: Slice, context: Context) -> Decision:
@@ -171,7 +167,7 @@ def wait_for_admission(s: Slice, context: Context) -> Decision:
     denial = admission.check(s, context)
     assert denial is not None
     return _launching(
-        s, context, Decision(s.record, (), denial.reason.text, denial.reason, due=denial.retry_at)
+        s, context, Decision(s.record, note=denial.reason.text, due=denial.retry_at), public=True
     )
 
 
@@ -191,9 +187,7 @@ def _launching(s: Slice, context: Context, decision: Decision, *, public: bool =
     if public:
         decision = replace(decision, comment=Reason(Code.RESUME, decision.note))
     if off := s.names(lambda host: host.off):
-        decision = decision.preceded_by(
-            PowerUp(s.id, Reason(Code.RESUME, "a slice is powered up whole"), off)
-        )
+        decision = decision.preceded_by(PowerUp(s.id, Reason(Code.RESUME, "a slice starts whole"), off))
     if not any(isinstance(action, SetAddress) for action in decision.actions):
         decision = decision.preceded_by(*placeholders(s))
     return decision.with_timer(min(deadline, cancel_at(s, context)))
@@ -208,9 +202,8 @@ def placeholders(s: Slice) -> list[SetAddress]:
 
 def _demand(s: Slice) -> Reason:
     jobs = ", ".join(s.job_ids)
-    return Reason(
-        Code.RESUME, f"job {jobs} needs it" if jobs else "it is static" if s.static else "it was powered up"
-    )
+    otherwise = "it is static" if s.static else "it was powered up"
+    return Reason(Code.RESUME, f"job {jobs} needs it" if jobs else otherwise)
 
 
 def _after_errors(s: Slice) -> str:

@@ -49,9 +49,7 @@ def may_report_failed_stage(s: Slice, *, routinely: bool) -> bool:
 
 
 def may_report_slow_stage(s: Slice, now: float) -> bool:
-    return (
-        _is_booting(s) and s.starting and s.pool is not None and now + NEAR_DEADLINE >= placement.deadline(s)
-    )
+    return _is_booting(s) and s.starting and bool(s.pool) and now + NEAR_DEADLINE >= placement.deadline(s)
 
 
 def _is_booting(s: Slice) -> bool:

@@ -26,9 +26,8 @@ def candidates(s: Slice, placement: Placement, context: Context) -> list[Locatio
     tried = {zone for zone, _ in placement.errors}
     pinned = next((location for slice_id, location in context.pins.items() if slice_id != s.id), None)
     allowed = [it for it in (s.pool.locations if s.pool else ()) if pinned in (None, it)]
-    return sorted(
-        (it for it in allowed if it.zone not in tried), key=lambda it: it.zone in context.pool.avoided
-    )
+    untried = (location for location in allowed if location.zone not in tried)
+    return sorted(untried, key=lambda location: location.zone in context.pool.avoided)
 
 
 def choose(s: Slice, launch: Launching, context: Context) -> Placement:
@@ -61,9 +60,8 @@ def give_up_zone(
             # There is time to wait, but no queue to wait in.
             return replace(placement, not_before=retry_at, granted_at=None), reason
         return Placement(errors=(*placement.errors, (placement.location.zone, fault))), reason
-    unused = s.phase in (Phase.QUEUED, Phase.UNFINISHED) or not (
-        s.found or (call and call.may_yet_create(now))
-    )
+    may_exist = s.found or (call and call.may_yet_create(now))
+    unused = s.phase in (Phase.QUEUED, Phase.UNFINISHED) or not may_exist
     if unused and placement.location not in pool.locations:
         return Placement(errors=placement.errors), Reason(Code.DRIFTED, "its zone has left the config")
     return None

@@ -70,9 +70,7 @@ def plan(snapshot: Snapshot, fleet: Fleet, now: float, teardown: Teardown | None
             record = stuck.watch(record, waiting[0] if waiting else None, members, now)
             if waiting:
                 job, free = waiting
-                record, decisions[free.id] = stuck.repair_or_report(
-                    record, job, free, decisions[free.id], now
-                )
+                record, decisions[free.id] = stuck.repair(record, job, free, decisions[free.id], now)
         context = replace(context, pool=record)
         result.pools[name] = record
         for s in members:

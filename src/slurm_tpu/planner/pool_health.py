@@ -42,7 +42,6 @@ def after(record: PoolRecord, pool: Pool, decisions: Iterable[Decision], now: fl
             if tried - avoided and {location.zone for location in pool.locations} - tried - avoided:
                 record = replace(record, avoided=tuple(sorted({*record.avoided, *tried})))
             else:
-                record = replace(
-                    record, cooling=failed.reason.text, cooling_until=now + pool.cooldown, avoided=()
-                )
+                until = now + pool.cooldown
+                record = replace(record, cooling=failed.reason.text, cooling_until=until, avoided=())
     return current(record, pool, now)

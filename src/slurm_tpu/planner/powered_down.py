@@ -29,9 +29,8 @@ def offer_or_drain(s: Slice, decision: Decision, context: Context) -> Decision:
         decision = replace(decision, problem=reason.text)
     elif hosts and s.pool is None:
         # Only its record says that these hosts are ours, so it stays until they are seen to be drained.
-        decision = replace(
-            decision, record=terminate.terminating(decision.record), due=context.now + SLURM_DELAY
-        )
+        record = terminate.terminating(decision.record)
+        decision = replace(decision, record=record, due=context.now + SLURM_DELAY)
     return decision.followed_by(Drain(s.id, reason, hosts)) if hosts else decision
 
 
@@ -52,9 +51,8 @@ def _offer(s: Slice, context: Context) -> Iterator[OnHosts]:
         yield SetAddress(s.id, Reason(Code.AVAILABLE, "it has none"), stale, stale)
         yield action(SetIdle, why, lambda it: returns(it) and (it.drained or it.down) and it.accepts_idle)
         yield action(ResumeNodes, why, lambda host: returns(host) and host.powering_down)
-        yield (
-            again := action(PowerDownAgain, why, lambda it: returns(it) and it.off and not it.accepts_idle)
-        )
+        again = action(PowerDownAgain, why, lambda it: returns(it) and it.off and not it.accepts_idle)
+        yield again
         if again.hosts:
             return
     if s.unknown or s.leaving:
@@ -62,6 +60,4 @@ def _offer(s: Slice, context: Context) -> Iterator[OnHosts]:
     if s.static and not any(is_out_of_service(host, s) for host in s.hosts):
         yield action(PowerUp, "it is static", lambda host: True)
     else:
-        yield action(
-            PowerDownAgain, "Slurm has it as not responding", lambda host: host.wrongly_not_responding
-        )
+        yield action(PowerDownAgain, "Slurm has it as not responding", lambda it: it.wrongly_not_responding)

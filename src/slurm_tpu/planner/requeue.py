@@ -27,9 +27,8 @@ def affected_jobs(s: Slice, context: Context, reason: Reason, *, lost: bool) -> 
     now, launch_timeout = context.now, context.message_timeout + LAUNCH_MARGIN
     runs = (*current_runs(s), *requeued_runs(s, context))
     not_before = {run: (run.started_at or now) + launch_timeout if s.up else 0 for run in runs}
-    notices = [
-        it.reason_at for it in s.hosts if lost and it.has_reason(Code.PREEMPTION_NOTICE) and it.reason_at
-    ]
+    warned = (host for host in s.hosts if lost and host.has_reason(Code.PREEMPTION_NOTICE))
+    notices = [host.reason_at for host in warned if host.reason_at]
     if lost:
         not_before |= {Run(job.id, job.restarts, job.started_at): 0 for job in _just_ended(s, now)}
 

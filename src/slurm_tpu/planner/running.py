@@ -50,9 +50,7 @@ def wait_for_repair(s: Slice, context: Context) -> Decision:
     timeout = s.pool.repair_timeout if s.pool else DEFAULT_REPAIR_TIMEOUT
     text, since = f"Google is repairing {s.id} in {s.found.zone}", running.repairing_since or now
     # Slurm requeues a job only once its hosts have answered or are down.
-    stalled = any(
-        job.state == "COMPLETING" and (job.ended_at or 0) <= now - COMPLETING_TIME for job in s.jobs
-    )
+    stalled = any(it.state == "COMPLETING" and (it.ended_at or 0) <= now - COMPLETING_TIME for it in s.jobs)
     if stalled or now >= since + timeout:
         text += ", and its hosts do not answer" if stalled else f", and has not finished in {span(timeout)}"
         return failure.fail(s, context, Reason(Code.REPAIR, text), lost=True)
@@ -60,9 +58,8 @@ def wait_for_repair(s: Slice, context: Context) -> Decision:
     reason, hosts = Reason(Code.REPAIR, text), _taking_jobs(s)
     affected = requeue.affected_jobs(s, context, reason, lost=True)
     record = replace(s.record, lifecycle=replace(running, repairing_since=since), affected_jobs=affected)
-    return Decision(
-        record, (Drain(s.id, reason, hosts),) if hosts else (), text, reason, timer=since + timeout
-    )
+    drain = (Drain(s.id, reason, hosts),) if hosts else ()
+    return Decision(record, drain, note=text, comment=reason, timer=since + timeout)
 
 
 def power_down_asap(s: Slice, reason: Reason) -> tuple[PowerDownAsap, ...]:
@@ -78,9 +75,8 @@ def to_be_replaced(s: Slice, reason: Reason, now: float) -> SliceRecord:
 def _sound(s: Slice, context: Context) -> Decision:
     running = _running(s, context.now)
     outlived = max(running.outlived, requeue.last_outlived(s, context.now))
-    record = replace(
-        s.record, last_call=None, lifecycle=replace(running, repairing_since=None, outlived=outlived)
-    )
+    lifecycle = replace(running, repairing_since=None, outlived=outlived)
+    record = replace(s.record, last_call=None, lifecycle=lifecycle)
     return Decision(record, outcome=None if s.record.running else Outcome.BOOTED)
 
 

@@ -176,10 +176,10 @@ class Slice:
         if self.pool is None or self.found is None or not self.pool.stops:
             return False
         deleting = self.record.last_call is not None and self.record.last_call.verb is Verb.DELETE
-        current = (
-            not (self.drifted or self.found.maintenance) and self.found.ref.location in self.pool.locations
+        outdated = (
+            self.drifted or self.found.maintenance or self.found.ref.location not in self.pool.locations
         )
-        return current and not (self.record.replace_reason or deleting)
+        return not (outdated or self.record.replace_reason or deleting)
 
     @property
     def kept_stopped(self) -> bool:

@@ -39,23 +39,21 @@ def watch(record: PoolRecord, job: Job | None, members: Sequence[Slice], now: fl
     return replace(record, passed_over=number, passed_over_since=since, recounted=False, stuck="")
 
 
-def repair_or_report(
+def repair(
     record: PoolRecord, job: Job, free: Slice, decision: Decision, now: float
 ) -> tuple[PoolRecord, Decision]:
+    """Try once to put it right. If that does not help, report it."""
     since = record.passed_over_since
     why = f"Slurm has not started job {job.id} since {moment(since)}, although {free.id} is free"
+    reason = reasons.stuck(why)
     if now >= since + RECOUNT_AFTER and not record.recounted:
         # Slurm before 24.11 loses count of a node's chips after a requeue that it did not finish.
-        decision = decision.followed_by(Recount(free.id, reasons.stuck(why), len(free.hosts)))
+        decision = decision.followed_by(Recount(free.id, reason, len(free.hosts)))
         record = replace(record, recounted=True)
     if now < since + STUCK_AFTER:
         return record, decision.with_timer(since + (STUCK_AFTER if record.recounted else RECOUNT_AFTER))
-    return replace(record, stuck=why), replace(
-        decision, note=reasons.stuck(why).text, comment=reasons.stuck(why)
-    )
+    return replace(record, stuck=why), replace(decision, note=reason.text, comment=reason)
 
 
 def advice(pool: str) -> str:
-    return (
-        f"compare `scontrol show job` with `scontrol show partition {pool}`, and try `scontrol reconfigure`"
-    )
+    return f"compare `scontrol show job` with `scontrol show partition {pool}`; try `scontrol reconfigure`"

@@ -56,9 +56,8 @@ def why_deleted(s: Slice, *, slurm_known: bool) -> str:
 def tear_down(observed: Slice, context: Context, teardown: Teardown, *, slurm_known: bool) -> Handled:
     s, reason = track_location(observed, context.now), Reason(Code.ADMIN, teardown.why)
     if why := skipped(s, teardown, slurm_known=slurm_known):
-        return Handled(
-            SliceState.DRAINING, Decision(s.record, problem=f"skipped: {why}; --force would delete it")
-        )
+        problem = f"skipped: {why}; --force would delete it"
+        return Handled(SliceState.DRAINING, Decision(s.record, problem=problem))
     if s.active:
         return Handled(SliceState.DRAINING, _power_down(s, context, reason, force=teardown.force))
     if s.found is None:

@@ -29,7 +29,7 @@ class Executor:
     """Carries out one plan. Then `records` says how each request fared."""
 
     def __init__(self, cluster: Cluster, snapshot: Snapshot, plan: Plan) -> None:
-        self._cluster, self._snapshot, self._plan = cluster, snapshot, plan
+        self._cluster, self._snapshot, self._plan, self._now = cluster, snapshot, plan, cluster.clock.time
         self.records = {slice_id: decision.record for slice_id, decision in plan.decisions.items()}
         self.problems: dict[SliceId, str] = {}
         self.retry_in: dict[SliceId, float] = {}
@@ -50,7 +50,7 @@ class Executor:
         self.retry_in |= dict.fromkeys(refused, AFTER_AN_ERROR)
 
     def _store_decisions(self) -> None:
-        snapshot, state, now = self._snapshot, self._snapshot.state, self._cluster.clock.time()
+        snapshot, state, now = self._snapshot, self._snapshot.state, self._now()
         changed = {
             slice_id: record
             for slice_id, record in self.records.items()
@@ -71,9 +71,7 @@ class Executor:
         for action, error in errors.items():
             log.error("%s", action.failure(error))
             self.problems[action.slice] = action.failure(error)
-        self._save(
-            {}, history.of_actions((it for it in actions if it not in errors), self._cluster.clock.time())
-        )
+        self._save({}, history.of_actions((it for it in actions if it not in errors), self._now()))
         return {action.slice for action in errors}
 
     def _call(
@@ -88,27 +86,24 @@ class Executor:
         """No hook waits for these. One that is refused is sent again by the next reconcile."""
         results = self._cluster.cloud.delete([action.found for action in actions])
         accepted = [action for action in actions if not results[action.found.ref].fault]
-        self._save({}, history.of_actions(accepted, self._cluster.clock.time()))
+        self._save({}, history.of_actions(accepted, self._now()))
         for action in actions:
             if fault := results[action.found.ref].fault:
                 self.problems[action.slice] = action.failure(fault)
 
     def _create(self, actions: Sequence[do.Create]) -> None:
         cluster, rate_limit = self._cluster, self._snapshot.state.rate_limit
-        while actions and (
-            size := rate_limit.allowance(cluster.clock.time(), cluster.fleet.creates_per_minute)
-        ):
+        while actions and (size := rate_limit.allowance(self._now(), cluster.fleet.creates_per_minute)):
             wave, actions = actions[:size], actions[size:]
             requests = [self._create_request(action) for action in wave]
             refs = {request.ref: action for request, action in zip(requests, wave, strict=True)}
             self._sending(refs)
             results = cluster.cloud.create(requests)
-            throttled = [
-                it.fault for it in results.values() if it.fault and it.fault.cause is Cause.THROTTLED
-            ]
+            faults = filter(None, (result.fault for result in results.values()))
+            throttled = [fault for fault in faults if fault.cause is Cause.THROTTLED]
             retry_after = max((fault.retry_after or 0 for fault in throttled), default=0)
             accepted = len(results) - len(throttled)
-            rate_limit = rate_limit.after(cluster.clock.time(), accepted, len(throttled), retry_after)
+            rate_limit = rate_limit.after(self._now(), accepted, len(throttled), retry_after)
             self._answered(refs, results, rate_limit)
         self.retry_in |= {action.slice: 0 for action in actions}
 
@@ -122,16 +117,14 @@ class Executor:
             Ref(action.location, slice_id.cloud_name(cluster.fleet.cluster)),
             cluster.config.pools[slice_id.pool],
             cluster.fleet.labels(slice_id),
-            startup_metadata(
-                cluster.config, slice_id, cluster.site, self._slurm_version, cluster.clock.time()
-            ),
+            startup_metadata(cluster.config, slice_id, cluster.site, self._slurm_version, self._now()),
             action.attempt,
             action.wait,
             action.begun,
         )
 
     def _sending(self, actions: Mapping[Ref, do.Action]) -> None:
-        now = self._cluster.clock.time()
+        now = self._now()
         records = {
             it.slice: calls.sending(self.records[it.slice], Verb(it.kind), ref.location, now)
             for ref, it in actions.items()
@@ -144,11 +137,10 @@ class Executor:
         results: Mapping[Ref, Progress],
         limit: RateLimit | None = None,
     ) -> None:
-        now = self._cluster.clock.time()
-        records = {
-            it.slice: calls.answered(self.records[it.slice], results[ref], now) for ref, it in actions.items()
-        }
-        self.retry_in |= {it.slice: 0 for ref, it in actions.items() if not results[ref].operations}
+        now = self._now()
+        by_slice = {action.slice: results[ref] for ref, action in actions.items()}
+        records = {it: calls.answered(self.records[it], result, now) for it, result in by_slice.items()}
+        self.retry_in |= {it: 0 for it, result in by_slice.items() if not result.operations}
         self._save(records, [history.of_answer(it, records[it], now) for it in records], rate_limit=limit)
 
     def _save(self, records: Mapping[SliceId, SliceRecord], events: Sequence[Event], **more: Any) -> None:

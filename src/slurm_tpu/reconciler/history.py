@@ -18,9 +18,8 @@ def of_change(slice_id: SliceId, snapshot: Snapshot, new: SliceRecord, now: floa
     old = snapshot.state.slices.get(slice_id, NO_RECORD)
     if slice_id in snapshot.answered and (call := old.last_call):
         took = f"{call.verb.value} operation ended after {span(now - call.sent_at)}"
-        yield Event(
-            now, slice_id, *((REFUSED, f"{took} with {call.fault}") if call.fault else ("done", took))
-        )
+        kind, text = (REFUSED, f"{took} with {call.fault}") if call.fault else ("done", took)
+        yield Event(now, slice_id, kind, text)
     if new.failure and new.failure != old.failure:
         yield Event(now, slice_id, FAILED, f"failed: {new.failure}")
     if new.running and not old.running:
@@ -38,9 +37,8 @@ def of_answer(slice_id: SliceId, record: SliceRecord, now: float) -> Event:
     assert call is not None
     if call.fault:
         return Event(now, slice_id, REFUSED, f"{call.verb.value} not accepted: {call.fault}")
-    return Event(
-        now, slice_id, "accepted", f"{call.verb.value} accepted: {', '.join(call.operations) or 'done'}"
-    )
+    operations = ", ".join(call.operations) or "done"
+    return Event(now, slice_id, "accepted", f"{call.verb.value} accepted: {operations}")
 
 
 def of_pools(old: Mapping[str, PoolRecord], new: Mapping[str, PoolRecord]) -> Iterator[str]:

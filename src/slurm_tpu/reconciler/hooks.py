@@ -105,7 +105,5 @@ def _request(hook: Hook, slice_id: SliceId, hosts: Sequence[Host]) -> list[Actio
             raise Error("it is still being powered down; try again when `slurm-tpu status` shows it gone")
         off = tuple(host.name for host in hosts if host.off)
         return [PowerUp(slice_id, BY_HAND, off)] if off else []
-    active = tuple(
-        host.name for host in hosts if host.active and not host.leaving and not host.drained_by_admin
-    )
+    active = tuple(it.name for it in hosts if it.active and not it.leaving and not it.drained_by_admin)
     return [PowerDownAsap(slice_id, BY_HAND, active)] if active else []

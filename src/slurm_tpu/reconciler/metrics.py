@@ -17,7 +17,8 @@ from slurm_tpu.usage.metering import chips
 
 log = logging.getLogger(__name__)
 
-Metric = tuple[str, str, tuple[str, ...], Mapping[tuple[str, ...], float]]
+Values = dict[tuple[str, ...], float]
+Metric = tuple[str, str, tuple[str, ...], Values]
 """A name, its help, the names of its labels, and a value for each combination of those."""
 
 
@@ -60,10 +61,7 @@ def _of_the_reconcile(done: Reconciliation) -> Iterator[Metric]:
         ("ledger_ok", "Whether the state database could be read and written.", not done.database_problem),
     ):
         yield name, text, (), {(): value}
-    readable: dict[tuple[str, ...], float] = {
-        tuple(location): location not in snapshot.listing.unreadable
-        for location in sorted(snapshot.locations)
-    }
+    readable: Values = {it: it not in snapshot.listing.unreadable for it in sorted(snapshot.locations)}
     yield "zone_readable", "Whether the zone could be listed.", ("api", "zone"), readable
 
 
@@ -72,9 +70,7 @@ def _of_pools(fleet: Fleet, done: Reconciliation) -> Iterator[Metric]:
     slices = done.plan.slices
     pools = sorted({*fleet.pools, *(s.id.pool for s in slices if s.found)})
     phases = Counter((s.id.pool, it.phase) for s in slices for it in (s.found, *s.duplicates) if it)
-    by_phase: dict[tuple[str, ...], float] = {
-        (pool, phase.value): phases[pool, phase] for pool in pools for phase in Phase
-    }
+    by_phase: Values = {(pool, phase.value): phases[pool, phase] for pool in pools for phase in Phase}
     yield "slices", "Slices in the cloud.", ("pool", "phase"), by_phase
 
     def by_pool(name: str, text: str, values: Mapping[str, float]) -> Metric:
@@ -92,16 +88,12 @@ def _of_pools(fleet: Fleet, done: Reconciliation) -> Iterator[Metric]:
     if done.snapshot.hosts is None:
         return
 
-    in_use: dict[tuple[str, ...], float] = {
-        (pool, use): 0 for pool in pools for use in ("job", "boot", "idle", "static_idle")
-    }
+    in_use: Values = {(pool, use): 0 for pool in pools for use in ("job", "boot", "idle", "static_idle")}
     for s in slices:
         if s.found and s.alive:
             in_use[s.id.pool, _use(s)] += chips(s, s.found)
     yield "chips", "Chips that are billed, by what they do.", ("pool", "use"), in_use
-    orphans = (
-        s for s in slices if s.found and isinstance(done.plan.decisions[s.id].record.lifecycle, Orphaned)
-    )
+    orphans = (s for s in slices if isinstance(done.plan.decisions[s.id].record.lifecycle, Orphaned))
     troubled = (s for s in slices if str(s.id) in done.problems)
     yield by_pool("orphan_slices", "Slices that Slurm does not want.", Counter(s.id.pool for s in orphans))
     yield by_pool("troubled_slices", "Slices that need an admin.", Counter(s.id.pool for s in troubled))

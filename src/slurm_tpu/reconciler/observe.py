@@ -28,9 +28,8 @@ def observe(
     remembered = state.locations if all_zones else ()
     locations = frozenset((*cluster.fleet.locations, *state.occupied, *remembered, *also))
     # Short operations are polled first, so that the listing shows what they made.
-    early = _poll(
-        cluster, {key: it for key, it in state.slices.items() if it.last_call and it.last_call.short}
-    )
+    short = {key: it for key, it in state.slices.items() if it.last_call and it.last_call.short}
+    early = _poll(cluster, short)
     listing = cluster.cloud.list(sorted(locations))
     late = _poll(cluster, _worth_polling(cluster, state, listing))
     state = replace(state, slices={**state.slices, **early, **late})
@@ -99,9 +98,8 @@ def _confirmed(
         for s in slices
         if (locations := lookups.where_to_get(s, operation_ended=s.id in polled))
     }
-    answers = cluster.cloud.get(
-        [ref for refs in asked.values() for ref in refs if ref.location not in listing.unreadable]
-    )
+    readable = [ref for refs in asked.values() for ref in refs if ref.location not in listing.unreadable]
+    answers = cluster.cloud.get(readable)
     if not answers:
         return snapshot
     known = {ref for ref, answer in answers.items() if not isinstance(answer, Fault)}

@@ -14,7 +14,7 @@ from slurm_tpu.planner.teardown import Teardown
 from slurm_tpu.reconciler.act import Executor
 from slurm_tpu.reconciler.cluster import Cluster
 from slurm_tpu.reconciler.observe import observe
-from slurm_tpu.usage.recording import record_usage
+from slurm_tpu.usage.store import Meter
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,7 +56,7 @@ def reconcile(
     executor = Executor(cluster, snapshot, planned)
     if not dry_run:
         executor.run()
-        record_usage(cluster.store.database, cluster.fleet, snapshot, planned.slices, cluster.clock.time())
+        Meter(cluster.store.database).record(cluster.fleet, snapshot, planned.slices, cluster.clock.time())
 
     now, waits, problems = cluster.clock.time(), {}, {}
     for slice_id, decision in planned.decisions.items():

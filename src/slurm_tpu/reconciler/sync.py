@@ -38,9 +38,8 @@ def sync(current: Current, timeout: float = 0) -> Reconciliation:
         if not done.slurm_problem:
             cluster.store.set_time_of(SYNC, now := done.started_at)
             if scan:
-                cluster.store.set_time_of(
-                    NEXT_SCAN, now + (SCAN_AGAIN if scan.worth_repeating else SCAN_EVERY)
-                )
+                pause = SCAN_AGAIN if scan.worth_repeating else SCAN_EVERY
+                cluster.store.set_time_of(NEXT_SCAN, now + pause)
                 cluster.store.forget_history(before=now - HISTORY_KEPT)
         return done
 

@@ -42,9 +42,7 @@ def scan_all_zones(cluster: Cluster, *, every_api: bool) -> ZoneScan:
         return api in used or api in listed or not listed or fault.cause not in _NOT_IN_USE
 
     unreadable = [f"the {api} API's zones: {fault}" for api, fault in failures.items() if matters(api, fault)]
-    unreadable += [
-        f"{it.zone}: {fault}" for it, fault in listing.unreadable.items() if matters(it.api, fault)
-    ]
+    unreadable += [f"{zone}: {it}" for (api, zone), it in listing.unreadable.items() if matters(api, it)]
     labeled = tuple(found for found in listing.slices if cluster.fleet.labeled(found))
     faults = (*failures.values(), *listing.unreadable.values())
     passing = any(fault.cause in (Cause.UNKNOWN, Cause.THROTTLED) for fault in faults)

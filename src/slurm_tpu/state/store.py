@@ -69,7 +69,7 @@ class StateStore:
 
     def history(self, slices: Collection[SliceId], since: float = 0) -> list[Event]:
         query = (
-            "SELECT time, kind, text FROM events WHERE pool = ? AND number = ? AND time >= ? ORDER BY time"
+            "SELECT time, kind, text FROM events WHERE (pool, number) = (?, ?) AND time >= ? ORDER BY time"
         )
         return self.database.transact(
             lambda db: [
