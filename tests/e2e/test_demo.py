@@ -149,10 +149,10 @@ def test_any_user_can_run_a_job_whatever_the_host_name_resolves_to(outside, addr
         mount --bind hosts /etc/hosts
         mkdir dependencies
         mount --bind {DEPENDENCIES} dependencies
-        exec setpriv --reuid=nobody --regid=65534 --clear-groups --reset-env \
+        exec setpriv --reuid=daemon --regid=daemon --clear-groups --reset-env \
             env SHELL=/bin/sh {program} demo --shell
     """
     typed = "srun sh -c 'echo $SLURMD_NODENAME $(id -un)'"
     seen = run("unshare", "--uts", "--net", "--mount", "sh", "-ec", script, input=typed, cwd=outside)
     for host in HOSTS:
-        assert re.search(f"^{host} nobody$", seen, re.MULTILINE), seen
+        assert re.search(f"^{host} daemon$", seen, re.MULTILINE), seen

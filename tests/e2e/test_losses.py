@@ -93,7 +93,7 @@ def test_a_job_that_forbids_requeues_ends_and_its_owner_can_read_why(pool):
 @story(accelerator=TWO_HOSTS, capacity="spot")
 def test_a_workers_preemption_notice_requeues_the_job_before_the_cloud_shows_anything(pool):
     job = pool.running_job()
-    pool.wait_for(lambda: f"{pool.name}-0: ready" in pool.log())
+    pool.wait_for(lambda: f"{pool.name}-0 [running] ready" in pool.log())
     pool.lab.update(f"{pool.name}-0-1", state="down", reason=PREEMPTION_NOTICE)
     assert "was preempted" in runs_again_and_completes(pool, job).admin_comment
 

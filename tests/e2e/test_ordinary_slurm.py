@@ -2,8 +2,10 @@
 
 import pytest
 
+from slurm_tpu.render.epilog import FIXED_IN
 from slurm_tpu.slurm.controller import Controller
 from slurm_tpu.slurm.programs import Programs
+from slurm_tpu.slurm.version import installed_version
 from slurm_tpu.worker.preemption import REASON as PREEMPTION_NOTICE
 from tests.support.lab import ZONE
 from tests.support.stories import FOUR_HOSTS, ONE_HOST, TWO_HOSTS, Pool, side_by_side, story
@@ -117,6 +119,7 @@ def test_an_admins_state_fail_and_comment_outlive_the_slice(pool):
     assert (shown.strip(), pool.slices()) == ("bad fan|ticket 17", [])
 
 
+@pytest.mark.skipif((installed_version(None) or (0, 0)) >= (26, 5), reason="this Slurm flags no such node")
 def test_nodes_that_slurm_has_as_not_responding_take_a_job_once_sync_has_run(lab):
     lab = lab({"a": {"accelerator": TWO_HOSTS}})
     pool = Pool(lab, "a", [ZONE])
@@ -144,7 +147,9 @@ def test_a_pending_array_is_read_as_one_job_and_a_port_as_its_number(lab):
 
 
 def test_where_the_sites_own_epilog_leaves_chips_allocated_sync_has_them_counted_again(lab):
-    lab = lab({"a": {"slices": 2, "capacity": "spot"}}, slurm_conf={"EpilogSlurmctld": "/nowhere"}, sync=True)
+    # One that cannot be run loses the race for sure. Slurm 26.05 would refuse it, and has no such race.
+    epilog = {"EpilogSlurmctld": "/nowhere" if installed_version(None) < FIXED_IN else "/bin/true"}
+    lab = lab({"a": {"slices": 2, "capacity": "spot"}}, slurm_conf=epilog, sync=True)
     pool = Pool(lab, "a", [ZONE])
     job = pool.running_job()
     pool.cloud.preempt(ZONE, slice_of(pool, job))

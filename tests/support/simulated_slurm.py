@@ -387,7 +387,6 @@ class SimulatedSlurm(Programs):
         if args[0] == "reconfigure":
             for node in self.nodes.values():
                 node.reconsider()
-                node.available |= self.version >= (26, 5) and node.flags == {"powered_down", "not_responding"}
                 node.chips_leaked = False
             return
         if args[0] == "notify":
@@ -465,7 +464,7 @@ class SimulatedSlurm(Programs):
         if state == "idle" and node.base == "allocated":
             return False
         assert state in ("resume", "undrain", "idle"), f"unknown state {state}"
-        if state == "undrain" or (state == "resume" and out):
+        if (state == "undrain" or (state == "resume" and out)) and self.version < (26, 5):
             node.flags |= {"not_responding"}
         if state == "resume":
             node.flags -= {"reboot_requested"}

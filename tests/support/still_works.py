@@ -3,6 +3,7 @@
 from contextlib import contextmanager
 
 from slurm_tpu.core.reasons import OURS
+from slurm_tpu.emulator.cluster.processes import ClusterError
 from tests.support.waiting import wait_for
 
 TIMEOUT = 240
@@ -17,7 +18,7 @@ def proving_it_still_works(request, *labs):
         if request.session.testsfailed == failures:
             try:
                 prove_it_still_works(lab)
-            except AssertionError as error:
+            except (AssertionError, ClusterError) as error:
                 raise AssertionError(f"{error}\n{lab.nodes()}\n{lab.logs(80)}") from None
 
 

@@ -63,7 +63,7 @@ class Demo:
             if state in ("FAILED", "CANCELLED") or time.monotonic() > deadline:
                 logs = sorted(self.sandbox.cluster.log_dir.glob("*.log"))
                 tails = (f"{log.name}: {line}" for log in logs for line in log.read_text().splitlines()[-5:])
-                raise ClusterError(f"gave up waiting for {awaited}; the job is {state}", *tails)
+                raise ClusterError("\n".join([f"gave up waiting for {awaited}; the job is {state}", *tails]))
             time.sleep(0.3)
 
     def _show_changes(self, job: str, state: str) -> None:

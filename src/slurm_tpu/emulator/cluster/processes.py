@@ -51,7 +51,7 @@ class Daemon:
         while not ready():
             if not self.running or time.monotonic() > deadline:
                 last = self.log.read_text(errors="replace").splitlines()[-10:]
-                raise ClusterError(f"{self.name} did not start; its log ends:", *last)
+                raise ClusterError("\n".join([f"{self.name} did not start; its log ends:", *last]))
             time.sleep(0.02)
 
     def stop(self, timeout: float = 15) -> None:
