@@ -104,9 +104,8 @@ def _pending(job: Job, pools: Mapping[str, Sequence[Host]], now: float) -> str:
     closed = {name: why for name, hosts in pools.items() if (why := _why_closed(hosts))}
     if closed and not free:
         late = "still drained after its cooldown, so `slurm-tpu sync` does not seem to be running"
-        each = " and ".join(
-            f"pool {name} is {late if _overdue(why, now) else why}" for name, why in closed.items()
-        )
+        states = {name: late if _overdue(why, now) else why.text for name, why in closed.items()}
+        each = " and ".join(f"pool {name} is {state}" for name, state in states.items())
         paused = any(why.code is Code.PAUSED for why in closed.values())
         return f"is waiting because {each}" + (" (an admin can run `slurm-tpu unpause`)" if paused else "")
     if reason in _SLURMS_REASONS:

@@ -103,11 +103,8 @@ def _items(cluster: Cluster, s: Slice, teardown: Teardown, slurm_known: bool) ->
 
 def _would_come_back(cluster: Cluster, seen: Reconciliation) -> frozenset[SliceId]:
     awaited = seen.snapshot.pending_jobs
-    return frozenset(
-        s.id
-        for s in seen.plan.slices
-        if s.id.pool in cluster.fleet.pools and (s.static or s.busy or s.id.pool in awaited)
-    )
+    configured = (s for s in seen.plan.slices if s.id.pool in cluster.fleet.pools)
+    return frozenset(s.id for s in configured if s.static or s.busy or s.id.pool in awaited)
 
 
 def clean(current: Current, found: Survey, progress: Callable[[Mapping[str, Wait]], None]) -> list[str]:
@@ -116,9 +113,8 @@ def clean(current: Current, found: Survey, progress: Callable[[Mapping[str, Wait
     current().insist_on_control()
     with current().lock.held():
         cluster = current()
-        cluster.store.save(
-            pools=overrides.pause(cluster.store.state(), cluster.fleet, found.to_pause, TORN_DOWN)
-        )
+        state = cluster.store.state()
+        cluster.store.save(pools=overrides.pause(state, cluster.fleet, found.to_pause, TORN_DOWN))
         if found.to_pause and not found.slurm_problem:
             # This drains the pools' other nodes, where a requeued job would otherwise land.
             reconcile(cluster)
@@ -145,11 +141,9 @@ def _remaining(
     unlisted = done.snapshot.listing.unreadable
     why = {name: f"still {wait.note} after {span(TIMEOUT)}" for name, wait in done.waits.items()}
     why |= done.problems
-    why |= {
-        str(item.slice): f"its zone could not be listed: {fault}"
-        for item in found.to_delete
-        if (fault := unlisted.get(item.found.ref.location))
-    }
+    for item in found.to_delete:
+        if fault := unlisted.get(item.found.ref.location):
+            why[str(item.slice)] = f"its zone could not be listed: {fault}"
     listing = cluster.retrying(LISTING_RETRY).cloud.list(sorted(locations))
     otherwise = done.snapshot.slurm_problem or "Slurm wants it again"
     to_delete = {(item.found.ref, item.found.created) for item in found.to_delete}

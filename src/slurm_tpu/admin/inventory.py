@@ -30,16 +30,12 @@ def inventory(cluster: Cluster, zones: Collection[str] = ()) -> tuple[list[Tpu],
     fleet = cluster.fleet
     used = fleet.locations | cluster.store.state().occupied
     zones = zones or {location.zone for location in used}
-    listing = cluster.cloud.list(
-        sorted({Location(location.api, zone) for location in used for zone in zones})
-    )
+    listing = cluster.cloud.list(sorted({Location(api, zone) for api, _ in used for zone in zones}))
     now = cluster.clock.time()
     found = sorted(
         listing.slices, key=lambda it: (not fleet.owned(it), fleet.owned(it) or (), it.name, it.zone)
     )
-    unreadable = [
-        f"cannot list {it.zone} ({it.api} API): {fault}" for it, fault in listing.unreadable.items()
-    ]
+    unreadable = [f"cannot list {zone} ({api} API): {it}" for (api, zone), it in listing.unreadable.items()]
     return [tpu(fleet, it, now) for it in found], unreadable
 
 

@@ -58,9 +58,8 @@ def read_request(option: Path | None, program_dir: Path, *, uninstall: bool, wri
             yield cluster
 
     slurmctld = Slurmctld(config.slurm.bin_dir, config.slurm.restart_command, dict(os.environ))
-    return Request(
-        config, None if uninstall else content, conf, slurmctld, supported(version), program_dir, in_force
-    )
+    kept = None if uninstall else content
+    return Request(config, kept, conf, slurmctld, supported(version), program_dir, in_force)
 
 
 @contextmanager
@@ -125,8 +124,7 @@ def _action(edit: Edit) -> str:
 
 
 def _diff(edit: Edit, directory: Path) -> Iterator[str]:
-    before, after = (
-        encoded(text or "").decode(errors="replace").splitlines() for text in (edit.before, edit.after)
-    )
+    texts = (encoded(text or "").decode(errors="replace") for text in (edit.before, edit.after))
+    before, after = (text.splitlines() for text in texts)
     path = str(directory / edit.name)
     return map(printable, difflib.unified_diff(before, after, path, path, lineterm=""))

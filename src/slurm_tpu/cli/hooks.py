@@ -50,9 +50,7 @@ def _main(hook: Hook) -> None:
     @click.command(help=_PURPOSES[hook], context_settings={"help_option_names": ["-h", "--help"]})
     @click.argument("nodelist")
     @click.option("-d", "--debug", is_flag=True, help="Log each Slurm command too.")
-    @click.option(
-        "-t", "--trace-api", "trace", is_flag=True, help="Log each request to the cloud, and its reply."
-    )
+    @click.option("-t", "--trace-api", "trace", is_flag=True, help="Log each cloud request and its reply.")
     @config_option
     def command(nodelist: str, debug: bool, trace: bool, config_path: Path | None) -> None:
         by_hand = not called_by_slurmctld(environ)
@@ -109,9 +107,8 @@ def _run(
     with other_program(hook, config.slurm, others, environ) as handed_over:
         if not ours:
             if others and not handed_over:
-                raise Error(
-                    f"{fold(others)}: not in any pool of the config; name nodes, as `sinfo -N` lists them"
-                )
+                fix = "name nodes, as `sinfo -N` lists them"
+                raise Error(f"{fold(others)}: not in any pool of the config; {fix}")
             return
         log.info("called %sfor %s", "by hand " if by_hand else "", fold(list(ours)))
         problems = run_hook(hook, current, dict.fromkeys(ours.values()), by_hand=by_hand)

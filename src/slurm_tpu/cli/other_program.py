@@ -34,9 +34,8 @@ def other_program(
         if program.resolve() == Path(sys.argv[0]).resolve():
             raise OSError(errno.ELOOP, "it is this very hook, and would call itself without end")
         # SLURM_RESUME_FILE may name a descriptor that we inherited.
-        child = subprocess.Popen(
-            (program, fold(nodes)), env=environ, stdin=subprocess.DEVNULL, close_fds=False
-        )
+        command = (program, fold(nodes))
+        child = subprocess.Popen(command, env=environ, stdin=subprocess.DEVNULL, close_fds=False)
     except OSError as error:
         problem = f"cannot run {program} ({error.strerror}); check slurm.{hook.other_key}"
         log.error("%s", problem)

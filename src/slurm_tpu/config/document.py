@@ -17,9 +17,7 @@ MOST_VALUES = 200_000
 """With aliases expanded. A long text counts once for every 40 characters."""
 
 _TAG = "tag:yaml.org,2002:"
-_PLAIN_TAGS = {
-    _TAG + it for it in ("str", "int", "float", "bool", "null", "timestamp", "value", "seq", "map")
-}
+_PLAIN_TAGS = ("str", "int", "float", "bool", "null", "timestamp", "value", "seq", "map")
 
 
 @dataclass
@@ -63,9 +61,7 @@ def parse_document(content: bytes, name: str) -> Document:
         raise UsageError(f"{name}:{error}") from None
     except yaml.reader.ReaderError as error:
         line = content.count(b"\n", 0, error.position) + 1
-        raise UsageError(
-            f"{name}:{line}: this is not plain text ({error.reason}); save it as UTF-8"
-        ) from None
+        raise UsageError(f"{name}:{line}: it is not plain text ({error.reason}); save it as UTF-8") from None
     except yaml.MarkedYAMLError as error:
         raise UsageError(f"{name}:{_bad_syntax(error, content)}") from None
     except RecursionError:
@@ -100,7 +96,7 @@ class _Converter:
     def convert(self, node: yaml.Node, key: KeyPath, written_at: yaml.Node | None = None) -> object:
         self._document.lines[key] = (written_at or node).start_mark.line + 1
         self._count(node, 1 + len(key) // 8 + sum(len(it.value) for it in (node, written_at) if it) // 40)
-        if node.tag not in _PLAIN_TAGS:
+        if node.tag.removeprefix(_TAG) not in _PLAIN_TAGS:
             raise _Unreadable(node, f"the tag {node.tag} is not supported; write the value itself")
         if isinstance(node, yaml.MappingNode):
             entries = self._entries_of(node, key).items()
@@ -125,18 +121,15 @@ class _Converter:
                         self._count(name, len(merged))
                 elif (first := own.setdefault(name.value, (name, value))[0]) is not name:
                     message = f"is already set on line {first.start_mark.line + 1}; keep one"
-                    self._document.errors.append(
-                        KeyProblem((*key, name.value), message, name.start_mark.line + 1)
-                    )
+                    line = name.start_mark.line + 1
+                    self._document.errors.append(KeyProblem((*key, name.value), message, line))
             self._entries[node] = merged | own
         return self._entries[node]
 
     def _count(self, node: yaml.Node, values: int) -> None:
         self._values += values
         if self._values > MOST_VALUES:
-            raise _Unreadable(
-                node, f"with its aliases expanded, the file is over the limit of {MOST_VALUES:,} values"
-            )
+            raise _Unreadable(node, f"with aliases expanded, it is over the limit of {MOST_VALUES:,} values")
 
 
 def _bad_syntax(error: yaml.MarkedYAMLError, content: bytes) -> str:

@@ -68,9 +68,8 @@ class Section(BaseModel):
     @classmethod
     def prepared(cls, data: dict[str, Any]) -> dict[str, Any]:
         """The keys to validate. A section or list whose lines are all commented out counts as left out."""
-        groups = (
-            n for n, field in cls.model_fields.items() if isinstance(field.default, Section | dict | tuple)
-        )
+        fields = cls.model_fields
+        groups = (name for name in fields if isinstance(fields[name].default, Section | dict | tuple))
         empty = {name for name in groups if data.get(name) is None}
         return {key: value for key, value in data.items() if key not in empty}
 

@@ -22,9 +22,8 @@ def load_with_content(path: Path) -> tuple[Config, bytes]:
     try:
         content = read_bytes(path)
     except UsageError as error:
-        raise UsageError(
-            f"{error}; name the config with --config, or write one with `slurm-tpu init`"
-        ) from None
+        fix = "name the config with --config, or write one with `slurm-tpu init`"
+        raise UsageError(f"{error}; {fix}") from None
     return parse(content, str(path)), content
 
 

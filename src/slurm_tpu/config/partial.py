@@ -20,11 +20,8 @@ class PartialConfig:
 def load_partially(path: Path) -> PartialConfig:
     data = _readable_part(path)
     section = data.get("slurm")
-    paths = {
-        key: Path(value)
-        for key, value in (section.items() if isinstance(section, dict) else ())
-        if key in SlurmConfig.model_fields and _is_path(value)
-    }
+    given = section if isinstance(section, dict) else {}
+    paths = {key: Path(given[key]) for key in SlurmConfig.model_fields if _is_path(given.get(key))}
     named = _is_path(data.get("log_dir"))
     log_dir = Path(str(data["log_dir"])) if named else Config.model_fields["log_dir"].default
     return PartialConfig(SlurmConfig().model_copy(update=paths), log_dir, named)

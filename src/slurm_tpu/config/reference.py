@@ -146,9 +146,7 @@ def _types() -> str:
 
 def _table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     lines = [headings, ["---"] * len(headings), *rows]
-    return "".join(
-        "| " + " | ".join(str(cell).replace("|", r"\|") for cell in line) + " |\n" for line in lines
-    )
+    return "".join("| " + " | ".join(str(it).replace("|", r"\|") for it in line) + " |\n" for line in lines)
 
 
 if __name__ == "__main__":

@@ -58,9 +58,7 @@ def _name(text: str) -> str:
 
 def _pool_name(name: str) -> str:
     if name == "default":
-        raise ValueError(
-            "Slurm reserves this partition name; choose another, and set partition: {Default: YES}"
-        )
+        raise ValueError("Slurm reserves this partition name; use another, with partition: {Default: YES}")
     return name
 
 
@@ -93,9 +91,8 @@ def _credentials(text: str) -> str:
 
 
 def _endpoint(text: str) -> str:
-    match = re.fullmatch(
-        r"https?://(?:[\w.-]+|\[[0-9a-fA-F:]+\])(?::([0-9]{1,5}))?(/[\w./-]*)?", text, re.ASCII
-    )
+    pattern = r"https?://(?:[\w.-]+|\[[0-9a-fA-F:]+\])(?::([0-9]{1,5}))?(/[\w./-]*)?"
+    match = re.fullmatch(pattern, text, re.ASCII)
     if not match or int(match[1] or 0) > 65535:
         raise ValueError("write https://HOST[:PORT] or http://HOST[:PORT], with no password or query")
     return text

@@ -84,9 +84,7 @@ class MountConfig(Section):
             "disk": self.source.startswith(("/dev/", "LABEL=", "UUID=")),
         }
         if not suits[self.type]:
-            raise ValueError(
-                f"{self.source!r} is no source for type {self.type}; write {_SOURCES[self.type]}"
-            )
+            raise ValueError(f"{self.source!r} is no source for {self.type}; write {_SOURCES[self.type]}")
         return self
 
     @field_validator("target")

@@ -136,9 +136,7 @@ def shape_of(accelerator: str, topology: str | None = None) -> Shape:
         raise ShapeError(f"{spelling}-{size} does not exist; {nearest}")
     if topology is None:
         if not size:
-            raise ShapeError(
-                f"{spelling} is a generation; add a topology, or write a type like {spelling}-32"
-            )
+            raise ShapeError(f"{spelling} is a generation; add a topology, or write, say, {spelling}-32")
         return _shape(generation, defaults[size])
     shape = _shape(generation, _sides(generation, topology))
     if size and shape.size != size:

@@ -39,9 +39,7 @@ class Job:
     def tasks(self) -> int:
         """How many tasks of an array this stands for."""
         ranges = re.findall(r"(\d+)(?:-(\d+))?(?::(\d+))?", self.id.partition("[")[2].partition("%")[0])
-        sizes = (
-            len(range(int(first), int(last or first) + 1, int(step or 1))) for first, last, step in ranges
-        )
+        sizes = (len(range(int(low), int(high or low) + 1, int(step or 1))) for low, high, step in ranges)
         return sum(sizes) or 1
 
     @property

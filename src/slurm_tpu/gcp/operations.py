@@ -64,9 +64,8 @@ def _from_listings(
         wanted.setdefault(link.scope, {})[link.name] = link
 
     def found_in(scope: str, listed: Pages) -> dict[Link, Json]:
-        records = {
-            last_segment(r.get("name", "")): r for r in listed.items("operations") + listed.items("items")
-        }
+        operations = listed.items("operations") + listed.items("items")
+        records = {last_segment(record.get("name", "")): record for record in operations}
         return {link: records[name] for name, link in wanted[scope].items() if name in records}
 
     def enough(scope: str, listed: Pages) -> bool:
@@ -76,9 +75,7 @@ def _from_listings(
 
     listings = {scope: listing(scope) for scope in wanted if len(wanted[scope]) >= _WORTH_A_LISTING}
     pages = client.pages(listings, enough)
-    return {
-        link: record for scope, listed in pages.items() for link, record in found_in(scope, listed).items()
-    }
+    return {link: it for scope, listed in pages.items() for link, it in found_in(scope, listed).items()}
 
 
 def _polled(operation: str, result: Result) -> Progress:

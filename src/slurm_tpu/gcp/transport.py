@@ -95,9 +95,8 @@ class Transport:
                 warnings.simplefilter("ignore", DeprecationWarning)
                 credentials, _ = auth.load_credentials_from_file(source, scopes=[CLOUD_PLATFORM])
         token_request = TokenRequest()
-        credentials.refresh(
-            lambda *args, **kwargs: token_request(*args, **kwargs | {"timeout": self._config.request_timeout})
-        )
+        timeout = {"timeout": self._config.request_timeout}
+        credentials.refresh(lambda *args, **kwargs: token_request(*args, **kwargs | timeout))
         session = AuthorizedSession(credentials, max_refresh_attempts=0)  # type: ignore[no-untyped-call]
         session.adapters, session.verify = self._plain.adapters, self._plain.verify
         session.trust_env = self._plain.trust_env

@@ -27,9 +27,6 @@ def release_the_rest(s: Slice, context: Context) -> Decision:
         return cancel(s, context, reason)
     if s.starting and not s.runs_job:
         return failure.fail(s, context, replace(reason, text=f"{s.id} cannot start: {reason}"))
-    waiting = (
-        Decision(s.record, note="kept until its job ends")
-        if s.busy
-        else terminate.wait_for_power_down(s, context)
-    )
+    kept = Decision(s.record, note="kept until its job ends")
+    waiting = kept if s.busy else terminate.wait_for_power_down(s, context)
     return waiting.followed_by(*running.power_down_asap(s, reason), *terminate.drain_until_deleted(s))

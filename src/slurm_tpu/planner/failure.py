@@ -22,21 +22,14 @@ def fail(
     before, launch = s.record.lifecycle, s.record.launch
     # A new slurmd that got one of slurmctld's repeated orders to kill would end the job's next run.
     quiet_at = context.now + context.message_timeout if s.up else 0
-    failed = Failed(
-        reason,
-        max(quiet_at, before.quiet_at if isinstance(before, Failed) else 0),
-        tuple(zone for zone, _ in launch.placement.errors) if launch else (),
-    )
+    quiet_at = max(quiet_at, before.quiet_at if isinstance(before, Failed) else 0)
+    failed = Failed(reason, quiet_at, tuple(zone for zone, _ in launch.placement.errors) if launch else ())
     affected = requeue.affected_jobs(s, context, reason, lost=lost)
     tell = [SetAdminComment(s.id, reason, it) for it in s.jobs if it.holds_hosts and it.state != "COMPLETING"]
     hosts = s.names(lambda host: not host.powering_down)
-    return Decision(
-        replace(s.record, lifecycle=failed, affected_jobs=affected),
-        (*placeholders(s), *tell, *([PowerDownForce(s.id, reason, hosts)] if hosts else [])),
-        note="failed",
-        due=context.now,
-        outcome=None if s.record.failure else outcome,
-    )
+    actions = (*placeholders(s), *tell, *([PowerDownForce(s.id, reason, hosts)] if hosts else []))
+    record = replace(s.record, lifecycle=failed, affected_jobs=affected)
+    return Decision(record, actions, "failed", due=context.now, outcome=None if s.record.failure else outcome)
 
 
 def lost(s: Slice, context: Context) -> Decision:

@@ -53,11 +53,8 @@ def _begin(s: Slice, now: float) -> Slice:
 def _leftover(s: Slice, *, deleting: bool) -> Reason | None:
     """Why a slice from before this request cannot serve it."""
     if s.found is None:
-        return (
-            Reason(Code.LEFTOVER, "it is from before this request")
-            if s.unknown and s.record.location
-            else None
-        )
+        may_exist = s.unknown and s.record.location
+        return Reason(Code.LEFTOVER, "it is from before this request") if may_exist else None
     if s.record.replace_reason or s.drifted:
         return s.record.replace_reason or Reason(Code.DRIFTED, "its pool's settings have changed")
     unbooted = s.phase in (Phase.UNFINISHED, Phase.QUEUED, Phase.CREATING) and not s.found.addresses

@@ -36,13 +36,9 @@ def affected_jobs(s: Slice, context: Context, reason: Reason, *, lost: bool) -> 
     for run, time in not_before.items():
         new = AffectedJob(run, reason, until=0, not_before=time, dependents=s.record.dependents)
         before = known.get((run.job, run.restarts), new)
-        known[run.job, run.restarts] = replace(
-            before,
-            reason=reason,
-            until=now + FOLLOW_FOR,
-            slice_lost=before.slice_lost or lost,
-            notice_at=before.notice_at or (min(notices) - NOTICE_WINDOW if notices else None),
-        )
+        notice_at = before.notice_at or (min(notices) - NOTICE_WINDOW if notices else None)
+        updated = replace(before, reason=reason, until=now + FOLLOW_FOR, notice_at=notice_at)
+        known[run.job, run.restarts] = replace(updated, slice_lost=before.slice_lost or lost)
     return tuple(known.values())
 
 

@@ -61,14 +61,11 @@ def converge(current: Current, slices: Collection[SliceId], timeout: float) -> l
     if last.slurm_problem:
         return [last.slurm_problem]
     events = current().store.history(slices, since=asked_at)
-    return [
-        *(f"{event.slice}: {event.text}" for event in events if event.kind == history.FAILED),
-        *(f"{name}: {problem}" for name, problem in last.problems.items() if name in names),
-        *(
-            f"{name}: still {wait.note} after {span(timeout)}; `slurm-tpu sync` takes over"
-            for name, wait in last.waits_of(names).items()
-        ),
-    ]
+    failures = [f"{event.slice}: {event.text}" for event in events if event.kind == history.FAILED]
+    problems = [f"{name}: {problem}" for name, problem in last.problems.items() if name in names]
+    late = f"after {span(timeout)}; `slurm-tpu sync` takes over"
+    remaining = [f"{name}: still {wait.note} {late}" for name, wait in last.waits_of(names).items()]
+    return failures + problems + remaining
 
 
 def _log_progress(waits: Mapping[str, Wait], logged: dict[str, tuple[str, float]], now: float) -> None:

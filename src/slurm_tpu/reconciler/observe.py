@@ -43,12 +43,9 @@ def observe(
     now = cluster.clock.time()
     booting = [s for s in slices if lookups.may_report_failed_stage(s, routinely=all_zones)]
     overdue = [s for s in slices if lookups.may_report_slow_stage(s, now)]
-    return replace(
-        snapshot,
-        failed_stages=_boot_reports(cluster, booting, "failed"),
-        slow_stages=_boot_reports(cluster, overdue, "slow"),
-        silent=_silent(cluster, snapshot.listing, slices, probe_now),
-    )
+    failed, slow = _boot_reports(cluster, booting, "failed"), _boot_reports(cluster, overdue, "slow")
+    silent = _silent(cluster, snapshot.listing, slices, probe_now)
+    return replace(snapshot, failed_stages=failed, slow_stages=slow, silent=silent)
 
 
 def _worth_polling(cluster: Cluster, state: State, listing: Listing) -> dict[SliceId, SliceRecord]:
@@ -106,22 +103,17 @@ def _confirmed(
     # No job is failed on a listing's word alone. Without an answer, its slice's state is unknown.
     superseded = known | {s.found.ref for s in slices if s.found and lookups.seems_lost(s)}
     fresh = (answer for answer in answers.values() if isinstance(answer, CloudSlice))
-    return replace(
-        snapshot,
-        listing=replace(listing, slices=(*(it for it in listing.slices if it.ref not in superseded), *fresh)),
-        gone=frozenset(slice_id for slice_id, refs in asked.items() if known.issuperset(refs)),
-    )
+    kept = (found for found in listing.slices if found.ref not in superseded)
+    gone = frozenset(slice_id for slice_id, refs in asked.items() if known.issuperset(refs))
+    return replace(snapshot, listing=replace(listing, slices=(*kept, *fresh)), gone=gone)
 
 
 def _silent(
     cluster: Cluster, listing: Listing, slices: Sequence[Slice], probe_now: bool
 ) -> frozenset[SliceId]:
     port, now = cluster.site.slurmd_port, cluster.clock.time()
-    asked = {
-        s.id: endpoints
-        for s in slices
-        if (endpoints := lookups.where_to_probe(s, listing, port, now, probe_now=probe_now)) is not None
-    }
+    targets = {s.id: lookups.where_to_probe(s, listing, port, now, probe_now=probe_now) for s in slices}
+    asked = {slice_id: endpoints for slice_id, endpoints in targets.items() if endpoints is not None}
     answering = set(cluster.probe({it for each in asked.values() for it in each}) if asked else ())
     return frozenset(slice_id for slice_id, endpoints in asked.items() if answering.isdisjoint(endpoints))
 

@@ -15,10 +15,8 @@ from slurm_tpu.render.nodes import nodes_of
 def conflicts(config: Config, site: Site, settings: Mapping[str, str]) -> Iterator[Problem]:
     """`settings` are those of the include."""
     if late := [key for key in settings if key.lower() in site.set_after_include]:
-        yield Problem(
-            f"slurm.conf sets {', '.join(late)} after including {INCLUDE_NAME}",
-            "move the Include to the end",
-        )
+        what = f"slurm.conf sets {', '.join(late)} after including {INCLUDE_NAME}"
+        yield Problem(what, "move the Include to the end")
     yield from _power_saving(config, site, settings)
     yield from _names(config, site)
     if topology.is_needed(config) and TOPOLOGY_YAML not in site.files:
@@ -33,9 +31,8 @@ def _power_saving(config: Config, site: Site, settings: Mapping[str, str]) -> It
         if Path(site.get(key)).name == hook.program:
             yield Problem(f"slurm.conf names another copy of {hook.program}", f"remove its {key} line")
         else:
-            yield Problem(
-                f"slurm.conf has its own {key}", f"to keep it working, set slurm.{ours}: {site.get(key)}"
-            )
+            fix = f"to keep it working, set slurm.{ours}: {site.get(key)}"
+            yield Problem(f"slurm.conf has its own {key}", fix)
     timed = any(line.get("suspendtime", "").isdecimal() for line in (site.settings, *site.partitions))
     if timed and not site.get("SuspendProgram") and not config.slurm.other_suspend_program:
         yield Problem(
@@ -52,9 +49,8 @@ def _names(config: Config, site: Site) -> Iterator[Problem]:
         if name in config.pools:
             yield Problem(f"slurm.conf already has a partition {name}", f"rename pools.{name}")
         if line.get("nodes", "").upper() == "ALL":
-            yield Problem(
-                f"partition {name} has Nodes=ALL, so any job in it could start a TPU", f"write Nodes={names}"
-            )
+            what = f"partition {name} has Nodes=ALL, so any job in it could start a TPU"
+            yield Problem(what, f"write Nodes={names}")
     theirs = {name for line in site.nodes for name in _expanded(line["nodename"])}
     for name, pool in config.pools.items():
         if theirs and (taken := theirs.intersection(expand(nodes_of(name, pool, pool.slices)))):

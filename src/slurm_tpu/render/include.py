@@ -139,8 +139,7 @@ def _line(pairs: Mapping[str, object]) -> str:
 
 def _value(key: str, text: str) -> str:
     if not text.isprintable() or '"' in text or "\\" in text:
-        raise UsageError(
-            f"slurm.conf cannot hold {key}={text!r}: remove quotes, backslashes and control characters"
-        )
+        fix = "remove quotes, backslashes and control characters"
+        raise UsageError(f"slurm.conf cannot hold {key}={text!r}: {fix}")
     text = text.replace("#", "\\#")
     return f'"{text}"' if " " in text or not text else text

@@ -23,11 +23,8 @@ _INCLUDE = re.compile(
 
 def touched(slurm_conf: str) -> list[str]:
     """The files that `installed` and `uninstalled` need to see."""
-    return [
-        INCLUDE_NAME,
-        epilog.NAME,
-        *(name + suffix for name in (*SHARED_FILES, slurm_conf) for suffix in ("", ORIGINAL)),
-    ]
+    shared = (name + suffix for name in (*SHARED_FILES, slurm_conf) for suffix in ("", ORIGINAL))
+    return [INCLUDE_NAME, epilog.NAME, *shared]
 
 
 def installed(now: Files, rendered: Mapping[str, str], site: Site, slurm_conf: str) -> Files:

@@ -40,9 +40,7 @@ class Slurmctld(Controller):
     def nodes_asked_for(self, partition: str) -> dict[str, int]:
         """For each job there that has not ended, the most nodes that it would take."""
         rows = table(self.programs, "squeue", ("JobID", "NumNodes", "MaxNodes"), f"--partition={partition}")
-        return {
-            job: max(map(int, re.findall(r"\d+", f"{least} {most}")), default=0) for job, least, most in rows
-        }
+        return {job: max(map(int, re.findall(r"\d+", " ".join(counts))), default=0) for job, *counts in rows}
 
     def keep_on_one_switch(self, jobs: Sequence[str]) -> None:
         """Our job_submit.lua, once Slurm runs it, makes the limit last."""

@@ -81,9 +81,7 @@ class ConfDir:
             try:
                 fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
-                raise Error(
-                    f"another `slurm-tpu apply` is at work in {self.path}; let it end first"
-                ) from None
+                raise Error(f"another `slurm-tpu apply` is at work in {self.path}; let it end") from None
             yield
 
     @contextmanager
@@ -111,9 +109,7 @@ class ConfDir:
     def write(self, edits: Sequence[Edit]) -> None:
         """Follow this with `commit` or `undo`."""
         if stale := [edit.name for edit in edits if self.read(edit.name) != edit.before]:
-            raise Error(
-                f"{self.path / stale[0]} was edited meanwhile; nothing was changed, so run this again"
-            )
+            raise Error(f"{self.path / stale[0]} was edited meanwhile; nothing was changed, so run it again")
         replace_file(self._journal, json.dumps([asdict(edit) for edit in edits]), 0o600)
         self._flush()
         for edit in edits:

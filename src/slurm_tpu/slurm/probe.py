@@ -16,9 +16,8 @@ _AT_ONCE = 400
 def answering(endpoints: Collection[Endpoint]) -> set[Endpoint]:
     """Those that accept a connection. Nothing is sent, and no name is looked up."""
     todo = list(endpoints)
-    return {
-        found for start in range(0, len(todo), _AT_ONCE) for found in _connect(todo[start : start + _AT_ONCE])
-    }
+    batches = (todo[start : start + _AT_ONCE] for start in range(0, len(todo), _AT_ONCE))
+    return {found for batch in batches for found in _connect(batch)}
 
 
 def _connect(endpoints: Collection[Endpoint]) -> list[Endpoint]:

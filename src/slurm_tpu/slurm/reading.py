@@ -88,9 +88,8 @@ def table(programs: Programs, program: str, fields: Sequence[str], *args: str) -
     printed = programs.run(program, "--all", "--noheader", "--noconvert", *args, f"--Format={layout}")
     *cells, rest = printed.split(mark)
     if rest.strip() or len(cells) % len(fields):
-        raise SlurmError(
-            f"{program} printed something unexpected ({rest.strip()[:80]!r}); is Slurm 22.05 or later?"
-        )
+        shown = rest.strip()[:80]
+        raise SlurmError(f"{program} printed something unexpected ({shown!r}); is Slurm 22.05 or later?")
     for start in range(0, len(cells), len(fields)):
         yield [cells[start].strip(), *cells[start + 1 : start + len(fields)]]
 

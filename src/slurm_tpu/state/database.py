@@ -98,9 +98,8 @@ class Database:
                         self._spare = _in_memory() if _is_damage(error) else _in_memory(disk)
         fix = "upgrade slurm-tpu" if isinstance(error, _TooNew) else "check its disk for room and its owner"
         if self._writable:
-            self._report(
-                f"cannot write the state database {self.path} ({error}); {fix}. Going on from memory"
-            )
+            what = f"cannot write the state database {self.path} ({error})"
+            self._report(f"{what}; {fix}. Going on from memory")
         else:
             fix = fix if os.access(self.path, os.R_OK) else "run this as SlurmUser or root"
             self._report(f"cannot read the state database {self.path} ({error}); {fix}")

@@ -38,9 +38,8 @@ def _create_tables(db: Connection) -> None:
 
 def _give_records_one_lifecycle(db: Connection) -> None:
     for rowid, text in db.execute("SELECT rowid, record FROM slices").fetchall():
-        db.execute(
-            "UPDATE slices SET record = ? WHERE rowid = ?", (json.dumps(_record(json.loads(text))), rowid)
-        )
+        record = json.dumps(_record(json.loads(text)))
+        db.execute("UPDATE slices SET record = ? WHERE rowid = ?", (record, rowid))
     db.execute("ALTER TABLE places RENAME TO locations")
     db.execute("UPDATE notes SET name = 'rate limit' WHERE name = 'throttle'")
     db.execute("UPDATE notes SET name = 'time of next scan' WHERE name = 'time of next sweep'")

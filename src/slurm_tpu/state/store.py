@@ -71,13 +71,11 @@ class StateStore:
         query = (
             "SELECT time, kind, text FROM events WHERE (pool, number) = (?, ?) AND time >= ? ORDER BY time"
         )
-        return self.database.transact(
-            lambda db: [
-                Event(time, slice_id, kind, text)
-                for slice_id in slices
-                for time, kind, text in db.execute(query, (*slice_id, since))
-            ]
-        )
+
+        def read(db: Connection) -> list[Event]:
+            return [Event(row[0], it, *row[1:]) for it in slices for row in db.execute(query, (*it, since))]
+
+        return self.database.transact(read)
 
     def forget_history(self, before: float) -> None:
         """Usage is kept. Rows are in the order of time, so only those that go are read."""

@@ -59,11 +59,8 @@ class Report:
 def report(database: Database, config: Config, month: Month, by: str, now: float) -> Report:
     lives, uses = Meter(database).between(month.start, month.end)
     billed = [life for life in lives if life.billed]
-    prices = {
-        name: pool.price_per_chip_hour
-        for name, pool in config.pools.items()
-        if pool.price_per_chip_hour is not None
-    }
+    given = {name: pool.price_per_chip_hour for name, pool in config.pools.items()}
+    prices = {name: price for name, price in given.items() if price is not None}
     return Report(
         usage(billed, uses, month.start, min(month.end, now), by, prices),
         sorted({life.slice.pool for life in billed} - prices.keys()),

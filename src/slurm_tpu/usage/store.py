@@ -26,19 +26,11 @@ class Meter:
         """Whatever overlaps that time."""
 
         def read(db: Connection) -> tuple[list[Life], list[Use]]:
-            lives, uses = (
-                db.execute(f"SELECT * FROM {table} WHERE ended >= ? AND began < ?", (start, end))
-                for table in ("lives", "uses")
-            )
+            lives = db.execute("SELECT * FROM lives WHERE ended >= ? AND began < ?", (start, end))
+            uses = db.execute("SELECT * FROM uses WHERE ended >= ? AND began < ?", (start, end))
             return (
-                [
-                    Life(SliceId(pool, number), Location(api, zone), began, bool(billed), *rest)
-                    for pool, number, api, zone, began, billed, *rest in lives
-                ],
-                [
-                    Use(SliceId(pool, number), job, began, user, account, bool(ran), ended)
-                    for pool, number, job, began, user, account, ran, ended in uses
-                ],
+                [Life(SliceId(*row[:2]), Location(*row[2:4]), *row[4:]) for row in lives],
+                [Use(SliceId(*row[:2]), *row[2:]) for row in uses],
             )
 
         return self._database.transact(read)

@@ -48,9 +48,8 @@ def _fetch(machine: Machine, metadata: Metadata, settings: Settings) -> bytes:
     file = machine.path(settings.key_file)
     try:
         if file.stat().st_mode & 0o077:
-            raise PermanentFailure(
-                f"{settings.key_file} is open to other users; chmod 600 it, and consider a new key"
-            )
+            fix = "chmod 600 it, and consider a new key"
+            raise PermanentFailure(f"{settings.key_file} is open to other users; {fix}")
         return file.read_bytes()
     except PermissionError:
         raise Failure(f"root may not read {settings.key_file}; on NFS, export with no_root_squash") from None

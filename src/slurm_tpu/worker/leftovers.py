@@ -61,9 +61,7 @@ def _strays(machine: Machine) -> list[Process]:
             process = by_pid.get(process.parent)
         return process is not None
 
-    return [
-        process for process in by_pid.values() if process.uid >= FIRST_USER_UID and not in_a_step(process)
-    ]
+    return [it for it in by_pid.values() if it.uid >= FIRST_USER_UID and not in_a_step(it)]
 
 
 def _abandoned(node: Node, strays: list[Process]) -> set[Process]:

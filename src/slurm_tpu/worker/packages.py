@@ -37,9 +37,7 @@ def _checked(machine: Machine, settings: Settings, program: str) -> str:
     _refuse_conflict(version_in(machine.run(slurmd, "-V")), settings, slurmd)
     prefix = slurmd.removesuffix("/sbin/slurmd")
     if not machine.which(f"{prefix}/bin/scontrol"):
-        raise PermanentFailure(
-            f"{prefix}/bin/scontrol is missing; a worker needs Slurm's client commands too"
-        )
+        raise PermanentFailure(f"{prefix}/bin/scontrol is missing; a worker needs Slurm's client commands")
     return prefix
 
 

@@ -122,7 +122,7 @@ def laughs(use):
         (PLAIN.encode() + "# caf\xe9\n".encode("latin-1"), "save it as UTF-8"),
         (PLAIN.replace(": lab", ":\xa0lab"), "has a no-break space"),
         (f"```yaml\n{PLAIN}```\n", "remove the lines of backticks"),
-        (PLAIN + "\x1b", ":7: this is not plain text (control characters"),
+        (PLAIN + "\x1b", ":7: it is not plain text (control characters"),
         (PLAIN + "---\ncluster: b\n", ":8: a second document"),
         (PLAIN + "log_dir: !vault abc\n", ":7: the tag !vault is not supported"),
         (PLAIN + "log_dir: {{ logs }}\n", ":7: a key must be a word"),

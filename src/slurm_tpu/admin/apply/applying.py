@@ -90,9 +90,7 @@ class Applying:
             if refusals := fresh.refusals(waits=False):
                 raise Error(*refusals)
             if (fresh.edits, fresh.reload) != (proposal.edits, proposal.reload):
-                raise Error(
-                    "Slurm's files were edited meanwhile; the config was not changed, so run this again"
-                )
+                raise Error("Slurm's files were edited meanwhile; the config is unchanged, so run this again")
 
     def _keep_jobs_whole(self, proposal: Proposal) -> None:
         """Limit existing jobs to one switch: job_submit.lua never saw them. Running ones may be requeued."""
@@ -176,9 +174,8 @@ class Applying:
     def _safe_reload(self) -> Reload:
         request = self.request
         # A restart that failed before it stopped slurmctld would fail again, and is not needed.
-        if request.slurmctld.answers() and (
-            request.version >= RECONFIGURES_NODES or not self._runs_other_nodes()
-        ):
+        takes_nodes = request.version >= RECONFIGURES_NODES
+        if request.slurmctld.answers() and (takes_nodes or not self._runs_other_nodes()):
             return Reload.RECONFIGURE
         if not request.slurmctld.restart_command:
             raise SlurmError("slurmctld needs a restart, and the config has no slurm.restart_command")

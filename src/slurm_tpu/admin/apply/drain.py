@@ -18,9 +18,8 @@ from slurm_tpu.reconciler.cluster import Cluster
 from slurm_tpu.reconciler.loop import repeat
 from slurm_tpu.reconciler.reconcile import Reconciliation, preview, reconcile
 
-REASON = Reason(
-    Code.ADMIN_DRAIN, "slurm-tpu apply: the config is changing; if no apply is running, run it again"
-)
+_WHY = "slurm-tpu apply: the config is changing; if no apply is running, run it again"
+REASON = Reason(Code.ADMIN_DRAIN, _WHY)
 """To the planner this is an admin's drain, which it keeps through a power-down and never lifts."""
 
 DELETE_TIMEOUT = 1800
@@ -97,16 +96,10 @@ def remains(cluster: Cluster) -> str:
     seen, now = preview(cluster), cluster.clock.time()
     state = seen.snapshot.state
     # A zone that was never listed holds nothing of ours, so a mistyped project can still be corrected.
-    unseen = [
-        cannot_list(location, fault)
-        for location, fault in seen.snapshot.listing.unreadable.items()
-        if location in state.locations
-    ]
-    left = [
-        str(s.id)
-        for s in seen.plan.slices
-        if s.found or s.active or (s.record.location and _may_exist(s, now))
-    ]
+    unreadable = seen.snapshot.listing.unreadable
+    unseen = [cannot_list(it, fault) for it, fault in unreadable.items() if it in state.locations]
+    tracked = (s for s in seen.plan.slices if s.found or s.active or s.record.location)
+    left = [str(s.id) for s in tracked if _may_exist(s, now)]
     there = [f"still there: {fold(left)}"] if left else []
     return "; ".join(filter(None, [*there, *unseen, seen.snapshot.slurm_problem]))
 

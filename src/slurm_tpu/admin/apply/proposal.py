@@ -140,9 +140,8 @@ def our_include(slurm_conf: Path) -> Site:
 def _with_slurm(proposal: Proposal, request: Request, site: Site, before: Site, after: Site) -> Proposal:
     """Compare with slurmctld and its files too, since a cluster set up by `render` has no applied config."""
     slurmctld = request.slurmctld
-    live = {
-        name: it for name, features in slurmctld.features().items() if (it := slice_of_node(name, features))
-    }
+    features = slurmctld.features()
+    live = {name: it for name in features if (it := slice_of_node(name, features[name]))}
     was, will_be = _hardware(before.nodes), _hardware(after.nodes)
     altered = {name for name in live if name not in will_be or was.get(name, will_be[name]) != will_be[name]}
     slices = {live[name] for name in altered}

@@ -51,20 +51,18 @@ def _access(config: Config, location: Location, fault: Fault | None) -> Check:
     if fault.cause is Cause.DENIED:
         enable = f"gcloud services enable {location.api}.googleapis.com --project {config.project}"
         fix = f"run `{enable}`, and grant the controller's account {APIS[location.api].role}"
-    return Check(
-        "api", "fail", f"the {location.api} API cannot list {location.zone}: {fault}", _fix_for(fault, fix)
-    )
+    detail = f"the {location.api} API cannot list {location.zone}: {fault}"
+    return Check("api", "fail", detail, _fix_for(fault, fix))
 
 
 def _clones(cluster: Cluster, listing: Listing) -> Iterator[Check]:
     fleet = cluster.fleet
     if theirs := [it.name for it in listing.slices if fleet.labeled(it) and not fleet.owned(it)]:
-        yield Check(
-            "ownership",
-            "warn",
-            f"another controller made {count(len(theirs), 'slice')} as {fleet.cluster}, such as {theirs[0]}",
-            "give each controller its own `cluster`; if that one is gone, `slurm-tpu cleanup --force`",
+        detail = (
+            f"another controller made {count(len(theirs), 'slice')} as {fleet.cluster}, such as {theirs[0]}"
         )
+        fix = "give each controller its own `cluster`; if that one is gone, `slurm-tpu cleanup --force`"
+        yield Check("ownership", "warn", detail, fix)
 
 
 def _offer(cloud: Cloud, name: str, pool: PoolConfig, zone: str) -> Iterator[Check]:
@@ -74,9 +72,8 @@ def _offer(cloud: Cloud, name: str, pool: PoolConfig, zone: str) -> Iterator[Che
         ("runtime", pool.runtime, offer.runtime, "runtime"),
     ):
         if isinstance(there, Fault):
-            fix = _fix_for(
-                there, f"grant the controller's account {APIS[pool.api].role}, or check pools.{name}"
-            )
+            grant = f"grant the controller's account {APIS[pool.api].role}"
+            fix = _fix_for(there, f"{grant}, or check pools.{name}")
             yield Check(check, "warn", f"cannot look up {what} in {where}: {there}", fix)
         elif there:
             yield Check(check, "ok", f"{what} is offered in {where}")

@@ -84,9 +84,8 @@ def settings_on_disk(it: Installation) -> Line:
 def check_settings(it: Installation, in_force: Line) -> Iterator[Check]:
     """A value is missing if `render` would add it to the settings that are in force."""
     actual = replace(it.site, settings=in_force)
-    needed = cluster_settings(
-        it.config, Site(files=it.site.files, slurm_conf=it.site.slurm_conf), it.version, it.program_dir
-    )
+    unset = Site(files=it.site.files, slurm_conf=it.site.slurm_conf)
+    needed = cluster_settings(it.config, unset, it.version, it.program_dir)
     additions = cluster_settings(it.config, actual, it.version, it.program_dir)
     for key in needed | additions:
         has = actual.get(key)
@@ -155,9 +154,7 @@ def check_epilog(it: Installation) -> Iterator[Check]:
 
 def _changed(written: Line, shown: Line) -> str:
     pairs = ((key, written.get(key.lower()), shown.get(key.lower())) for key in _PARTITION_KEYS)
-    return "; ".join(
-        f"{key}={has}, not {wanted}" for key, wanted, has in pairs if wanted and has and has != wanted
-    )
+    return "; ".join(f"{key}={has}, not {ours}" for key, ours, has in pairs if ours and has and has != ours)
 
 
 def check_topology(it: Installation, slurm: Controller) -> Iterator[Check]:
@@ -180,9 +177,8 @@ def check_topology(it: Installation, slurm: Controller) -> Iterator[Check]:
         return
     yield Check("topology", "ok", "each slice is a switch of its own")
     if stranded := slurm.hosts().keys() - frozenset().union(*leaves):
-        yield Check(
-            "topology", "warn", f"no switch holds {fold(sorted(stranded))}, so no job runs there", TAKE
-        )
+        detail = f"no switch holds {fold(sorted(stranded))}, so no job runs there"
+        yield Check("topology", "warn", detail, TAKE)
 
 
 def _nodes(line: Line) -> frozenset[str]:

@@ -24,9 +24,8 @@ def check_worker(config: Config, controller: str) -> Iterator[Check]:
         else:
             yield Check(NAME, "ok", f"{version} (from {source}) suits the controller's {controller}")
     if not versions:
-        yield Check(
-            NAME, "ok", f"not known from here; each boot checks it against the controller's {controller}"
-        )
+        detail = f"not known from here; each boot checks it against the controller's {controller}"
+        yield Check(NAME, "ok", detail)
 
 
 def _declared(config: Config) -> Iterator[tuple[str, str]]:

@@ -20,9 +20,7 @@ from slurm_tpu.core.hooks import Hook
 
 @click.command()
 @config_option
-@click.option(
-    "--drain", is_flag=True, help="Wait for the jobs in the way, and let no others onto their slices."
-)
+@click.option("--drain", is_flag=True, help="Wait for the jobs in the way, and keep others off their slices.")
 @timeout_option("--drain-timeout", default="1d", help="How long --drain waits.")
 @timeout_option(
     "--slurm-timeout",
@@ -49,9 +47,7 @@ def command(
     """
     request = read_request(config_path, program_dir, uninstall=uninstall, writes=True)
     if not uninstall and not os.access(program_dir / Hook.RESUME.program, os.X_OK):
-        raise UsageError(
-            f"{program_dir} has no slurm-tpu-resume; name the hooks' directory with --program-dir"
-        )
+        raise UsageError(f"{program_dir} has no slurm-tpu-resume; name its directory with --program-dir")
     directory = request.conf.path
     applying = Applying(
         request,

@@ -38,9 +38,8 @@ def command(
     insist_on_this_cluster(config_path)
     current = wiring.for_reading(config_path) if dry_run else wiring.for_acting(config_path, "cleanup")
     cluster = current()
-    found = survey(
-        cluster, lambda it: not pools or it.pool in pools, orphans_only=not (pools or everything), force=force
-    )
+    orphans_only = not (pools or everything)
+    found = survey(cluster, lambda it: not pools or it.pool in pools, orphans_only=orphans_only, force=force)
     for name in pools:
         # A pool that has left the config is still a pool while it has slices.
         known_pool(name, {*cluster.store.state().pools, *(it.pool for it in found.known)})

@@ -22,9 +22,7 @@ Leaving the shell ends the cluster."""
 
 @click.command()
 @click.option("--shell", is_flag=True, help="Open a shell on the cluster, to submit your own jobs.")
-@click.option(
-    "--scenario", type=click.Choice(SCENARIOS), help="Make this go wrong, and watch the job outlive it."
-)
+@click.option("--scenario", type=click.Choice(SCENARIOS), help="Make this go wrong, and see the job survive.")
 def command(shell: bool, scenario: str | None) -> None:
     """Run a job on a private Slurm cluster and an emulated cloud.
 

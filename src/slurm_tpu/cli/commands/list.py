@@ -17,9 +17,7 @@ from slurm_tpu.core.errors import UsageError
 
 @click.command()
 @config_option
-@click.option(
-    "--zone", "zones", metavar="ZONE", multiple=True, help="Instead of the pools' zones. May be repeated."
-)
+@click.option("--zone", "zones", metavar="ZONE", multiple=True, help="Instead of the pools'. Repeatable.")
 @click.option("--limit", type=click.IntRange(min=1), metavar="N", help="Show only the first N.")
 @json_option
 def command(config_path: Path | None, zones: tuple[str, ...], limit: int | None, as_json: bool) -> None:
@@ -33,9 +31,8 @@ def command(config_path: Path | None, zones: tuple[str, ...], limit: int | None,
     if as_json:
         print_json({"tpus": list(map(asdict, shown)), "total": len(tpus), "problems": problems})
     else:
-        print_table(
-            ("name", "zone", "api", "accelerator", "state", "age", "slice", "owner"), map(_row, shown)
-        )
+        headings = ("name", "zone", "api", "accelerator", "state", "age", "slice", "owner")
+        print_table(headings, map(_row, shown))
         if len(shown) < len(tpus):
             warn(f"--limit leaves out {len(tpus) - len(shown)} of {len(tpus)}")
     fail_if_any(problems)

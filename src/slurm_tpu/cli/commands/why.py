@@ -28,9 +28,8 @@ def command(job: str) -> None:
     slurm = Controller(Programs(None, os.environ))
     tasks = slurm.tasks(job)
     if not tasks:
-        raise Error(
-            f"Slurm shows you no job {job}; it forgets one a few minutes after its end (try `sacct -j {job}`)"
-        )
+        advice = f"it forgets one a few minutes after its end (try `sacct -j {job}`)"
+        raise Error(f"Slurm shows you no job {job}; {advice}")
     try:
         hosts = slurm.hosts()
     except SlurmError:

@@ -26,12 +26,8 @@ NAME = "destroy_nodes.py"
 
 
 @teardown_script
-@click.option(
-    "--target", metavar="A,B", multiple=True, help="Only these slices, by slice, node or cloud name."
-)
-@click.option(
-    "--exclude", metavar="A,B", multiple=True, help="Not these slices or pools. A node excludes its slice."
-)
+@click.option("--target", metavar="A,B", multiple=True, help="Only these, by slice, node or cloud name.")
+@click.option("--exclude", metavar="A,B", multiple=True, help="Not these, by slice, node or pool name.")
 @click.option("--force", is_flag=True, help="Also slices that run jobs, or that another controller made.")
 def command(call: Call, target: tuple[str, ...], exclude: tuple[str, ...], force: bool) -> None:
     """Delete CLUSTER's TPU slices in every zone, without asking.

@@ -47,14 +47,10 @@ def convert(path: Path) -> Conversion:
     to_do = warnings(result) if isinstance(result, Config) else map(str, result)
     notes = [printable(f"{path}:{line}: {note}") for line, note in placed]
     notes += [printable(f"to do: {note}") for note in to_do]
-    heading = [
-        printable(f"Converted from {path}. Go through these notes, then run `slurm-tpu validate`."),
-        *notes,
-    ]
+    heading = f"Converted from {path}. Go through these notes, then run `slurm-tpu validate`."
     body = yaml.safe_dump(config, sort_keys=False, allow_unicode=True)
-    return Conversion(
-        "".join(f"# {line}\n" for line in heading) + "\n" + body, notes, isinstance(result, Config)
-    )
+    comments = "".join(f"# {line}\n" for line in (printable(heading), *notes))
+    return Conversion(f"{comments}\n{body}", notes, isinstance(result, Config))
 
 
 def _config_of(found: Deployment) -> Keys:

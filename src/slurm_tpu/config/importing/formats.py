@@ -46,9 +46,8 @@ def read_blueprint(top: Settings) -> Deployment:
                 message = f"not carried over; fill in the subnetwork, account or mounts that came from {used}"
                 module.note(message, "use")
         elif kind == "partition":
-            _add_partition(
-                Partition(settings.text("partition_name"), settings, module.texts("use")), module, found
-            )
+            partition = Partition(settings.text("partition_name"), settings, module.texts("use"))
+            _add_partition(partition, module, found)
         else:
             if kind == "controller":
                 found.cluster = settings.text("slurm_cluster_name") or found.cluster

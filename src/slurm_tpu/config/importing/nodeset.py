@@ -129,9 +129,8 @@ def _machine(nodeset: Settings) -> Keys:
     account = nodeset.section("service_account")
     email = account.text("email") or nodeset.text("service_account_email")
     scopes = account.texts("scopes") or nodeset.texts("service_account_scopes")
-    public = (
-        nodeset.flag("enable_public_ip", "enable_public_ips") or nodeset.flag("disable_public_ips") is False
-    )
+    enabled = nodeset.flag("enable_public_ip", "enable_public_ips")
+    public = enabled or nodeset.flag("disable_public_ips") is False
     return {
         "network": {
             "network": nodeset.text("network"),

@@ -63,7 +63,5 @@ def typed_settings(values: Json) -> Json:
 
 
 def _explain(error: ValidationError) -> str:
-    problems = (
-        [*map(str, each["loc"]), each["msg"].removeprefix("Value error, ")] for each in error.errors()
-    )
+    problems = ([*map(str, it["loc"]), it["msg"].removeprefix("Value error, ")] for it in error.errors())
     return "; ".join(": ".join(problem) for problem in problems)

@@ -90,10 +90,8 @@ class Document:
         checked = {}
         for key, item in value.items():
             if not (below := self._field(spec, key)):
-                raise ApiError(
-                    400,
-                    f"Invalid JSON payload received. Unknown name \"{key}\" at '{where}': Cannot find field.",
-                )
+                unknown = f"Unknown name \"{key}\" at '{where}': Cannot find field."
+                raise ApiError(400, f"Invalid JSON payload received. {unknown}")
             if item is not None:
                 checked[key] = self.check_value(item, below, f"{where}.{key}")
         return checked

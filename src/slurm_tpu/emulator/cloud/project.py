@@ -47,9 +47,8 @@ class Project:
         return self.timeline.now
 
     def zones(self) -> list[str]:
-        return sorted(
-            filter(is_zone, {*self.settings.zones, *self.settings.unreachable_zones, *self.used_zones})
-        )
+        zones = {*self.settings.zones, *self.settings.unreachable_zones, *self.used_zones}
+        return sorted(filter(is_zone, zones))
 
     def regions(self) -> list[str]:
         return sorted({region_of(zone) for zone in self.zones()} | self.used_regions)
@@ -112,9 +111,7 @@ class Project:
 
     def test_permissions(self, call: Call) -> Json:
         asked = call.body.get("permissions", [])
-        return sparse(
-            {"permissions": [each for each in asked if each not in self.settings.denied_permissions]}
-        )
+        return sparse({"permissions": [it for it in asked if it not in self.settings.denied_permissions]})
 
     def check_contents(self, labels: Mapping[str, str], metadata: Mapping[str, str]) -> None:
         if len(labels) > 64:

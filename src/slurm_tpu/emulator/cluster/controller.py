@@ -52,9 +52,8 @@ class Cluster:
                 (self.dir / name).mkdir()
             self.environ = {key: value for key, value in os.environ.items() if not key.startswith(_FOREIGN)}
             self.environ["SLURM_CONF"] = str(self.slurm_conf)
-            self.environ["PATH"] = os.pathsep.join(
-                [sysconfig.get_path("scripts"), os.environ.get("PATH", os.defpath)]
-            )
+            scripts = sysconfig.get_path("scripts")
+            self.environ["PATH"] = os.pathsep.join([scripts, os.environ.get("PATH", os.defpath)])
             self._bound = host_address()
             self._address = (self._bound or "127.0.0.1", stack.enter_context(closing(Port())).number)
             self.slurmd_port = stack.enter_context(closing(Port())).number
@@ -134,9 +133,8 @@ class Cluster:
         key.write_bytes(os.urandom(128))
         files = (f"--{kind}-file={self.dir}/munge.{kind}" for kind in ("key", "pid", "seed"))
         path = self.dir / "munge.sock"
-        munged = self.daemon(
-            "munged", program("munged"), "--foreground", "--force", f"--socket={path}", *files
-        )
+        options = ("--foreground", "--force", f"--socket={path}", *files)
+        munged = self.daemon("munged", program("munged"), *options)
         munged.wait_until(path.exists)
         return munged
 

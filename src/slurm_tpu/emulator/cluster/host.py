@@ -66,18 +66,10 @@ class Host:
             for shared in ("cgroup.conf", "gres.conf", "plugstack.conf"):
                 if self._slurm_conf.with_name(shared).exists():
                     (home / shared).symlink_to(self._slurm_conf.with_name(shared))
-            slurmd = Daemon(
-                [
-                    program("slurmd"),
-                    "-Db" if just_booted else "-D",
-                    "-N",
-                    self.name,
-                    "-f",
-                    home / "slurm.conf",
-                ],
-                self._slurm_conf.parent / "log" / f"slurmd-{self.name}.log",
-                {"PATH": os.environ.get("PATH", os.defpath)},
-            )
+            flags = "-Db" if just_booted else "-D"
+            command = [program("slurmd"), flags, "-N", self.name, "-f", str(home / "slurm.conf")]
+            log = self._slurm_conf.parent / "log" / f"slurmd-{self.name}.log"
+            slurmd = Daemon(command, log, {"PATH": os.environ.get("PATH", os.defpath)})
             stack.callback(slurmd.kill)
             # A real slurmd registers as it starts. An answer during our delay would hide the reboot.
             registered = functools.partial(outward.used.wait, 30)

@@ -102,9 +102,7 @@ class SlurmdMachines:
             return {host.name: host.address for host in self._up}
 
     def _slurm_name(self, worker: Worker) -> str | None:
-        cluster, pool, number = (
-            worker.labels.get(f"slurm-tpu-{key}") for key in ("cluster", "pool", "slice")
-        )
+        cluster, pool, number = (worker.labels.get(f"slurm-tpu-{it}") for it in ("cluster", "pool", "slice"))
         if not pool or not number or self._cluster not in (None, cluster):
             return None
         return f"{pool}-{number}" if worker.count == 1 else f"{pool}-{number}-{worker.number}"

@@ -23,9 +23,7 @@ def program(name: str) -> str:
     path = os.pathsep.join([os.environ.get("PATH", os.defpath), "/usr/local/sbin", "/usr/sbin"])
     if found := shutil.which(name, path=path):
         return found
-    raise ClusterError(
-        f"{name} is not installed; install Slurm and munge (on Debian: apt install {PACKAGES})"
-    )
+    raise ClusterError(f"{name} is not installed; install Slurm and munge (Debian: apt install {PACKAGES})")
 
 
 class Daemon:

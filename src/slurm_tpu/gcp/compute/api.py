@@ -42,15 +42,12 @@ class ComputeApi:
 
     def listing(self, scope: str, collection: str, fields: str) -> PageRequest:
         build = self._method("list", scope, collection)
-        return partial(
-            build, project=self.project, maxResults=PAGE_SIZE, fields=f"items({fields}),nextPageToken"
-        )
+        mask = f"items({fields}),nextPageToken"
+        return partial(build, project=self.project, maxResults=PAGE_SIZE, fields=mask)
 
     def delete(self, links: Mapping[K, Link]) -> dict[K, Progress]:
         # A fresh id each time: Compute answers a repeated one with the old operation, even if that failed.
-        requests = {
-            key: self.request("delete", link, requestId=str(uuid.uuid4())) for key, link in links.items()
-        }
+        requests = {key: self.request("delete", it, requestId=str(uuid.uuid4())) for key, it in links.items()}
         return {key: deletion(result) for key, result in self.client.call(requests).items()}
 
     def _method(self, method: str, scope: str, collection: str) -> partial[Request]:

@@ -57,9 +57,7 @@ class ComputeBackend:
     def get(self, refs: Sequence[Ref], *, queues: bool = True) -> Mapping[Ref, CloudSlice | Fault | None]:
         links = {(ref, kind): part(ref, kind) for ref in refs for kind in KINDS}
         get = partial(self._api.request, "get")
-        got = self._client.call(
-            {key: get(link, fields=FIELDS[link.collection]) for key, link in links.items()}
-        )
+        got = self._client.call({key: get(it, fields=FIELDS[it.collection]) for key, it in links.items()})
         faults = {ref: r for (ref, _), r in got.items() if isinstance(r, Fault) and not is_missing(r)}
         records = {key: result for key, result in got.items() if isinstance(result, dict)}
         members = self._list((scope(VMS, ref.location.zone), VMS) for ref, kind in records if kind != VMS)
@@ -123,9 +121,8 @@ class ComputeBackend:
 
     def offers(self, pool: PoolConfig, zone: str) -> Offer:
         machine_type = Link("", f"zones/{zone}", "machineTypes", pool.shape.machine_type or "")
-        return Offer(
-            is_there(self._client.one(self._api.request("get", machine_type))), self._has_image(pool)
-        )
+        machine = self._client.one(self._api.request("get", machine_type))
+        return Offer(is_there(machine), self._has_image(pool))
 
     def _has_image(self, pool: PoolConfig) -> bool | Fault:
         link = parse_link(bodies.image(pool).replace("/images/family/", "/families/"))
@@ -150,25 +147,20 @@ class ComputeBackend:
 
     def _insert(self, request: CreateRequest, kind: str) -> Request:
         body = _BODIES[kind](request, self._api.project)
-        return self._api.request(
-            "insert", part(request.ref, kind), body=body, requestId=request.request_id(kind)
-        )
+        link = part(request.ref, kind)
+        return self._api.request("insert", link, body=body, requestId=request.request_id(kind))
 
 
 def _create_error(request: CreateRequest) -> Fault | None:
     if request.pool.capacity == "reserved" and not request.pool.reservation:
-        return Fault(
-            Cause.INVALID, "Compute Engine needs the reservation's name: set the pool's `reservation`"
-        )
+        return Fault(Cause.INVALID, "Compute Engine needs the reservation's name: set `reservation`")
     if request.begun and owner(request.begun.labels) != owner(request.labels):
         return Fault(Cause.EXISTS, f"{request.ref.name} was begun by another cluster or controller")
     return None
 
 
 def _links(found: CloudSlice | None, *kinds: str) -> list[Link]:
-    return [
-        link for link in map(parse_link, found.parts if found else ()) if link and link.collection in kinds
-    ]
+    return [it for it in map(parse_link, found.parts if found else ()) if it and it.collection in kinds]
 
 
 def _next_to_delete(found: CloudSlice) -> list[Link]:

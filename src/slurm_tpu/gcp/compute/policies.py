@@ -61,9 +61,8 @@ class Policies:
         return self._api.delete({link: link for link in links})
 
     def _aggregated(self, kind: str) -> partial[Request]:
-        return partial(
-            self._api.service[kind].aggregatedList, project=self._api.project, maxResults=PAGE_SIZE
-        )
+        method = self._api.service[kind].aggregatedList
+        return partial(method, project=self._api.project, maxResults=PAGE_SIZE)
 
 
 def _relative(text: str) -> Link | None:
@@ -81,7 +80,5 @@ def _in_every_scope(listed: Pages, kind: str) -> list[Json]:
 
 
 def _listing_fault(listed: Pages) -> Fault | None:
-    warned = [
-        name for name, scope in _scopes(listed) if scope.get("warning", {}).get("code") == "UNREACHABLE"
-    ]
+    warned = [name for name, it in _scopes(listed) if it.get("warning", {}).get("code") == "UNREACHABLE"]
     return listed.fault or unreachable([*listed.items("unreachables"), *warned])

@@ -84,9 +84,8 @@ def _read(ref: Ref, parts: Records, group_record: Json | None) -> CloudSlice:
     hosts = int(facts["hosts"]) if facts.get("hosts", "").isdecimal() else len(vms)
     reading = _reading(ref, parts, group_record, hosts)
     addresses = tuple((vm.get("networkInterfaces") or [{}])[0].get("networkIP") for vm in vms)
-    windows = (
-        vm.get("resourceStatus", {}).get("upcomingMaintenance", {}).get("windowStartTime") for vm in vms
-    )
+    upcoming = (vm.get("resourceStatus", {}).get("upcomingMaintenance", {}) for vm in vms)
+    windows = (maintenance.get("windowStartTime") for maintenance in upcoming)
     return CloudSlice(
         ref,
         reading.phase,

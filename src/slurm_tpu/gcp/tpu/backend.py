@@ -76,17 +76,15 @@ class TpuBackend:
 
         def listing(scope: str) -> PageRequest:
             name = f"projects/{self._project.id}/{scope}"
-            return partial(
-                api.list, name=name, pageSize=PAGE_SIZE, fields=f"operations({fields}),nextPageToken"
-            )
+            mask = f"operations({fields}),nextPageToken"
+            return partial(api.list, name=name, pageSize=PAGE_SIZE, fields=mask)
 
         return poll(self._client, operations, get, listing)
 
     def boot_reports(self, slices: Sequence[CloudSlice], kind: Report) -> Mapping[Ref, str]:
         read = partial(self._api(NODES).getGuestAttributes, body={"queryPath": ATTRIBUTE_NAMESPACE})
-        results = self._client.call(
-            {s.ref: read(name=self._name(s.ref, NODES)) for s in slices if NODES in s.parts}
-        )
+        nodes = [found.ref for found in slices if NODES in found.parts]
+        results = self._client.call({ref: read(name=self._name(ref, NODES)) for ref in nodes})
         workers = {ref: it.get("guestAttributes", ()) for ref, it in results.items() if isinstance(it, dict)}
         return {ref: report for ref in workers if (report := boot_report(workers[ref], kind))}
 
@@ -138,9 +136,8 @@ class TpuBackend:
                 requestId=request.request_id(REQUESTS),
                 body=bodies.queued_resource(request, project),
             )
-        return self._api(NODES, version).create(
-            parent=parent, nodeId=name, body=bodies.node(request, project)
-        )
+        body = bodies.node(request, project)
+        return self._api(NODES, version).create(parent=parent, nodeId=name, body=body)
 
     def _delete(self, found: CloudSlice) -> Any:
         if REQUESTS not in found.parts:

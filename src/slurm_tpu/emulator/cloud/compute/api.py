@@ -43,9 +43,8 @@ class ComputeApi:
         return self._groups.get(zone, name) or (vm.slice if vm else None)
 
     def slices(self) -> Iterator[SliceInfo]:
-        yield from (
-            vm.slice.info() for vm in self._instances.items.values() if isinstance(vm.slice, Instance)
-        )
+        slices = (vm.slice for vm in self._instances.items.values())
+        yield from (it.info() for it in slices if isinstance(it, Instance))
         yield from (group.info() for group in self._groups.items.values())
 
     def resources(self) -> Iterator[Resource]:

@@ -72,9 +72,8 @@ class Collection(Generic[T]):
             raise ApiError(409, f"The resource '{self.path(location, name)}' already exists")
 
     def not_ready(self, location: str, name: str) -> ApiError:
-        return ApiError(
-            400, f"The resource '{self.path(location, name)}' is not ready", code="resourceNotReady"
-        )
+        path = self.path(location, name)
+        return ApiError(400, f"The resource '{path}' is not ready", code="resourceNotReady")
 
     def path(self, location: str, name: str) -> str:
         return f"projects/{self._project.id}/{scope(location)}/{self.name}/{name}"

@@ -22,9 +22,8 @@ def parse(text: str) -> Test:
         if tokens or len(regex_uses) > 1:
             raise ValueError
     except (ValueError, IndexError, RecursionError, re.error):
-        raise ApiError(
-            400, f"Invalid value for field 'filter': '{text}'. Invalid list filter expression."
-        ) from None
+        message = f"Invalid value for field 'filter': '{text}'. Invalid list filter expression."
+        raise ApiError(400, message) from None
     return test
 
 

@@ -125,13 +125,11 @@ class Group(ComputeSlice):
 
     def render(self) -> Json:
         topology = {"acceleratorTopology": self.shape.topology, "state": self.state}
-        details = (
-            {"stateDetails": self._progress_check} if self._progress_check and self.state == "FAILED" else {}
+        failure = self._progress_check if self.state == "FAILED" else None
+        details = {"stateDetails": failure} if failure else {}
+        bulk = {"inProgress": self.state == "ACTIVATING"} | sparse(
+            {"lastProgressCheck": self._progress_check}
         )
-        bulk = {
-            "inProgress": self.state == "ACTIVATING",
-            **sparse({"lastProgressCheck": self._progress_check}),
-        }
         status: Json = {"isStable": self.state not in ("CREATING", "REACTIVATING", *ACTIONS)}
         if self.wanted:
             status |= {"appliedAcceleratorTopologies": [topology | details], "bulkInstanceOperation": bulk}

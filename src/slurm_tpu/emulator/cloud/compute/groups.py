@@ -64,25 +64,21 @@ class Groups(Collection[Group]):
         topology = policy.body.get("workloadPolicy", {}).get("acceleratorTopology", "")
         shape = shapes.by_topology(machine.generation, topology)
         if not shape or machine.shape.chips != 4 or shape.chips <= 4 or not self._project.offers(zone, shape):
-            raise invalid(
-                "resourcePolicies", topology, "The machine type does not have this accelerator topology."
-            )
+            why = "The machine type does not have this accelerator topology."
+            raise invalid("resourcePolicies", topology, why)
         return replace(shape, hosts=shape.chips // 4)
 
     def _create_instances(self, call: Call) -> Json:
         group, configs = self.find(call.location, call.name), call.body.get("instances", [])
         if group.state == "CREATING" or group.deleting:
             raise self.not_ready(call.location, call.name)
-        wanted = {
-            each.get("name", ""): each.get("preservedState", {}).get("metadata", {}) for each in configs
-        }
+        wanted = {it.get("name", ""): it.get("preservedState", {}).get("metadata", {}) for it in configs}
         for name in wanted:
             self._instances.check_free(call.location, name)
         if group.wanted or not len(configs) == len(wanted) == group.shape.hosts:
             size = len(group.wanted) + len(configs)
-            raise invalid(
-                "instances", size, f"The group must have 0 or {group.shape.hosts} distinct instances."
-            )
+            why = f"The group must have 0 or {group.shape.hosts} distinct instances."
+            raise invalid("instances", size, why)
         if not call.operation_error:
             group.grow(wanted, call.vm_error)
         return self._operations.short(call, self, call.operation_error)

@@ -116,9 +116,8 @@ class Vm:
         machine = slice_.properties["machineType"].rpartition("/")[2]
         first, *others = slice_.properties["networkInterfaces"]
         address = slice_.addresses[self.number] if self.number < len(slice_.addresses) else ""
-        items = [
-            {"key": key, "value": value} for key, value in {**slice_.metadata, **self.own_metadata}.items()
-        ]
+        metadata = {**slice_.metadata, **self.own_metadata}
+        items = [{"key": key, "value": value} for key, value in metadata.items()]
         return sparse(
             {
                 **slice_.properties,

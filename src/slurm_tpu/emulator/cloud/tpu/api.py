@@ -21,9 +21,8 @@ class TpuApi:
         operations = Operations(project)
         self._nodes = Nodes(project, operations)
         self._queued = QueuedResources(project, operations, self._nodes.all)
-        self.handlers = (
-            operations.handlers | self._nodes.handlers | self._queued.handlers | Catalog(project).handlers
-        )
+        self.handlers = operations.handlers | Catalog(project).handlers
+        self.handlers |= self._nodes.handlers | self._queued.handlers
 
     def find(self, zone: str, name: str) -> Slice | None:
         return self._nodes.all.get(f"{zone}/{name}")

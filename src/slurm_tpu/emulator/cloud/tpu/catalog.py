@@ -19,9 +19,7 @@ class Catalog:
             "get": lambda call: self._location(call.location),
             "list": self._locations,
             **self._collection("acceleratorTypes", self._accelerator_types),
-            **self._collection(
-                "runtimeVersions", lambda zone: {name: {"version": name} for name in RUNTIMES}
-            ),
+            **self._collection("runtimeVersions", lambda zone: {it: {"version": it} for it in RUNTIMES}),
         }
 
     def _location(self, zone: str) -> Json:
