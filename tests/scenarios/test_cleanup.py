@@ -318,3 +318,13 @@ def test_a_reimaged_stopped_slice_is_deleted(world_with, monkeypatch):
     world.until(lambda: world.slices() == {"a-0": "STOPPED"})
     Admin(world, monkeypatch)("reimage", "a")
     world.until(lambda: not world.slices(), within=60)
+
+
+def test_a_cleanup_waits_as_long_as_a_throttled_listing_asks(world, plant):
+    plant("a-2")
+    world.workers.broken |= {f"a-2-{host}" for host in range(4)}
+    with world.running() as current:
+        found, until = survey(current(), lambda _: True, orphans_only=True, force=True), world.clock.now + 20
+        world.google.fail("*list", status=429, retry_after=20, times=None)
+        world.clock.on_sleep = lambda: (world.clock.now < until or world.google.clear_faults(), world.tick())
+        assert (clean(current, found, lambda _: None), world.slices()) == ([], {})

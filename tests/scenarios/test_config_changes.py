@@ -86,3 +86,16 @@ def test_a_spec_hash_of_another_release_retires_nothing(world_of, monkeypatch):
     monkeypatch.setitem(pools, "a", replace(pools["a"], spec="2-abcdef"))
     world.run(100)
     assert world.google.deletions() == []
+
+
+def test_a_stopped_slice_whose_zone_is_dropped_as_it_starts_is_made_in_another(world_with):
+    pool = {"accelerator": "v6e-4", "when_idle": "stop", "zones": [A, B]}
+    world = world_with({"a": pool})
+    world.idle_out(world.running_job("a"))
+    world.until(lambda: world.slices() == {"a-0": "STOPPED"} and world.free("a-0"))
+    world.google.fail("*start")
+    job = world.slurm.submit("a")
+    world.until(lambda: world.calls("start"), every=1)
+    world.configure({"a": pool | {"zones": [B]}})
+    world.until(lambda: job.state == "RUNNING", within=300)
+    assert (job.restarts, world.zones_of("a-0")) == (0, [B])

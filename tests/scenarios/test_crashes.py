@@ -71,3 +71,33 @@ def test_a_crash_between_any_two_steps_leaves_nothing_behind(world_of, half):
         world.slurm.end(job, "CANCELLED")
         world.until(lambda: world.free("a-0") and not world.google.resources(), within=500, every=45)
     assert crash_at > 20
+
+
+class TestAFailureThatSlurmRefuses:
+    """It is sent again by the next reconcile. No deadline starts again, and it counts once."""
+
+    def fail_after_one_refusal(self, world):
+        world.slurm.refuses = lambda args: "state=down" in args or "state=power_down_force" in args
+        world.until(lambda: any("state=down" in command for command in world.slurm.commands))
+        world.slurm.refuses = lambda args: False
+        world.sync()
+        assert {node.base for node in world.slurm.hosts_of("a-0")} == {"down"}
+
+    def test_at_the_boot_timeout(self, world_of):
+        world = world_of()
+        world.workers.broken.add("a-0-1")
+        world.slurm.submit("a")
+        self.fail_after_one_refusal(world)
+        assert world.pool("a").boot_failures == 1
+
+    def test_at_the_repair_timeout(self, world_of):
+        world = world_of(repair_timeout=100)
+        world.running_job("a")
+        world.befall("repair", "a-0")
+        self.fail_after_one_refusal(world)
+
+    def test_after_a_stockout(self, world_of):
+        world = world_of()
+        world.google.stockout(A)
+        world.slurm.submit("a")
+        self.fail_after_one_refusal(world)

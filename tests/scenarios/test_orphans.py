@@ -2,6 +2,7 @@
 
 import pytest
 
+from slurm_tpu.reconciler.metrics import exposition
 from tests.support.emulator import ok, send
 from tests.support.world import A, B, C
 
@@ -94,3 +95,12 @@ def test_our_dead_request_is_deleted_and_a_colleagues_beside_it_is_left(world_wi
     assert world.slices() == {"a-0": state, "a-1": state}
     world.until(lambda: world.slices() == {"a-1": state}, within=400, every=20)
     assert [it.name for it in world.google.deletions()] == ["lab-a-0"]
+
+
+def test_an_orphan_that_cannot_be_deleted_stays_in_the_metric(world_of, api):
+    world = world_of(orphan_grace=0)
+    world.google.plant(A, "lab-a-0", world.labels("a-0"), api=api, boot=False)
+    world.google.fail("*delete", status=403, times=None)
+    world.until(lambda: world.calls("delete") > 1)
+    metrics = exposition(world.cluster.fleet, world.sync())
+    assert 'slurm_tpu_orphan_slices{cluster="lab",pool="a"} 1.0' in metrics

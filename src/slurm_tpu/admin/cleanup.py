@@ -128,10 +128,12 @@ def clean(current: Current, found: Survey, progress: Callable[[Mapping[str, Wait
     for done in repeat(current, step, TIMEOUT):
         progress(done.waits)
         # A reconcile that could not list a zone has nothing to wait for there, and yet is not finished.
-        faults = (fault for where, fault in done.snapshot.listing.unreadable.items() if where in locations)
+        faults = [it for where, it in done.snapshot.listing.unreadable.items() if where in locations]
         failed_listings = failed_listings + 1 if any(map(is_transient, faults)) else 0
         if not (done.waits or 0 < failed_listings < LISTING_TRIES):
             break
+        if not done.waits:
+            current().clock.sleep(min(LISTING_RETRY.pause(failed_listings, faults), TIMEOUT))
     return _remaining(current(), found, locations, done)
 
 

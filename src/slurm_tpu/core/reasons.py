@@ -8,11 +8,10 @@ from __future__ import annotations
 
 import calendar
 import re
-import time
 from dataclasses import dataclass
 from enum import Enum
 
-from slurm_tpu.core.text import MOMENT, moment, printable
+from slurm_tpu.core.text import moment, printable
 
 OURS = "slurm-tpu: "
 """How every reason and comment that we give to Slurm begins."""
@@ -65,7 +64,7 @@ _FIRST_WORDS = {
     "preemption notice": Code.PREEMPTION_NOTICE,  # A worker writes this one.
     "stuck": Code.STUCK,
 }
-_DEADLINE = re.compile(r"[^:]* until (2\d{3}-[01]\d-[0-3]\d [0-2]\d:[0-5]\d:[0-5]\d UTC)")
+_DEADLINE = re.compile(r"[^:]* until (2\d{3})-(0[1-9]|1[0-2])-(\d\d) (\d\d):(\d\d):(\d\d) UTC")
 
 
 @dataclass(frozen=True)
@@ -89,7 +88,7 @@ def from_slurm(text: str) -> Reason | None:
         return None
     code = next((code for words, code in _FIRST_WORDS.items() if ours.startswith(words)), Code.OTHER)
     deadline = _DEADLINE.match(ours)
-    return Reason(code, ours, calendar.timegm(time.strptime(deadline[1], MOMENT)) if deadline else None)
+    return Reason(code, ours, calendar.timegm(tuple(map(int, deadline.groups()))) if deadline else None)
 
 
 def in_comment(comment: str, reason: Reason | None) -> str:

@@ -124,7 +124,8 @@ class Failed:
     reason: Reason
     quiet_at: float = 0
     """When slurmctld stops repeating its order to kill the slice's jobs."""
-    zones_tried: tuple[str, ...] = ()
+    was: Launching | Running | None = None
+    """What it goes back to if Slurm never hears of the failure, so that no deadline starts again."""
     kind: Literal["failed"] = "failed"
 
 

@@ -2,8 +2,6 @@
 
 import time
 
-MOMENT = "%Y-%m-%d %H:%M:%S UTC"
-
 
 def printable(text: str) -> str:
     """One line without control characters, so that outside text cannot forge a line or drive a terminal."""
@@ -29,4 +27,4 @@ def count(number: int, noun: str) -> str:
 
 
 def moment(timestamp: float) -> str:
-    return time.strftime(MOMENT, time.gmtime(timestamp))
+    return time.strftime("%Y-%m-%d %H:%M:%S UTC", time.gmtime(timestamp))

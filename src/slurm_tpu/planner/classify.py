@@ -36,7 +36,7 @@ class SliceState(Enum):
     QUEUED = "queued"
     WAITING_FOR_CLOUD = "waiting-for-cloud"
     WAITING_FOR_SLURM = "waiting-for-slurm"
-    STARTING = "starting"
+    RESTARTING = "restarting"
     THROTTLED = "throttled"
     CREATING = "creating"
 
@@ -93,7 +93,7 @@ def classify(s: Slice, context: Context) -> SliceState:
     if not all(host.powering_up for host in s.hosts):
         return SliceState.WAITING_FOR_SLURM
     if s.phase is Phase.STOPPED:
-        return SliceState.STARTING
+        return SliceState.RESTARTING
     if denial:
         return SliceState.THROTTLED
     return SliceState.CREATING

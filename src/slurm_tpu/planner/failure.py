@@ -19,17 +19,18 @@ def fail(
     s: Slice, context: Context, reason: Reason, outcome: Outcome | None = None, *, lost: bool = False
 ) -> Decision:
     """Nothing is deleted here. That follows when Slurm shows every host as powering down."""
-    before, launch = s.record.lifecycle, s.record.launch
+    before = s.record.lifecycle
+    failed = before if isinstance(before, Failed) else Failed(reason, was=s.record.launch or s.record.running)
     # A new slurmd that got one of slurmctld's repeated orders to kill would end the job's next run.
-    quiet_at = context.now + context.message_timeout if s.up else 0
-    quiet_at = max(quiet_at, before.quiet_at if isinstance(before, Failed) else 0)
-    failed = Failed(reason, quiet_at, tuple(zone for zone, _ in launch.placement.errors) if launch else ())
+    quiet_at = context.now + context.message_timeout if s.up else failed.quiet_at
     affected = requeue.affected_jobs(s, context, reason, lost=lost)
     tell = [SetAdminComment(s.id, reason, it) for it in s.jobs if it.holds_hosts and it.state != "COMPLETING"]
     hosts = s.names(lambda host: not host.powering_down)
     actions = (*placeholders(s), *tell, *([PowerDownForce(s.id, reason, hosts)] if hosts else []))
-    record = replace(s.record, lifecycle=failed, affected_jobs=affected)
-    return Decision(record, actions, "failed", due=context.now, outcome=None if s.record.failure else outcome)
+    record = replace(
+        s.record, lifecycle=replace(failed, reason=reason, quiet_at=quiet_at), affected_jobs=affected
+    )
+    return Decision(record, actions, "failed", due=context.now, outcome=outcome)
 
 
 def lost(s: Slice, context: Context) -> Decision:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from slurm_tpu.core.actions import DeleteDuplicate
 from slurm_tpu.core.cloud import ALIVE, Phase
 from slurm_tpu.core.reasons import Code, Reason
+from slurm_tpu.core.records import Failed
 from slurm_tpu.planner import cancel, failure, launch, orphans, running, terminate
 from slurm_tpu.planner.classify import SliceState, classify
 from slurm_tpu.planner.decision import Context, Decision
@@ -35,7 +36,7 @@ HANDLERS: Mapping[SliceState, Callable[[Slice, Context], Decision]] = {
     SliceState.QUEUED: launch.wait_for_capacity,
     SliceState.WAITING_FOR_CLOUD: launch.wait_for_cloud,
     SliceState.WAITING_FOR_SLURM: launch.wait_for_slurm,
-    SliceState.STARTING: launch.start,
+    SliceState.RESTARTING: launch.start,
     SliceState.THROTTLED: launch.wait_for_admission,
     SliceState.CREATING: launch.create,
 }
@@ -47,9 +48,19 @@ class Handled(NamedTuple):
 
 
 def handle(observed: Slice, context: Context) -> Handled:
-    s = launch.track(track_location(observed, context.now), context)
+    s = launch.track(track_location(_undo_unsent_failure(observed), context.now), context)
     state = classify(s, context)
-    return Handled(state, HANDLERS[state](s, context).followed_by(*_duplicates_to_delete(observed)))
+    decision = HANDLERS[state](s, context).followed_by(*_duplicates_to_delete(observed))
+    # A failure counts against its pool once, however often it has to be sent.
+    return Handled(state, replace(decision, outcome=None) if observed.record.failure else decision)
+
+
+def _undo_unsent_failure(s: Slice) -> Slice:
+    """We were killed, or Slurm refused the command. The failure is then decided anew, from what is seen."""
+    untouched = s.hosts and all(host.active and host.addressed and not host.down for host in s.hosts)
+    if untouched and isinstance(failed := s.record.lifecycle, Failed):
+        return replace(s, record=replace(s.record, lifecycle=failed.was))
+    return s
 
 
 def track_location(s: Slice, now: float) -> Slice:

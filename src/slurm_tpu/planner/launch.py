@@ -76,12 +76,13 @@ def _track_job(s: Slice, now: float) -> Slice:
 
 
 def _track_zone(s: Slice, pool: Pool, context: Context) -> Slice:
+    """Choose a zone, and after a create error the next. What that create left must be deleted first."""
     s = _update(s, placement=placement.choose(s, _launch(s), context))
     while given_up := placement.give_up_zone(s, pool, _launch(s), context):
-        creates_ended = _launch(s).creates_ended + 1
-        s = _without_call(_update(s, placement=given_up[0], creates_ended=creates_ended, has_addresses=False))
+        (search, why), creates_ended = given_up, _launch(s).creates_ended + 1
+        s = _without_call(_update(s, placement=search, creates_ended=creates_ended, has_addresses=False))
         if s.found:
-            return _update(s, leftover=given_up[1], leftover_since=context.now)
+            return _update(s, leftover=why, leftover_since=context.now)
         s = replace(s, record=replace(s.record, location=None))
         s = _update(s, placement=placement.choose(s, _launch(s), context))
     s = _update(s, placement=placement.with_grant(s, pool, _launch(s), context.now))

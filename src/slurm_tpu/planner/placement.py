@@ -61,7 +61,7 @@ def give_up_zone(
             return replace(placement, not_before=retry_at, granted_at=None), reason
         return Placement(errors=(*placement.errors, (placement.location.zone, fault))), reason
     may_exist = s.found or (call and call.may_yet_create(now))
-    unused = s.phase in (Phase.QUEUED, Phase.UNFINISHED) or not may_exist
+    unused = s.phase in (Phase.QUEUED, Phase.UNFINISHED, Phase.STOPPED) or not may_exist
     if unused and placement.location not in pool.locations:
         return Placement(errors=placement.errors), Reason(Code.DRIFTED, "its zone has left the config")
     return None

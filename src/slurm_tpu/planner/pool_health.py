@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from slurm_tpu.core.fleet import Pool
-from slurm_tpu.core.records import Failed, PoolRecord
+from slurm_tpu.core.records import Failed, Launching, PoolRecord
 from slurm_tpu.planner.decision import Decision, Outcome
 
 BOOT_FAILURES_TO_PAUSE = 3
@@ -36,8 +36,8 @@ def after(record: PoolRecord, pool: Pool, decisions: Iterable[Decision], now: fl
             if record.boot_failures >= BOOT_FAILURES_TO_PAUSE:
                 why = f"{record.boot_failures} boots failed in a row; the last: {failed.reason}"
                 record = paused(record, pool, why)
-        elif decision.outcome is Outcome.NO_CAPACITY:
-            tried = {*failed.zones_tried}
+        elif decision.outcome is Outcome.NO_CAPACITY and isinstance(failed.was, Launching):
+            tried = {zone for zone, _ in failed.was.placement.errors}
             # A multislice job cannot change zones within one launch, so its next launch does.
             if tried - avoided and {location.zone for location in pool.locations} - tried - avoided:
                 record = replace(record, avoided=tuple(sorted({*record.avoided, *tried})))

@@ -69,7 +69,8 @@ def power_down_asap(s: Slice, reason: Reason) -> tuple[PowerDownAsap, ...]:
 
 
 def to_be_replaced(s: Slice, reason: Reason, now: float) -> SliceRecord:
-    return replace(s.record, lifecycle=replace(_running(s, now), replace_reason=reason))
+    lifecycle = replace(_running(s, now), replace_reason=reason)
+    return s.record if s.record.failure else replace(s.record, lifecycle=lifecycle)
 
 
 def _sound(s: Slice, context: Context) -> Decision:

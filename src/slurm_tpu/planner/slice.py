@@ -73,7 +73,8 @@ class Slice:
 
     @property
     def released(self) -> bool:
-        return self.record.terminating is not None or any(host.released for host in self.hosts)
+        unwanted = self.record.terminating or (self.record.replace_reason and self.phase is Phase.STOPPED)
+        return bool(unwanted) or any(host.released for host in self.hosts)
 
     @property
     def partly_released(self) -> bool:

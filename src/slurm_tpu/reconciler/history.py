@@ -22,7 +22,7 @@ def of_change(slice_id: SliceId, snapshot: Snapshot, new: SliceRecord, now: floa
         yield Event(now, slice_id, kind, text)
     if new.failure and new.failure != old.failure:
         yield Event(now, slice_id, FAILED, f"failed: {new.failure}")
-    if new.running and not old.running:
+    if new.running and not (old.running or old.failure or new.running.repairing_since):
         yield Event(now, slice_id, "ready", "ready: every slurmd has registered")
     if old.location and not new.location and old.terminating:
         yield Event(now, slice_id, "gone", f"gone from {old.location.zone}")

@@ -8,7 +8,8 @@ from prometheus_client import CollectorRegistry, Gauge, generate_latest
 
 from slurm_tpu.core.cloud import Phase
 from slurm_tpu.core.fleet import Fleet
-from slurm_tpu.core.records import Orphaned
+from slurm_tpu.core.reasons import Code
+from slurm_tpu.core.records import Lifecycle, Orphaned, Terminating
 from slurm_tpu.planner.slice import Slice
 from slurm_tpu.reconciler.cluster import Cluster
 from slurm_tpu.reconciler.reconcile import Reconciliation
@@ -93,7 +94,7 @@ def _of_pools(fleet: Fleet, done: Reconciliation) -> Iterator[Metric]:
         if s.found and s.alive:
             in_use[s.id.pool, _use(s)] += chips(s, s.found)
     yield "chips", "Chips that are billed, by what they do.", ("pool", "use"), in_use
-    orphans = (s for s in slices if isinstance(done.plan.decisions[s.id].record.lifecycle, Orphaned))
+    orphans = (s for s in slices if s.found and _is_orphan(done.plan.decisions[s.id].record.lifecycle))
     troubled = (s for s in slices if str(s.id) in done.problems)
     yield by_pool("orphan_slices", "Slices that Slurm does not want.", Counter(s.id.pool for s in orphans))
     yield by_pool("troubled_slices", "Slices that need an admin.", Counter(s.id.pool for s in troubled))
@@ -104,3 +105,7 @@ def _use(s: Slice) -> str:
     if s.runs_job:
         return "job"
     return "boot" if s.starting else "static_idle" if s.static and s.up else "idle"
+
+
+def _is_orphan(it: Lifecycle | None) -> bool:
+    return isinstance(it, Orphaned) or (isinstance(it, Terminating) and it.reason.code is Code.ORPHANED)

@@ -38,7 +38,7 @@ class Database:
 
     def transact(self, work: Callable[[sqlite3.Connection], T], *, writes: bool = False) -> T:
         """Whoever writes holds the lock, and so only a write migrates the file."""
-        if self._spare is None or self._clock.time() >= self._spare_until:
+        if self._spare is None or (writes == self._writable and self._clock.time() >= self._spare_until):
             try:
                 if self._spare and self._writable:
                     # A full disk can still be read, and what it holds is out of date by now.

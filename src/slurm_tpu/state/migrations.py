@@ -67,9 +67,14 @@ def _lifecycle(old: Json) -> Json | None:
         times = _take(old, quiet_at="quiet_at", deleting_since="ending_at")
         return {"kind": "terminating", "reason": reason, "failed": bool(failure)} | times
     if failure:
-        return {"kind": "failed", "reason": failure} | _take(old, quiet_at="quiet_at")
+        return {"kind": "failed", "reason": failure, "was": _attempt(old)} | _take(old, quiet_at="quiet_at")
     if "orphaned_at" in old:
         return {"kind": "orphaned"} | _take(old, since="orphaned_at", silent_since="silent_at")
+    return _attempt(old)
+
+
+def _attempt(old: Json) -> Json | None:
+    attempt, replace = old.get("attempt"), _reason(old.get("spoiled"))
     if not attempt:
         return None
     if attempt.get("up") or "repairing_at" in old:

@@ -54,7 +54,7 @@ TABLE = [
     line(State.THROTTLED, observed(STARTING, None, LAUNCH), creates_open_at=NOW + 5),
     line(State.WAITING_FOR_CLOUD, observed(STARTING, None, LAUNCH, unknown=TIMEOUT)),
     line(State.QUEUED, observed(STARTING, Phase.QUEUED, LAUNCH)),
-    line(State.STARTING, observed(STARTING, Phase.STOPPED, LAUNCH), do.Start),
+    line(State.RESTARTING, observed(STARTING, Phase.STOPPED, LAUNCH), do.Start),
     line(State.REPLACING, observed(STARTING, Phase.READY), do.SetAddress, do.Delete),
     line(State.BOOTING, observed(STARTING, Phase.READY, LAUNCH), do.SetAddress),
     line(State.RUNNING, observed(UP, Phase.READY, RUNNING, job="RUNNING")),

@@ -6,6 +6,7 @@ import sqlite3
 import time
 from contextlib import closing
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -14,6 +15,7 @@ from slurm_tpu.core.faults import Cause
 from slurm_tpu.core.names import SliceId
 from slurm_tpu.core.reasons import Code
 from slurm_tpu.core.records import AdminDrain, Failed, Launching, Orphaned, Run, Running, State, Terminating
+from slurm_tpu.state.database import Database
 from slurm_tpu.state.lock import Lock
 from slurm_tpu.state.store import StateStore
 from slurm_tpu.usage.store import Meter
@@ -114,3 +116,13 @@ def test_an_old_process_is_waited_for_and_cannot_take_its_lock_again(tmp_path):
             pass
     with Lock(tmp_path, time).held(timeout=0), pytest.raises(PermissionError):
         os.open(tmp_path / "lock", os.O_RDWR | os.O_CREAT)
+
+
+def test_what_is_kept_in_memory_lasts_for_as_long_as_the_file_cannot_be_migrated(folder, monkeypatch):
+    clock = SimpleNamespace(now=0, time=lambda: clock.now)
+    read_only = f"file:{folder}/ledger.db?mode=ro"
+    monkeypatch.setattr(Database, "_connect", lambda _: sqlite3.connect(read_only, uri=True))
+    store = StateStore(folder, clock)
+    store.set_time_of("a write", 1)
+    clock.now += 1000
+    assert (store.time_of("a write"), len(store.state().slices)) == (1, 14)
