@@ -22,6 +22,7 @@ _SLURMS_REASONS = {
     "JobHeldUser": "for you to release it (`scontrol release`)",
     "JobHeldAdmin": "for an admin to release it",
     "Priority": "behind jobs of higher priority",
+    "PartitionDown": "for an admin to bring its partition up",
     "PartitionNodeLimit": "for good: its node count is not a whole slice, so submit it again without -N",
     "PartitionConfig": "for good: it asks for something that its partition does not have",
     "PartitionTimeLimit": "for good: its time limit is over its partition's",
@@ -108,13 +109,17 @@ def _pending(job: Job, pools: Mapping[str, Sequence[Host]], now: float) -> str:
         each = " and ".join(f"pool {name} is {state}" for name, state in states.items())
         paused = any(why.code is Code.PAUSED for why in closed.values())
         return f"is waiting because {each}" + (" (an admin can run `slurm-tpu unpause`)" if paused else "")
-    if reason in _SLURMS_REASONS:
+    usable = [it for hosts in pools.values() for it in hosts if it.name not in job.excluded_hosts]
+    usable = [it for it in usable if it.name in job.required_hosts] or usable
+    shut_out = reason == "Priority" and usable and all(host.drained_by_admin for host in usable)
+    if reason in _SLURMS_REASONS and not shut_out:
         return f"is waiting {_SLURMS_REASONS[reason]}"
     if free and job.lacks_nodes:
-        if any(host.note and host.note.code is Code.STUCK for host in pools[free[0]]):
+        overdue = now > (job.eligible_at or 0) + OVERDUE_AFTER
+        if overdue and any(host.note and host.note.code is Code.STUCK for host in pools[free[0]]):
             return f"is waiting because pool {free[0]} is stuck: Slurm does not use its free slices"
         return f"is waiting for Slurm to schedule it, although pool {free[0]} has room for it now"
-    obstacles = dict.fromkeys(filter(None, (_obstacle(host) for hosts in pools.values() for host in hosts)))
+    obstacles = dict.fromkeys(filter(None, map(_obstacle, usable)))
     if obstacles and not free and not re.match(r"Assoc|QOS", reason):
         return f"is waiting for a free slice in {' or '.join(pools)} ({'; '.join(list(obstacles)[:3])})"
     return f"is waiting for Slurm to schedule it ({reason or 'no reason given yet'})"

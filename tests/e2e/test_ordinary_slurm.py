@@ -3,6 +3,7 @@
 import pytest
 
 from slurm_tpu.render.epilog import FIXED_IN
+from slurm_tpu.slurm import reading
 from slurm_tpu.slurm.controller import Controller
 from slurm_tpu.slurm.programs import Programs
 from slurm_tpu.slurm.version import installed_version
@@ -156,3 +157,32 @@ def test_where_the_sites_own_epilog_leaves_chips_allocated_sync_has_them_counted
     pool.wait_for_start(job, times=2)
     second = pool.complete(job).nodes
     pool.wait_for_job(pool.submit("-w", ",".join(second)), "COMPLETED")
+
+
+@story(capacity="spot")
+def test_a_job_that_waits_for_a_whole_array_runs_though_a_task_crashed_with_its_slice(pool):
+    first_run = "id=$SLURM_ARRAY_JOB_ID; touch up-$id; until [ -e crash-$id ]; do sleep 0.2; done; exit 1"
+    script = f'if [ "$SLURM_ARRAY_TASK_ID$SLURM_RESTART_COUNT" = 0 ]; then {first_run}; fi'
+    lab, array = pool.lab, pool.submit("--array=0-2%1", script=script)
+    pool.wait_for((lab.work / f"up-{array}").exists)
+    after = pool.submit("-d", f"afterok:{array}", "--kill-on-invalid-dep=yes", script="true")
+    handler = pool.submit("-d", f"afternotok:{array}", script="true")
+    lab.attempt("slurm-tpu", "sync")
+    (lab.work / f"crash-{array}").touch()
+    pool.wait_for(lambda: "FAILED" in lab.run("squeue", "-h", "-tall", "-j", f"{array}_0", "-o", "%T"))
+
+    pool.cloud.preempt(pool.zone, pool.slice())
+    pool.wait_for_job(after, "COMPLETED")
+    pool.wait_for(lambda: "Never" in lab.job(handler).reason)
+    assert "AdminComment failed" not in pool.log()
+
+
+def test_slurm_knows_every_field_that_we_ask_for(lab):
+    lab = lab({"a": {"accelerator": ONE_HOST, "slices": 2}})
+    lab.update("a-0", state="drain", reason="bad fan")
+    job = lab.sbatch("-p", "a", "--exclude=a-1", script="true")
+    slurm = Controller(Programs(None, lab.environ))
+    lab.wait_for(lambda: slurm.jobs(["a"])[str(job)].excluded_hosts == ("a-1",))
+    assert "an admin has drained nodes: bad fan" in lab.tpu("why", job)
+    for program, fields in (("sinfo", reading._HOST_FIELDS), ("squeue", reading._JOB_FIELDS)):
+        assert lab.attempt(program, f"--Format={','.join(fields)}").stderr == ""

@@ -333,6 +333,8 @@ class SimulatedSlurm(Programs):
         if program == "scontrol":
             self._scontrol(args)
             return ""
+        if args[-1] == "--format=%A %x":
+            return ""
         if program == "sinfo":
             self.shown_running = {job.id for job in self.jobs.values() if job.state == "RUNNING"}
         fields = [spec.split(":") for spec in args[-1].removeprefix("--Format=").split(",")]
@@ -378,7 +380,6 @@ class SimulatedSlurm(Programs):
                     or "(null)",
                     "NumNodes": job.slices * self._sizes.get(next(iter(job.pools), None), 1),
                     "ReqNodes": "",
-                    "ExcNodes": "",
                     "Reservation": "(null)",
                     "admin_comment": job.comment or "(null)",
                 }

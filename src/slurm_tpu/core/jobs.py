@@ -33,14 +33,18 @@ class Job:
     node_count: int = 1
     required_hosts: tuple[str, ...] = ()
     excluded_hosts: tuple[str, ...] = ()
+    """Read only for a job that lacks nodes."""
     reservation: str = ""
 
     @property
+    def task_ranges(self) -> list[range]:
+        """The tasks of an array that this stands for."""
+        ranges = re.findall(r"(\d+)(?:-(\d+))?(?::(\d+))?", self.id.partition("_")[2].partition("%")[0])
+        return [range(int(low), int(high or low) + 1, int(step or 1)) for low, high, step in ranges]
+
+    @property
     def tasks(self) -> int:
-        """How many tasks of an array this stands for."""
-        ranges = re.findall(r"(\d+)(?:-(\d+))?(?::(\d+))?", self.id.partition("[")[2].partition("%")[0])
-        sizes = (len(range(int(low), int(high or low) + 1, int(step or 1))) for low, high, step in ranges)
-        return sum(sizes) or 1
+        return sum(map(len, self.task_ranges)) or 1
 
     @property
     def lacks_nodes(self) -> bool:

@@ -14,6 +14,7 @@ from slurm_tpu.core.reasons import Code, Reason
 from slurm_tpu.core.records import Dependent
 from slurm_tpu.planner.decision import Context
 
+MOST_TASKS = 1000
 _NEVER_SATISFIED = "DependencyNeverSatisfied"
 
 
@@ -41,14 +42,28 @@ def restore(slice_id: SliceId, job: Job, remembered: Sequence[Dependent], contex
         dropped = [text for text in dropped if text not in (it.text for it in now)]
         # squeue shows one line for an array's pending tasks, though `aftercorr` fails them one by one.
         hidden = job.ended and _NEVER_SATISFIED in dependent.reason
-        if failed & running_again or dropped or hidden:
-            dependency = separator.join([*(it.text for it in now), *dropped])
+        whole = separator.join([*(it.text for it in now), *dropped])
+        dependency = _task_by_task(whole, job, context) if job.ended or failed or dropped else whole
+        if failed & running_again or dropped or hidden or dependency != whole:
             actions.append(SetDependency(slice_id, reason, dependent, dependency))
             if dependent.ended:
                 actions += [Requeue(slice_id, reason, dependent), ClearBeginTime(slice_id, reason, dependent)]
         running_again |= names_of(dependent)
         queue += dependents_of(dependent, context.dependents)
     return actions
+
+
+def _task_by_task(dependency: str, job: Job, context: Context) -> str:
+    """Slurm holds a task's failure against its whole array for good, so name the tasks that are left."""
+    array = job.id.partition("_")[0]
+    left = [it for it in context.jobs.values() if it.id.startswith(f"{array}_") and it.state != "COMPLETED"]
+    if 0 < sum(it.tasks for it in left) <= MOST_TASKS:
+        tasks = sorted({task for it in left for each in it.task_ranges for task in each})
+        for kind, separator, other in (("afterok", ",", "?"), ("afternotok", "?", ",")):
+            if other not in dependency:
+                by_task = separator.join(f"{kind}:{array}_{task}" for task in tasks)
+                dependency = dependency.replace(f"{kind}:{array}_*", by_task)
+    return dependency
 
 
 def _was_cancelled_by_slurm(job: Job) -> bool:

@@ -99,7 +99,8 @@ def _is_unfinished(job: Job, affected: AffectedJob, now: float) -> bool:
 def _next_actions(s: Slice, job: Job, affected: AffectedJob, now: float) -> list[Action]:
     if job.holds_hosts:
         return []
-    told = job.admin_comment.endswith(affected.reason.for_slurm())
+    # Slurm refuses a comment for a job that has ended, so that follows the requeue.
+    told = job.ended or job.admin_comment.endswith(affected.reason.for_slurm())
     actions: list[Action] = [] if told else [SetAdminComment(s.id, affected.reason, job)]
     if job.ended or now >= affected.not_before:
         actions.append((Requeue if job.ended else ClearBeginTime)(s.id, affected.reason, job))

@@ -32,6 +32,9 @@ def drain(s: Slice, context: Context) -> Decision:
     decision = _sound(s, context)
     if reason := s.replace_reason:
         decision = replace(decision, actions=power_down_asap(s, reason), note=f"to be replaced: {reason}")
+    if reason and reason.code is not Code.PARTLY_RELEASED:
+        record = to_be_replaced(replace(s, record=decision.record), reason, context.now)
+        decision = replace(decision, record=record)
     if s.leaving and not s.busy:
         return replace(decision, note="waiting for Slurm to power it down", due=context.now + 2 * SLURM_DELAY)
     return decision

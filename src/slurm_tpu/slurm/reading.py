@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cache
 
 from slurm_tpu.core.errors import UsageError
@@ -20,7 +21,7 @@ _HOST_FIELDS = (
 _JOB_FIELDS = (
     *("JobArrayID", "JobID", "State", "NodeList", "Partition", "BatchFlag", "Requeue", "RestartCnt"),
     *("EligibleTime", "StartTime", "EndTime", "UserName", "Account", "Reason", "admin_comment"),
-    *("Dependency", "NumNodes", "ReqNodes", "ExcNodes", "Reservation"),
+    *("Dependency", "NumNodes", "ReqNodes", "Reservation"),
 )
 
 
@@ -50,7 +51,14 @@ def read_jobs(
     """Ended jobs too, for as long as slurmctld remembers them. An array's pending tasks count as one job."""
     cells = table(programs, "squeue", _JOB_FIELDS, "--states=all", *filters)
     rows = (dict(zip(_JOB_FIELDS, each, strict=True)) for each in cells)
-    return {job.id: job for job in map(_job, filter(wanted, rows))}
+    jobs = {job.id: job for job in map(_job, filter(wanted, rows))}
+    if waiting := {str(job.number): job for job in jobs.values() if job.lacks_nodes}:
+        # Before Slurm 24.11, only the other form of format has this field.
+        printed = programs.run("squeue", "--all", "--noheader", "--states=PENDING", "--format=%A %x")
+        for number, _, excluded in (line.partition(" ") for line in printed.splitlines()):
+            if job := waiting.get(number):
+                jobs[job.id] = replace(job, excluded_hosts=_hosts(excluded.strip()))
+    return jobs
 
 
 def _job(row: Row) -> Job:
@@ -75,7 +83,6 @@ def _job(row: Row) -> Job:
         dependency=_text(row["Dependency"]),
         node_count=_number(row["NumNodes"].partition("-")[0]) or 1,
         required_hosts=_hosts(row["ReqNodes"]),
-        excluded_hosts=_hosts(row["ExcNodes"]),
         reservation=_text(row["Reservation"]),
     )
 
