@@ -21,7 +21,7 @@ demo: $(VENV)/.for-use
 
 test: $(VENV)/.for-development
 	@.ci/packages slurm tests
-	$(BIN)/pytest -n $(WORKERS) --dist loadgroup $(TESTS)
+	$(BIN)/pytest -n $(WORKERS) --dist loadgroup --no-loadscope-reorder $(TESTS)
 
 # The simulated clusters write their state to disk thousands of times, so it goes to memory where that exists.
 test-quick: $(VENV)/.for-development

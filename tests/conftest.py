@@ -9,6 +9,8 @@ from slurm_tpu.emulator.cluster.network import host_address
 from tests.support import guard
 
 collect_ignore = ["booted"]  # Too slow for every run: see `make test-booted`.
+LONGEST = ("test_a_short_soak", "test_ansible", "test_state_machine", "test_upgrade")
+"""These take minutes, so they start first and side by side."""
 
 
 def pytest_configure(config):
@@ -30,6 +32,7 @@ def pytest_configure(config):
 
 
 def pytest_collection_modifyitems(config, items):
+    items.sort(key=lambda item: item.path.stem not in LONGEST)
     if os.geteuid() != 0:
         config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("root")])
         items[:] = [item for item in items if not item.get_closest_marker("root")]

@@ -1,4 +1,4 @@
-"""A short `make soak`. It takes minutes, so it has a name that makes it start first."""
+"""A short `make soak`."""
 
 from contextlib import ExitStack
 
