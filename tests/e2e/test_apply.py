@@ -134,14 +134,14 @@ def test_a_pool_grows_under_a_running_job_but_shrinks_only_once_the_job_is_done(
     site.wait_for(lambda: not drained(site))
 
     interrupted = background("apply", "--drain")
-    site.wait_for(lambda: "a-3" in drained(site) and site.node("a-3").reason == REASON)
+    site.wait_for(lambda: "a-3" in drained(site) and site.node("a-3").reason == REASON.text)
     assert "another `slurm-tpu apply`" in refusal(site)
     interrupted.terminate()
     assert interrupted.wait(60) == 1
     assert not drained(site)
 
     killed = background("apply", "--drain")
-    site.wait_for(lambda: "a-3" in drained(site) and site.node("a-3").reason == REASON)
+    site.wait_for(lambda: "a-3" in drained(site) and site.node("a-3").reason == REASON.text)
     killed.kill()
     killed.wait()
     refusal(site)

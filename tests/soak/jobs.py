@@ -9,12 +9,19 @@ REQUEUE_TIMEOUT = 90
 # again. So the jobs and the preemptions take turns at that moment: see `Jobs.none_is_ending`.
 _SCRIPT = """
 me=${{SLURM_ARRAY_JOB_ID:-$SLURM_JOB_ID}}${{SLURM_ARRAY_TASK_ID:+_$SLURM_ARRAY_TASK_ID}}
+step() {{
+    # On any cluster, srun fails if slurmctld is stopped in the middle of its request. Nothing has run then.
+    until said=$(srun "$@" 2>&1); do
+        echo "$said"
+        echo "$said" | grep -Eq "Unable to (confirm alloc|create step).*(reset by peer|Zero Bytes)" || exit 1
+    done
+}}
 rm -f ending-$me
 echo $me >> starts
-srun --gres=tpu:4 sleep {seconds} || exit 1
+step --gres=tpu:4 sleep {seconds}
 touch ending-$me
 while [ -e preempting ]; do sleep 0.2; done
-srun true || exit 1
+step true
 echo $me >> ends
 """
 
