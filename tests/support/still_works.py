@@ -19,7 +19,7 @@ def proving_it_still_works(request, *labs):
             try:
                 prove_it_still_works(lab)
             except (AssertionError, ClusterError) as error:
-                raise AssertionError(f"{error}\n{lab.nodes()}\n{lab.logs(80)}") from None
+                raise AssertionError(f"{error}\n{lab.logs(80)}") from None
 
 
 def prove_it_still_works(lab):
@@ -57,9 +57,16 @@ def run_a_job_on_each(lab, slices):
 
 def _undo_the_tests_own_obstacles(lab):
     lab.cloud.clear_faults()
-    if jobs := lab.run("squeue", "-ah", "-o", "%F").split():
-        lab.attempt("scancel", *set(jobs))
+    if jobs := set(lab.run("squeue", "-ah", "-o", "%F").split()):
+        lab.attempt("scancel", "--state=PENDING", *jobs)
+        # Debian's slurmctld freezes when a job is cancelled before its nodes have an address: see slurm.md.
+        wait_for(lambda: not any(_lacks_an_address(*each) for each in lab.nodes().items()))
+        lab.attempt("scancel", *jobs)
     lab.machines.release()
+
+
+def _lacks_an_address(name, node):
+    return node.address == name and "CLOUD" in node.states and node.states & {"ALLOCATED", "MIXED"}
 
 
 def _lift_the_admins_drains(lab):
