@@ -10,10 +10,11 @@ REQUEUE_TIMEOUT = 90
 _SCRIPT = """
 me=${{SLURM_ARRAY_JOB_ID:-$SLURM_JOB_ID}}${{SLURM_ARRAY_TASK_ID:+_$SLURM_ARRAY_TASK_ID}}
 step() {{
-    # On any cluster, srun fails if slurmctld is stopped in the middle of its request. Nothing has run then.
+    # On any cluster, srun fails if slurmctld is away when it asks for its step. Nothing has run then.
+    away="reset by peer|Zero Bytes|Unable to contact|timed out"
     until said=$(srun "$@" 2>&1); do
         echo "$said"
-        echo "$said" | grep -Eq "Unable to (confirm alloc|create step).*(reset by peer|Zero Bytes)" || exit 1
+        echo "$said" | grep -Eq "Unable to (confirm allocation|create step).*($away)" || exit 1
     done
 }}
 rm -f ending-$me
