@@ -81,14 +81,10 @@ def survey(cluster: Cluster, chosen: Callable[[SliceId], bool], *, orphans_only:
             for found in scan.labeled
             if cluster.fleet.of_another_controller(found) and (slice_id := cluster.fleet.labeled(found))
         ]
-    return Survey(
-        tuple(items),
-        tuple(dict.fromkeys((*scan.unreadable, *seen.snapshot.listing.problems))),
-        frozenset((*(s.id for s in seen.plan.slices), *(item.slice for item in items))),
-        frozenset() if orphans_only else _would_come_back(cluster, seen),
-        teardown,
-        seen.snapshot.slurm_problem,
-    ).only(chosen)
+    unreadable = tuple(dict.fromkeys((*scan.unreadable, *seen.snapshot.listing.problems)))
+    known = frozenset((*(s.id for s in seen.plan.slices), *(item.slice for item in items)))
+    returning = frozenset() if orphans_only else _would_come_back(cluster, seen)
+    return Survey(tuple(items), unreadable, known, returning, teardown, seen.slurm_problem).only(chosen)
 
 
 def _items(cluster: Cluster, s: Slice, teardown: Teardown, slurm_known: bool) -> list[Item]:

@@ -26,11 +26,8 @@ from slurm_tpu.slurm.daemon import Slurmctld
 from slurm_tpu.slurm.files import ConfDir, Edit, encoded
 from slurm_tpu.slurm.version import installed_version, supported
 
-uninstall_option = click.option(
-    "--uninstall",
-    is_flag=True,
-    help="Take slurm-tpu out of Slurm's files, and give the site's back as they were.",
-)
+_UNINSTALL_HELP = "Take slurm-tpu out of Slurm's files, and give the site's back as they were."
+uninstall_option = click.option("--uninstall", is_flag=True, help=_UNINSTALL_HELP)
 diff_option = click.option("--diff", is_flag=True, help="Also show how each file changes.")
 
 
@@ -106,10 +103,10 @@ def show(proposal: Proposal, directory: Path, *, diff: bool) -> None:
     for warning in proposal.warnings:
         warn(f"warning: {warning}")
     if proposal.changes:
-        print_table(
-            ("key", "change", "policy", "slices"),
-            ((it.key, it.transition, it.policy.value, fold(map(str, it.slices))) for it in proposal.changes),
+        rows = (
+            (it.key, it.transition, it.policy.value, fold(map(str, it.slices))) for it in proposal.changes
         )
+        print_table(("key", "change", "policy", "slices"), rows)
         say("")
     for edit in proposal.edits:
         say(f"{_action(edit)} {directory / edit.name}")

@@ -10,13 +10,7 @@ from pathlib import Path
 
 import click
 
-from slurm_tpu.cli import logs
-from slurm_tpu.cli.hook_process import (
-    called_by_slurmctld,
-    fork_out_of_sight,
-    repair_environment,
-    slurmctld_waits_for_us,
-)
+from slurm_tpu.cli import hook_process, logs
 from slurm_tpu.cli.main import run
 from slurm_tpu.cli.options import config_option
 from slurm_tpu.cli.other_program import other_program
@@ -45,7 +39,7 @@ _PURPOSES = {
 
 def _main(hook: Hook) -> None:
     environ = dict(os.environ)
-    repair_environment()
+    hook_process.repair_environment()
 
     @click.command(help=_PURPOSES[hook], context_settings={"help_option_names": ["-h", "--help"]})
     @click.argument("nodelist")
@@ -53,7 +47,7 @@ def _main(hook: Hook) -> None:
     @click.option("-t", "--trace-api", "trace", is_flag=True, help="Log each cloud request and its reply.")
     @config_option
     def command(nodelist: str, debug: bool, trace: bool, config_path: Path | None) -> None:
-        by_hand = not called_by_slurmctld(environ)
+        by_hand = not hook_process.called_by_slurmctld(environ)
         logs.start(hook.program, debug=debug or trace, terminal=logging.INFO if by_hand else None)
         try:
             _run(hook, expand(nodelist), config_path, environ, by_hand=by_hand, trace=trace)
@@ -101,9 +95,9 @@ def _run(
 
     ours = _slices_of(nodes, current())
     others = [node for node in nodes if node not in ours]
-    if ours and slurmctld_waits_for_us():
+    if ours and hook_process.slurmctld_waits_for_us():
         # Our work takes minutes, so a child does it. The parent still runs the site's program.
-        ours, others = (ours, []) if fork_out_of_sight() else ({}, others)
+        ours, others = (ours, []) if hook_process.fork_out_of_sight() else ({}, others)
     with other_program(hook, config.slurm, others, environ) as handed_over:
         if not ours:
             if others and not handed_over:

@@ -24,13 +24,8 @@ class FilePath(click.Path):
         return super().convert(value, param, ctx)
 
 
-config_option = click.option(
-    "--config",
-    "config_path",
-    type=FilePath(),
-    metavar="FILE",
-    help="The config file. Default: $SLURM_TPU_CONFIG, or slurm-tpu.yaml beside slurm.conf.",
-)
+_CONFIG_HELP = "The config file. Default: $SLURM_TPU_CONFIG, or slurm-tpu.yaml beside slurm.conf."
+config_option = click.option("--config", "config_path", type=FilePath(), metavar="FILE", help=_CONFIG_HELP)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON instead of text.")
 
 

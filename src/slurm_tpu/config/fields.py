@@ -158,18 +158,8 @@ def _absolute(path: Path) -> Path:
 _IN_SECONDS = BeforeValidator(_seconds)
 LOWER_CASE = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
 
-Duration = Annotated[
-    int,
-    _IN_SECONDS,
-    WithJsonSchema(
-        {
-            "title": "duration",
-            "type": ["string", "integer"],
-            "pattern": r"^([0-9]+|([0-9]+ *[dhmsDHMS] *)+)$",
-            "minimum": 0,
-        }
-    ),
-]
+_WRITTEN = {"type": ["string", "integer"], "pattern": r"^([0-9]+|([0-9]+ *[dhmsDHMS] *)+)$", "minimum": 0}
+Duration = Annotated[int, _IN_SECONDS, WithJsonSchema({"title": "duration", **_WRITTEN})]
 """Whole seconds, 0 included."""
 PositiveDuration = Annotated[Duration, AfterValidator(_positive)]
 AbsolutePath = Annotated[Path, AfterValidator(_absolute)]

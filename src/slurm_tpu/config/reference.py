@@ -12,15 +12,8 @@ from typing import Any
 from pydantic.fields import FieldInfo
 from pydantic_core import to_jsonable_python
 
-from slurm_tpu.config import document, rules, values
-from slurm_tpu.config.fields import (
-    LONGEST_DURATION,
-    Section,
-    is_duration,
-    policy_of,
-    section_in,
-    written_duration,
-)
+from slurm_tpu.config import document, fields, rules, values
+from slurm_tpu.config.fields import Section, written_duration
 from slurm_tpu.config.schema import Config
 from slurm_tpu.core import hostlist, names
 from slurm_tpu.core.accelerators import GENERATIONS, shapes
@@ -78,9 +71,9 @@ def _section_tables(section: type[Section], path: str, schema: _Schema) -> Itera
     properties = schema["$defs"].get(section.__name__, schema)["properties"]
     rows, inner_tables = [], []
     for key, field in section.model_fields.items():
-        policy, kind = policy_of(field), _kind(properties[key])
+        policy, kind = fields.policy_of(field), _kind(properties[key])
         rows.append((f"`{key}`", kind, _default(field), policy.value if policy else "", field.description))
-        if inner := section_in(field):
+        if inner := fields.section_in(field):
             suffix = {"mapping": ".POOL", "list": "[]"}.get(kind, "")
             inner_tables += list(_section_tables(inner, f"{path}.{key}{suffix}".lstrip("."), schema))
     heading = f"`{path}`" if path else "Top level"
@@ -104,7 +97,9 @@ def _default(field: FieldInfo) -> str:
         return "required"
     if field.default in (None, (), {}) or isinstance(field.default, Section):
         return ""
-    value = written_duration(field.default) if is_duration(field) else to_jsonable_python(field.default)
+    value = (
+        written_duration(field.default) if fields.is_duration(field) else to_jsonable_python(field.default)
+    )
     return f"`{value if isinstance(value, str) else json.dumps(value)}`"
 
 
@@ -118,7 +113,7 @@ def _limits() -> str:
         ("Nodes in all pools", f"{rules.MOST_NODES:,}"),
         ("`CLUSTER-POOL-SLICE`, with `-HOST` on Compute", f"{names.LONGEST_NAME} characters"),
         ("`wait_for_capacity` plus `boot_timeout`", written_duration(LONGEST_SLURM_TIMEOUT - RESUME_MARGIN)),
-        ("Any duration", written_duration(LONGEST_DURATION)),
+        ("Any duration", written_duration(fields.LONGEST_DURATION)),
         ("`labels` of a pool", values.MOST_LABELS),
         ("`metadata` of a pool", f"{values.MOST_METADATA // 1024} KiB"),
         ("A hostlist given to a hook or a command", f"{hostlist.MOST_HOSTS:,} names"),

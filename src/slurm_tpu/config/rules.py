@@ -16,10 +16,8 @@ MOST_NODES = 65_536
 _Found = Iterator[tuple[str, str]]
 """Keys of a pool, each with what is wrong with it."""
 
-_NO_CREDENTIALS = KeyProblem(
-    ("cloud", "endpoint"),
-    "credentials never go over plain http; use https, or set cloud.credentials: anonymous",
-)
+_USE_HTTPS = "use https, or set cloud.credentials: anonymous"
+_NO_CREDENTIALS = KeyProblem(("cloud", "endpoint"), f"credentials never go over plain http; {_USE_HTTPS}")
 
 
 def conflicts(config: Config) -> Iterator[KeyProblem]:
@@ -62,10 +60,8 @@ def _name_rules(config: Config, name: str) -> Iterator[str]:
     if pool.api == "compute" and pool.shape.hosts > 1:
         last += f"-{pool.shape.hosts - 1}"
     if len(last) > LONGEST_NAME:
-        yield (
-            f"the cloud name {last} has {len(last)} characters, and the most is {LONGEST_NAME}; "
-            "shorten the name of the pool or the cluster"
-        )
+        fix = "shorten the name of the pool or the cluster"
+        yield f"the cloud name {last} has {len(last)} characters, and the most is {LONGEST_NAME}; {fix}"
     last = f"{last_slice}-{pool.shape.hosts - 1}"
     if pool.shape.hosts > 1 and len(last) > LONGEST_NAME:
         yield f"the node name {last} has over {LONGEST_NAME} characters; shorten the name of the pool"

@@ -25,20 +25,10 @@ _SOURCES = {"nfs": "SERVER:/PATH", "gcsfuse": "BUCKET or BUCKET/FOLDER", "disk":
 HostName = Annotated[str, matching(r"\w[\w.-]{0,252}", "write a host name")]
 SetAddress = Annotated[str, AfterValidator(lambda text: str(ipaddress.ip_address(text)))]
 Word = Annotated[str, matching(r"[^\s-]\S*", "write it without spaces or a leading dash")]
-Secret = Annotated[
-    str,
-    matching(
-        r"[\w-]+|projects/[\w.:-]+/secrets/[\w-]+(/versions/[\w-]+)?",
-        "write the secret's name, or projects/PROJECT/secrets/NAME/versions/VERSION",
-    ),
-]
-PackageUrl = Annotated[
-    str,
-    matching(
-        r"(https?|gs)://[^\s/@?#]+/[^\s?#]+",
-        "write https://HOST/FILE or gs://BUCKET/FILE, with no password or query: jobs can read it",
-    ),
-]
+_SECRET_FIX = "write the secret's name, or projects/PROJECT/secrets/NAME/versions/VERSION"
+Secret = Annotated[str, matching(r"[\w-]+|projects/[\w.:-]+/secrets/[\w-]+(/versions/[\w-]+)?", _SECRET_FIX)]
+_URL_FIX = "write https://HOST/FILE or gs://BUCKET/FILE, with no password or query: jobs can read it"
+PackageUrl = Annotated[str, matching(r"(https?|gs)://[^\s/@?#]+/[^\s?#]+", _URL_FIX)]
 Checksum = Annotated[str, LOWER_CASE, matching(r"[0-9a-f]{64}", "write the 64 digits that sha256sum prints")]
 
 
@@ -140,9 +130,9 @@ class WorkerConfig(Section):
         """What would keep a worker with one of Google's own images from joining."""
         warnings = []
         if not (self.key.file or self.key.secret):
+            fix = "set worker.key.file or worker.key.secret"
             warnings.append(
-                "worker.key: workers have no source for the cluster's key, so they cannot join; "
-                "set worker.key.file or worker.key.secret"
+                f"worker.key: workers have no source for the cluster's key, so they cannot join; {fix}"
             )
         if not (self.slurm_prefix or self.packages):
             warnings.append(

@@ -125,10 +125,8 @@ def shape_of(accelerator: str, topology: str | None = None) -> Shape:
     match = re.fullmatch(r"(\w+)(?:-([1-9][0-9]{0,8}))?", accelerator.strip().lower())
     generation = _SPELLINGS.get(match[1], match[1]) if match else ""
     if not match or generation not in GENERATIONS:
-        raise ShapeError(
-            f"{accelerator} is not a TPU type; write one such as v6e-16, "
-            f"beginning with {', '.join(GENERATIONS)} or v5e"
-        )
+        fix = f"write one such as v6e-16, beginning with {', '.join(GENERATIONS)} or v5e"
+        raise ShapeError(f"{accelerator} is not a TPU type; {fix}")
     spelling, size = match[1], int(match[2] or 0)
     defaults = _default_topologies(generation)
     if size and size not in defaults:
@@ -140,9 +138,9 @@ def shape_of(accelerator: str, topology: str | None = None) -> Shape:
         return _shape(generation, defaults[size])
     shape = _shape(generation, _sides(generation, topology))
     if size and shape.size != size:
+        fix = f"write {_written(defaults[size])}, or leave the topology out"
         raise TopologyError(
-            f"{shape.topology} makes a {spelling}-{shape.size}, not a {spelling}-{size}; "
-            f"write {_written(defaults[size])}, or leave the topology out"
+            f"{shape.topology} makes a {spelling}-{shape.size}, not a {spelling}-{size}; {fix}"
         )
     return shape
 

@@ -60,10 +60,8 @@ class Cloud:
             backend.list([location.zone for location in group], queues=queues)
             for backend, group in self._split(dict.fromkeys(locations), lambda location: location.api)
         ]
-        return Listing(
-            tuple(found for listing in listings for found in listing.slices),
-            _merged(listing.unreadable for listing in listings),
-        )
+        slices = tuple(found for listing in listings for found in listing.slices)
+        return Listing(slices, _merged(listing.unreadable for listing in listings))
 
     def get(self, refs: Sequence[Ref], *, queues: bool = True) -> Mapping[Ref, CloudSlice | Fault | None]:
         groups = self._split(refs, lambda ref: ref.location.api)

@@ -73,7 +73,5 @@ def _topology(site: Site) -> Iterator[Problem]:
             f"from Slurm 25.05, move the site's topology to {TOPOLOGY_YAML}, which can hold both",
         )
     elif plugin is None and any(line.partition("#")[0].strip() for line in lines):
-        yield Problem(
-            f"Slurm ignores the site's {TOPOLOGY_CONF} now, and would obey it with our include",
-            f"move it away, or set TopologyPlugin={topology.TREE} in slurm.conf",
-        )
+        what = f"Slurm ignores the site's {TOPOLOGY_CONF} now, and would obey it with our include"
+        yield Problem(what, f"move it away, or set TopologyPlugin={topology.TREE} in slurm.conf")

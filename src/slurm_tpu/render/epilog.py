@@ -37,12 +37,9 @@ def epilog_files(config: Config, site: Site, version: Version) -> dict[str, str]
     if not is_needed(config, version):
         return {}
     bin_dirs = (*filter(None, [config.slurm.bin_dir]), *USUAL_BIN_DIRS)
-    script = _SCRIPT.format(
-        patterns=" | ".join(f"*{name}-*" for name in _pools_of_several_hosts(config)),
-        slurm_conf=shlex.quote(str(site.slurm_conf)),
-        path=shlex.quote(":".join(map(str, bin_dirs))),
-        longest_wait=LONGEST_WAIT,
-    )
+    patterns = " | ".join(f"*{name}-*" for name in _pools_of_several_hosts(config))
+    conf, path = shlex.quote(str(site.slurm_conf)), shlex.quote(":".join(map(str, bin_dirs)))
+    script = _SCRIPT.format(patterns=patterns, slurm_conf=conf, path=path, longest_wait=LONGEST_WAIT)
     return {NAME: script}
 
 

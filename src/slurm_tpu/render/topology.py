@@ -66,8 +66,6 @@ def _conf(switches: list[Switch]) -> str:
 def _yaml(switches: list[Switch]) -> str:
     lines = [f"- topology: {NAME}", "  cluster_default: false", "  tree:", "    switches:"]
     for name, nodes, children in switches:
-        lines += [
-            f"      - switch: {name}",
-            f"        {'nodes' if nodes else 'children'}: {nodes or children}",
-        ]
+        lines.append(f"      - switch: {name}")
+        lines.append(f"        {'nodes' if nodes else 'children'}: {nodes or children}")
     return "\n".join(lines)

@@ -164,10 +164,8 @@ class Applying:
                 if reload:
                     self._reload(self._safe_reload())
             except SlurmError as error:
-                raise Error(
-                    f"{cause}\nthe old files are back, but {error}\n"
-                    "start slurmctld, then run `slurm-tpu apply` again"
-                ) from None
+                fix = "start slurmctld, then run `slurm-tpu apply` again"
+                raise Error(cause, f"the old files are back, but {error}", fix) from None
             request.conf.commit()
         return "rolled back: the old files are in place, and slurmctld runs on them"
 

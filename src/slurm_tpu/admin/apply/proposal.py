@@ -88,12 +88,8 @@ def propose(request: Request) -> Proposal:
     old = None if leaving else _applied(conf)
     found = changes(old or config.model_copy(update={"pools": {}}), config) if not leaving else []
     fixed = " and ".join(change.key for change in found if change.policy is Policy.FIXED)
-    proposal = Proposal(
-        found,
-        edits,
-        needs_teardown="uninstalling" if leaving and edits else fixed and f"a change of {fixed}",
-        warnings=[] if leaving else warnings(config),
-    )
+    teardown = "uninstalling" if leaving and edits else fixed and f"a change of {fixed}"
+    proposal = Proposal(found, edits, needs_teardown=teardown, warnings=[] if leaving else warnings(config))
 
     with conf.staged(edits) as staged:
         try:

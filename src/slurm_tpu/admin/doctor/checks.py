@@ -112,14 +112,8 @@ def _slurm(
         return
 
     version = parse_version(live.get("slurm_version", "")) or installed_version(programs.bin_dir)
-    it = slurm_checks.Installation(
-        config,
-        conf,
-        site,
-        our_include(conf.slurm_conf),
-        supported(version or OLDEST_SLURM),
-        _program_dir(conf) or process.program_dir,
-    )
+    include, hooks = our_include(conf.slurm_conf), _program_dir(conf) or process.program_dir
+    it = slurm_checks.Installation(config, conf, site, include, supported(version or OLDEST_SLURM), hooks)
     yield from _guarded("files", slurm_checks.check_files(it))
     yield from slurm_checks.check_settings(it, live or slurm_checks.settings_on_disk(it))
     yield from _guarded("partitions", slurm_checks.check_partitions(it, slurmctld if live else None))

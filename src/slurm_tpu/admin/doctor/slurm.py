@@ -165,12 +165,9 @@ def check_topology(it: Installation, slurm: Controller) -> Iterator[Check]:
         yield Check("topology", "ok", f"it is in {TOPOLOGY_YAML}, of which only the file is checked")
         return
     leaves = {_nodes(line) for line in live_config.leaf_switches(slurm.programs)}
-    broken = [
-        str(slice_id)
-        for pool in it.config.fleet().pools.values()
-        for slice_id in pool.slice_ids()
-        if pool.shape.hosts > 1 and frozenset(slice_id.host_names(pool.shape.hosts)) not in leaves
-    ]
+    pools = (pool for pool in it.config.fleet().pools.values() if pool.shape.hosts > 1)
+    hosts = {each: each.host_names(pool.shape.hosts) for pool in pools for each in pool.slice_ids()}
+    broken = [str(slice_id) for slice_id, names in hosts.items() if frozenset(names) not in leaves]
     if broken:
         detail = f"no switch holds exactly {fold(broken)}, so a job may get parts of several slices"
         yield Check("topology", "fail", detail, TAKE)

@@ -40,10 +40,7 @@ def command(name: str, config_path: Path | None, everything: bool, as_json: bool
 
 def _show_summary(it: Description) -> None:
     status = it.status
-    cloud = [
-        f"{tpu.state} in {tpu.zone} ({tpu.accelerator}, {tpu.api} API), owned by {tpu.owner}"
-        for tpu in it.cloud
-    ]
+    cloud = [f"{t.state} in {t.zone} ({t.accelerator}, {t.api} API), owned by {t.owner}" for t in it.cloud]
     for label, text in (
         ("Name", it.name),
         *(("Cloud", line) for line in cloud or ["not seen" if it.problems else "does not exist"]),

@@ -107,7 +107,5 @@ def _refuse_to_overwrite(out: Path, files: dict[str, str], site: Site) -> None:
         if (out / name).exists():
             there = without_blocks(decoded((out / name).read_bytes()))
             if there.strip() not in ("", without_blocks(site.files.get(name, "")).strip()):
-                raise UsageError(
-                    f"{out / name} has lines that would be lost; choose another --out, "
-                    "or name the slurm.conf beside it with --slurm-conf"
-                )
+                fix = "choose another --out, or name the slurm.conf beside it with --slurm-conf"
+                raise UsageError(f"{out / name} has lines that would be lost; {fix}")

@@ -37,16 +37,9 @@ def command(config_path: Path | None, by: str, month_text: str | None, as_csv: b
     if problem := cluster.store.database.take_problem():
         fail_if_any([problem])
     if as_json:
-        print_json(
-            {
-                "month": str(month),
-                "by": by,
-                "rows": [_record(row, by) for row in found.rows],
-                "total": _record(total(found.rows), by),
-                "unpriced_pools": found.unpriced_pools,
-                "slices_still_alive": found.still_alive,
-            }
-        )
+        figures = {"rows": [_record(row, by) for row in found.rows], "total": _record(total(found.rows), by)}
+        caveats = {"unpriced_pools": found.unpriced_pools, "slices_still_alive": found.still_alive}
+        print_json({"month": str(month), "by": by, **figures, **caveats})
         return
     (_print_csv if as_csv else _print_table)(found, by)
     if found.unpriced_pools and total(found.rows).cost is not None:
@@ -84,10 +77,8 @@ def _inert(text: str) -> str:
 def _print_table(found: Report, by: str) -> None:
     rows = [*found.rows, total(found.rows)]
     columns = (*_HOURS, "cost") if rows[-1].cost is not None else _HOURS
-    print_table(
-        (by, *(f"{it}_chip_h" if it in _HOURS else it for it in columns)),
-        ((row.name, *(_figure(getattr(row, it)) for it in columns)) for row in rows),
-    )
+    headings = (by, *(f"{it}_chip_h" if it in _HOURS else it for it in columns))
+    print_table(headings, ((row.name, *(_figure(getattr(row, it)) for it in columns)) for row in rows))
     if found.still_alive:
         warn(f"{count(found.still_alive, 'slice')} still alive, counted up to now")
 

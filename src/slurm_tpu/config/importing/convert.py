@@ -35,10 +35,8 @@ def convert(path: Path) -> Conversion:
     top = Settings(with_variables(data) if is_blueprint else data, remarks)
     found = read_blueprint(top) if is_blueprint else read_slurm_gcp(top)
     if not found.nodesets:
-        raise UsageError(
-            f"{path}: has no TPU nodeset; name slurm-gcp's config.yaml or a Cluster Toolkit blueprint "
-            "that has one, or start afresh with `slurm-tpu init`"
-        )
+        fix = "name slurm-gcp's config.yaml or a Cluster Toolkit blueprint that has one"
+        raise UsageError(f"{path}: has no TPU nodeset; {fix}, or start afresh with `slurm-tpu init`")
     config = _without_blanks(_config_of(found))
     # A variable needs no note of its own: each setting that uses it is converted or gets a note.
     top.section("vars").dismiss()

@@ -108,14 +108,8 @@ class Collection(Generic[T]):
         if project.settings.list_empty_scopes:
             for location in project.zones() if zonal else project.regions():
                 scopes.setdefault(scope(location), _warning(scope(location), unreachable=location in down))
-        return sparse(
-            {
-                "kind": f"compute#{self.kind}AggregatedList",
-                "items": scopes,
-                "nextPageToken": token,
-                "unreachables": [scope(location) for location in down],
-            }
-        )
+        page = {"kind": f"compute#{self.kind}AggregatedList", "items": scopes, "nextPageToken": token}
+        return sparse(page | {"unreachables": [scope(location) for location in down]})
 
 
 def _warning(scope: str, *, unreachable: bool) -> Json:

@@ -31,10 +31,9 @@ class Operation:
             return
         self.record.update(status="DONE", progress=100, endTime=timestamp(self._project.now))
         if error:
+            phrase = responses.get(error.status, "").upper()
             self.record.update(
-                error=errors_of(error),
-                httpErrorStatusCode=error.status,
-                httpErrorMessage=responses.get(error.status, "").upper(),
+                error=errors_of(error), httpErrorStatusCode=error.status, httpErrorMessage=phrase
             )
 
     def render(self) -> Json:
