@@ -161,8 +161,13 @@ def test_where_the_sites_own_epilog_leaves_chips_allocated_sync_has_them_counted
 
 @story(capacity="spot")
 def test_a_job_that_waits_for_a_whole_array_runs_though_a_task_crashed_with_its_slice(pool):
-    first_run = "id=$SLURM_ARRAY_JOB_ID; touch up-$id; until [ -e crash-$id ]; do sleep 0.2; done; exit 1"
-    script = f'if [ "$SLURM_ARRAY_TASK_ID$SLURM_RESTART_COUNT" = 0 ]; then {first_run}; fi'
+    # The other tasks wait: one that completed on the slice would prove the crash to be the task's own.
+    script = """
+        id=$SLURM_ARRAY_JOB_ID; touch up-$id
+        if [ "$SLURM_ARRAY_TASK_ID$SLURM_RESTART_COUNT" = 0 ]; then file=crash; else file=go; fi
+        until [ -e $file-$id ]; do sleep 0.2; done
+        [ $file = go ]
+    """
     lab, array = pool.lab, pool.submit("--array=0-2%1", script=script)
     pool.wait_for((lab.work / f"up-{array}").exists)
     after = pool.submit("-d", f"afterok:{array}", "--kill-on-invalid-dep=yes", script="true")
@@ -172,6 +177,8 @@ def test_a_job_that_waits_for_a_whole_array_runs_though_a_task_crashed_with_its_
     pool.wait_for(lambda: "FAILED" in lab.run("squeue", "-h", "-tall", "-j", f"{array}_0", "-o", "%T"))
 
     pool.cloud.preempt(pool.zone, pool.slice())
+    pool.wait_for(lambda: f"job {array}_0: requeue" in pool.log())
+    (lab.work / f"go-{array}").touch()
     pool.wait_for_job(after, "COMPLETED")
     pool.wait_for(lambda: "Never" in lab.job(handler).reason)
     assert "AdminComment failed" not in pool.log()

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 from slurm_tpu.config.load import load
 from slurm_tpu.emulator.cluster.host import Host
 from slurm_tpu.slurm.controller import Controller
-from slurm_tpu.slurm.programs import Programs, SlurmError
+from slurm_tpu.slurm.programs import NoAnswer, Programs, SlurmError
 from slurm_tpu.slurm.version import installed_version
 from tests.support.simulated_slurm import BOOT_SECONDS, SimulatedSlurm, Workers
 
@@ -18,6 +18,7 @@ state=drain reason=cooldown
 state=undrain
 reconfigure
 submit
+nodeaddr=127.0.0.1,127.0.0.1
 cancel
 state=power_down_force reason=again
 state=idle
@@ -105,6 +106,8 @@ class Both:
 def takes(slurm, *args):
     try:
         slurm.run("scontrol", *args)
+    except NoAnswer:
+        raise
     except SlurmError:
         return False
     return True

@@ -33,7 +33,7 @@ class Job:
     node_count: int = 1
     required_hosts: tuple[str, ...] = ()
     excluded_hosts: tuple[str, ...] = ()
-    """Read only for a job that lacks nodes."""
+    """Read only for a job that waits for nodes."""
     reservation: str = ""
 
     @property

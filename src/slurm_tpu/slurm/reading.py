@@ -52,7 +52,7 @@ def read_jobs(
     cells = table(programs, "squeue", _JOB_FIELDS, "--states=all", *filters)
     rows = (dict(zip(_JOB_FIELDS, each, strict=True)) for each in cells)
     jobs = {job.id: job for job in map(_job, filter(wanted, rows))}
-    if waiting := {str(job.number): job for job in jobs.values() if job.lacks_nodes}:
+    if waiting := {str(it.number): it for it in jobs.values() if it.lacks_nodes or "NotAvail" in it.reason}:
         # Before Slurm 24.11, only the other form of format has this field.
         printed = programs.run("squeue", "--all", "--noheader", "--states=PENDING", "--format=%A %x")
         for number, _, excluded in (line.partition(" ") for line in printed.splitlines()):
