@@ -24,7 +24,7 @@ class Faults:
         hosts = [name for name, address in lab.machines.running.items() if address in victim.addresses]
         gate.touch()
         try:
-            if not self._jobs.none_is_ending():
+            if hosts and not self._jobs.none_is_ending(hosts):
                 return False
             if notice and hosts:
                 lab.update(self._chance.choice(hosts), state="down", reason=PREEMPTION_NOTICE)

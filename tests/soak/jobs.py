@@ -4,6 +4,9 @@ import time
 from collections import Counter
 
 REQUEUE_TIMEOUT = 90
+JUST_ENDED = 5
+"""A job that exits 0 just before a preemption notice cannot be told from one that the notice ended."""
+_UNIX_TIME = {"SLURM_TIME_FORMAT": "%s"}
 
 # A slice that is lost between a job's last line and slurmd's report of it makes any scheduler run the job
 # again. So the jobs and the preemptions take turns at that moment: see `Jobs.none_is_ending`.
@@ -78,11 +81,15 @@ class Jobs:
 
         return [job for job, state in self.states.items() if not is_over(job, state)]
 
-    def none_is_ending(self):
+    def none_is_ending(self, hosts):
         """Call it while the file `preempting` exists, which keeps any other job from its last lines."""
-        self.refresh()
-        ending = (path.name.removeprefix("ending-") for path in self._lab.work.glob("ending-*"))
-        return all(self.states.get(job) != "RUNNING" for job in ending)
+        layout = ("-o", "%i %T %e")
+        listed = self._lab.attempt("squeue", "-hr", "-tall", "-w", ",".join(hosts), *layout, env=_UNIX_TIME)
+        return listed.returncode == 0 and not any(
+            state in ("RUNNING", "COMPLETING") or (end.isdecimal() and int(end) > time.time() - JUST_ENDED)
+            for job, state, end in map(str.split, listed.stdout.splitlines())
+            if (self._lab.work / f"ending-{job}").exists()
+        )
 
     def check(self):
         """Every job has run to its end exactly once, or was cancelled."""
