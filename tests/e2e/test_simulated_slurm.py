@@ -131,6 +131,9 @@ def test_the_simulated_slurm_does_what_the_real_one_does(lab):
     lab = lab({"a": {"accelerator": "v5p-16"}})
     include = lab.dir / "slurm-tpu.conf"
     include.write_text(re.sub(r"Program=\S+", "Program=/bin/true", include.read_text()))
+    # No hook writes a placeholder here, and slurmctld would pause whenever it called a node by its name.
+    (lab.dir / "names").write_text(f"127.0.0.1 {' '.join(ADDRESSES)}\n")
+    lab.cluster.environ.update(LD_PRELOAD="libnss_wrapper.so", NSS_WRAPPER_HOSTS=str(lab.dir / "names"))
     lab.restart_slurmctld()
     both = Both(lab)
 
