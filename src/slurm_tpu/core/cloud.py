@@ -62,6 +62,14 @@ class CloudSlice:
     """Why it is FAILED, or still QUEUED."""
     maintenance: str = ""
     """When upcoming maintenance starts, if any is announced."""
+    health: str = ""
+    """The cloud's own word for its health, where the API has one."""
+    symptoms: tuple[str, ...] = ()
+    """What the cloud has seen go wrong on its hosts."""
+    unhealthy: bool = False
+    """Its health says that it should take no more jobs."""
+    cause_pending: bool = False
+    """It is LOST, but the cloud is still taking it down. Only then will it say whether its create failed."""
     parts: tuple[str, ...] = ()
     """The names of the resources that it consists of. Only its backend interprets them."""
 
