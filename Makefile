@@ -3,6 +3,7 @@ PYTHON ?= /usr/bin/python3
 # The end-to-end tests mostly wait for Slurm, so more workers than cores pay.
 WORKERS ?= 6
 TESTS ?=
+MARKS ?= not long
 CASES ?=
 # 24.11 or 26.05, for test-slurm and soak. Left empty, they use this machine's Slurm.
 SLURM ?=
@@ -21,15 +22,15 @@ demo: $(VENV)/.for-use
 
 test: $(VENV)/.for-development
 	@.ci/packages slurm tests
-	$(BIN)/pytest -n $(WORKERS) --dist loadgroup --no-loadscope-reorder $(TESTS)
+	$(BIN)/pytest -n $(WORKERS) --dist loadgroup --no-loadscope-reorder -m '$(MARKS)' $(TESTS)
 
 # The simulated clusters write their state to disk thousands of times, so it goes to memory where that exists.
 test-quick: $(VENV)/.for-development
-	TMPDIR=$(or $(wildcard /dev/shm),/tmp) STATE_MACHINE_RUNS=10 $(BIN)/pytest -n auto --ignore tests/e2e
+	TMPDIR=$(or $(wildcard /dev/shm),/tmp) STATE_MACHINE_RUNS=10 $(BIN)/pytest -n auto -m '$(MARKS)' --ignore tests/e2e
 
 ifeq ($(SLURM),)
 test-slurm:
-	$(MAKE) test TESTS='$(or $(TESTS),tests/e2e)'
+	$(MAKE) test MARKS= TESTS='$(or $(TESTS),tests/e2e)'
 
 soak: $(VENV)/.for-development
 	@.ci/packages slurm tests

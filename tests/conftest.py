@@ -15,6 +15,7 @@ LONGEST = ("test_a_short_soak", "test_ansible", "test_state_machine", "test_upgr
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "root: needs root, for namespaces or to change user")
+    config.addinivalue_line("markers", "long: left to `make test-slurm`, so that `make test` stays short")
     environment = pytest.MonkeyPatch()
     config.add_cleanup(environment.undo)
     # A real cluster's settings must not reach the tests, nor a proxy carry requests past the guard.
