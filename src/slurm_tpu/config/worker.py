@@ -1,6 +1,7 @@
 """The `worker` section: how a TPU host becomes a Slurm node."""
 
 import ipaddress
+import re
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -16,6 +17,7 @@ from slurm_tpu.config.fields import (
     matching,
     setting,
 )
+from slurm_tpu.config.key import KeyConfig
 from slurm_tpu.worker.settings import OWN_FOLDERS
 
 _NEXT = Policy.NEXT_SLICE
@@ -25,39 +27,15 @@ _SOURCES = {"nfs": "SERVER:/PATH", "gcsfuse": "BUCKET or BUCKET/FOLDER", "disk":
 HostName = Annotated[str, matching(r"\w[\w.-]{0,252}", "write a host name")]
 SetAddress = Annotated[str, AfterValidator(lambda text: str(ipaddress.ip_address(text)))]
 Word = Annotated[str, matching(r"[^\s-]\S*", "write it without spaces or a leading dash")]
-_SECRET_FIX = "write the secret's name, or projects/PROJECT/secrets/NAME/versions/VERSION"
-Secret = Annotated[str, matching(r"[\w-]+|projects/[\w.:-]+/secrets/[\w-]+(/versions/[\w-]+)?", _SECRET_FIX)]
 _URL_FIX = "write https://HOST/FILE or gs://BUCKET/FILE, with no password or query: jobs can read it"
 PackageUrl = Annotated[str, matching(r"(https?|gs)://[^\s/@?#]+/[^\s?#]+", _URL_FIX)]
 Checksum = Annotated[str, LOWER_CASE, matching(r"[0-9a-f]{64}", "write the 64 digits that sha256sum prints")]
-
-
-class KeyConfig(Section):
-    file: AbsolutePath | None = setting(
-        None, _NEXT, "A file on the workers, in the image or on a mount, that only its owner can read."
-    )
-    secret: Secret | None = setting(None, _NEXT, "A Secret Manager secret that holds the key.")
-    readable_by_jobs: bool = setting(
-        False, Policy.NOW, "Acknowledges that any job can fetch `secret`, and with it act as any user."
-    )
-
-    @model_validator(mode="after")
-    def _has_one_acknowledged_source(self) -> "KeyConfig":
-        if self.file and self.secret:
-            raise ValueError("has both file and secret; keep one")
-        if self.secret and not self.readable_by_jobs:
-            raise ValueError(
-                "any job can fetch the secret with the VM's service account, and then act as any user of "
-                "the cluster; accept that with readable_by_jobs: true, or use a file that only root can read"
-            )
-        return self
-
-    def secret_version(self, project: str) -> str:
-        """The full name of the version to read, or nothing."""
-        if not self.secret:
-            return ""
-        name = self.secret if "/" in self.secret else f"projects/{project}/secrets/{self.secret}"
-        return name if name.count("/") == 5 else f"{name}/versions/latest"
+_FOLDER_FIX = "write gs://BUCKET, gs://BUCKET/FOLDER, or the absolute path of a folder on a mount"
+BundleFolder = Annotated[
+    str,
+    matching(r"gs://[a-z0-9][a-z0-9._-]{1,220}[a-z0-9](/[\w.+-]+)*/?|(/[\w.+@-]+)+/?", _FOLDER_FIX),
+    AfterValidator(lambda text: text.rstrip("/")),
+]
 
 
 class MountConfig(Section):
@@ -96,6 +74,12 @@ class WorkerConfig(Section):
         {}, _NEXT, "Addresses for names that the cloud's DNS does not know, such as the controller's."
     )
     mounts: tuple[MountConfig, ...] = setting((), _NEXT, "Storage to mount, in order.")
+    bundle: BundleFolder | None = setting(
+        None,
+        _NEXT,
+        "Where `bundle --upload` puts Slurm for the workers: `gs://BUCKET[/FOLDER]`, or a folder that the "
+        "controller and the workers have at the same path. If left out: `gs://PROJECT-slurm-tpu`.",
+    )
     slurm_prefix: AbsolutePath | None = setting(
         None, _NEXT, "Where Slurm is installed on the workers, with `sbin/slurmd` below it."
     )
@@ -119,21 +103,28 @@ class WorkerConfig(Section):
 
     @model_validator(mode="after")
     def _is_unambiguous(self) -> "WorkerConfig":
-        if self.slurm_prefix and self.packages:
-            raise ValueError("has both slurm_prefix and packages; keep one")
+        sources = [key for key in ("bundle", "slurm_prefix", "packages") if getattr(self, key)]
+        if len(sources) > 1:
+            raise ValueError(f"has both {sources[0]} and {sources[1]}; keep one")
         targets = [mount.target for mount in self.mounts]
         if repeated := next((target for target in targets if targets.count(target) > 1), None):
             raise ValueError(f"two mounts have the target {repeated}; keep one")
         return self
 
+    def bundle_folder(self, project: str) -> str | None:
+        """Where bundles are kept, or None if workers get Slurm in another way."""
+        if self.slurm_prefix or self.packages:
+            return None
+        return self.bundle or f"gs://{re.sub('[.:]', '-', project)}-slurm-tpu"
+
+    def bundle_bucket(self, project: str) -> str | None:
+        """The name of the bucket that holds the bundles, if one does."""
+        folder = self.bundle_folder(project) or ""
+        return folder.split("/")[2] if folder.startswith("gs://") else None
+
     def warnings(self) -> list[str]:
         """What would keep a worker with one of Google's own images from joining."""
-        warnings = []
-        if not (self.key.file or self.key.secret):
-            fix = "set worker.key.file or worker.key.secret"
-            warnings.append(
-                f"worker.key: workers have no source for the cluster's key, so they cannot join; {fix}"
-            )
+        warnings = self.key.warnings()
         if not (self.slurm_prefix or self.packages):
             warnings.append(
                 "worker: unless the image has Slurm, workers get Ubuntu's (21.08 on 22.04, 23.11 on 24.04), "
