@@ -104,3 +104,50 @@ print([name for name in sys.modules if name.startswith("slurm_tpu.gcp.compute")]
     google.plant(ZONE, "one")
     with Server(google) as server:
         assert subprocess.check_output([sys.executable, "-c", program, server.url, ZONE]) == b"['one']\n[]\n"
+
+
+@pytest.mark.parametrize(("health", "unhealthy"), [("UNHEALTHY_MAINTENANCE", True), ("TIMEOUT", False)])
+def test_a_ready_node_shows_its_health_and_symptoms(health, unhealthy):
+    bench = Bench()
+    bench.create(order())
+    bench.google.set_health(ZONE, REF.name, health, ["MESH_BUILD_FAIL"])
+    found = bench.see(REF)
+    assert (found.phase, found.health, found.unhealthy) == (Phase.READY, health, unhealthy)
+    assert found.symptoms == ("MESH_BUILD_FAIL on worker 0",)
+
+
+def test_a_suspending_request_has_yet_to_say_whether_it_failed():
+    bench = Bench(failing_seconds=60)
+    bench.google.fail("create", mode="provisioning")
+    bench.create(order(wait=600))
+    assert (bench.see(REF).phase, bench.see(REF).cause_pending) == (Phase.LOST, True)
+    bench.clock.advance(60)
+    found = bench.see(REF)
+    assert (found.phase, found.cause_pending, found.fault.cause) == (Phase.FAILED, False, Cause.INTERNAL)
+
+
+def test_a_request_without_labels_is_ours_if_our_node_names_it():
+    bench = Bench(labels_vanish_from="request")
+    bench.create(order(wait=60))
+    assert (bench.see(REF).labels, bench.see(REF).labels_lost) == (ownership(), False)
+    bench.delete(REF)
+    assert bench.google.resources() == []
+
+
+def test_a_request_without_labels_is_not_ours_for_sharing_our_nodes_name():
+    bench = Bench()
+    bench.google.stockout(ZONE)
+    bench.create(replace(order(wait=3600), labels={}))
+    bench.google.plant(ZONE, REF.name, ownership())
+    node, request = bench.cloud.list([REF.location]).slices
+    assert (node.parts, request.labels) == (("nodes",), {})
+
+
+@pytest.mark.parametrize("vanish_from", ["request", "request_and_node"])
+def test_a_request_that_nothing_labeled_vouches_for_is_marked(vanish_from):
+    bench = Bench(labels_vanish_from=vanish_from)
+    bench.create(order(wait=60, capacity="spot"))
+    if vanish_from == "request":
+        bench.google.preempt(ZONE, REF.name)
+        bench.clock.advance(60)
+    assert (bench.see(REF).labels, bench.see(REF).labels_lost) == ({}, True)

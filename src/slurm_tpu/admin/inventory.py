@@ -23,6 +23,8 @@ class Tpu:
     ours: bool
     slice: str | None
     owner: str
+    health: str | None
+    symptoms: tuple[str, ...]
 
 
 def inventory(cluster: Cluster, zones: Collection[str] = ()) -> tuple[list[Tpu], list[str]]:
@@ -52,6 +54,8 @@ def tpu(fleet: Fleet, found: CloudSlice, now: float) -> Tpu:
         ours=slice_id is not None,
         slice=str(slice_id) if slice_id else None,
         owner=_owner(fleet, found),
+        health=found.health or None,
+        symptoms=found.symptoms,
     )
 
 

@@ -70,6 +70,9 @@ class CloudSlice:
     """Its health says that it should take no more jobs."""
     cause_pending: bool = False
     """It is LOST, but the cloud is still taking it down. Only then will it say whether its create failed."""
+    labels_lost: bool = False
+    """It is a queued request for one slice of this name, and shows no labels at all. Google may have dropped
+    them, so it is ours if we have a record of sending it."""
     parts: tuple[str, ...] = ()
     """The names of the resources that it consists of. Only its backend interprets them."""
 

@@ -11,6 +11,8 @@ class Cause(Enum):
     PREEMPTED = "preempted"
     # An operation ended with an error of the cloud's own.
     INTERNAL = "internal error"
+    # A definite no that we do not know. It is taken to be temporary until it has repeated.
+    REFUSED = "refused"
     # Nothing was done; ask again later.
     THROTTLED = "throttled"
     CONFLICT = "conflict"
@@ -18,13 +20,14 @@ class Cause(Enum):
     UNKNOWN = "no answer"
     # Retrying cannot fix these.
     DENIED = "access denied"
+    NOT_ENTITLED = "no entitlement"
     INVALID = "invalid request"
     # Often what the caller hoped for.
     NOT_FOUND = "not found"
     EXISTS = "already exists"
 
 
-PERMANENT = (Cause.DENIED, Cause.INVALID)
+PERMANENT = (Cause.DENIED, Cause.NOT_ENTITLED, Cause.INVALID)
 
 
 @dataclass(frozen=True)
@@ -33,7 +36,7 @@ class Fault:
     message: str
     retry_after: float | None = None
     chip_limit: int | None = None
-    """The limit that a TPU quota's message names. Some count cores, so it is never less than the chips."""
+    """The limit that a TPU quota's message names, in chips."""
 
     def __str__(self) -> str:
         return f"{self.cause.value}: {self.message}"

@@ -44,6 +44,7 @@ def _show_summary(it: Description) -> None:
     for label, text in (
         ("Name", it.name),
         *(("Cloud", line) for line in cloud or ["not seen" if it.problems else "does not exist"]),
+        *(("Health", ", ".join(filter(None, (t.health, *t.symptoms)))) for t in it.cloud),
         ("Slurm", status and status.slurm_state),
         ("Jobs", status and ", ".join(status.jobs)),
         ("Note", status and status.note),
@@ -51,7 +52,7 @@ def _show_summary(it: Description) -> None:
         ("Boot", it.boot_warning and f"warning: {it.boot_warning}"),
     ):
         if text:
-            say(f"{label + ':':7}{text}")
+            say(f"{label + ':':8}{text}")
 
 
 def _show_details(it: Description, everything: bool) -> None:

@@ -1,7 +1,7 @@
 """The emulated cloud, and the controls by which a test or a person steers it."""
 
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import replace
@@ -20,10 +20,12 @@ from slurm_tpu.emulator.cloud.records import Counts, Deletion, LoggedCall, Resou
 from slurm_tpu.emulator.cloud.settings import Settings
 from slurm_tpu.emulator.cloud.slices import Slice
 from slurm_tpu.emulator.cloud.tpu.api import TpuApi
+from slurm_tpu.emulator.cloud.tpu.node import Node
 from slurm_tpu.emulator.cloud.tpu.queued import QueuedResource
 from slurm_tpu.emulator.cloud.wire import ApiError, Json, Response, timestamp
 
 DEFAULTS = Settings()
+Health = Literal["HEALTHY", "TIMEOUT", "UNHEALTHY_TENSORFLOW", "UNHEALTHY_MAINTENANCE"]
 POLICIES: dict[str, Json] = {
     "placement": {"groupPlacementPolicy": {"collocation": "COLLOCATED"}},
     "workload": {"workloadPolicy": {"type": "HIGH_THROUGHPUT", "acceleratorTopology": "4x4"}},
@@ -163,6 +165,14 @@ class Cloud:
                 "latestWindowStartTime": timestamp(project.now + starts_in),
                 "windowEndTime": timestamp(project.now + starts_in + lasts),
             }
+
+    def set_health(self, zone: str, name: str, health: Health, symptoms: Sequence[str] = ()) -> None:
+        """The node stays READY and its workers run on. Compute has no such fields."""
+        with self._up_to_date() as project:
+            if not isinstance(node := self._find(zone, name), Node):
+                raise ValueError(f"{name} is on Compute Engine, which reports no health")
+            seen = {"createTime": timestamp(project.now), "workerId": "0"}
+            node.health, node.symptoms = health, [{"symptomType": it, **seen} for it in symptoms]
 
     def set_guest_attribute(self, worker: Worker, path: str, value: str) -> None:
         """Write `namespace/key` as the worker would. A write from a VM that is gone is dropped."""

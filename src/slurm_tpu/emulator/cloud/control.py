@@ -23,6 +23,7 @@ ACTIONS = (
     "vanish",
     "repair",
     "schedule_maintenance",
+    "set_health",
     "plant",
     "plant_policy",
     "clear_logs",

@@ -6,7 +6,18 @@ from typing import Literal
 
 from slurm_tpu.emulator.cloud.wire import ApiError
 
-Mode = Literal["error", "late_error", "operation", "provisioning", "lost_reply", "missing_part"]
+Mode = Literal[
+    "error",
+    "proxy",
+    "silence",
+    "endless_pages",
+    "operation",
+    "provisioning",
+    "late_error",
+    "lost_reply",
+    "missing_part",
+    "trickle",
+]
 
 
 @dataclass

@@ -11,7 +11,18 @@ from slurm_tpu.emulator.cloud.discovery import Document, document
 from slurm_tpu.emulator.cloud.failures import Failure, take_failure
 from slurm_tpu.emulator.cloud.project import NUMBER, Project
 from slurm_tpu.emulator.cloud.records import LoggedCall
-from slurm_tpu.emulator.cloud.wire import ApiError, Call, Handler, Json, ReplyLost, Response, json_response
+from slurm_tpu.emulator.cloud.wire import (
+    ApiError,
+    Call,
+    Handler,
+    Json,
+    ReplyLost,
+    Response,
+    Silence,
+    Trickle,
+    json_response,
+    token_for_the_start,
+)
 
 DOCUMENTS = {
     "v2": "tpu.v2",
@@ -53,24 +64,31 @@ class Frontend:
 
     def _batch(self, content_type: str, body: bytes, roots: tuple[str, ...]) -> Response:
         if status := self._project.settings.batch_refusal:
-            page = f"<!DOCTYPE html><title>Error {status}</title><p>This URL is not served.".encode()
-            return Response(status, {"Content-Type": "text/html; charset=UTF-8"}, page)
+            return ApiError(status, "This URL is not served.").page()
         failure = take_failure([each for each in self.failures if each.method == "batch"], "batch")
-        if failure and failure.mode == "error":
-            raise failure.error
+        if failure and (refusal := _refusal(failure)):
+            return refusal
         parts = batch.split(content_type, body)
         self._project.random.shuffle(parts)
-        answers, lost = [], False
+        answers, lost, slow = [], None, bool(failure and failure.mode == "trickle")
         for part in parts:
             try:
                 answers.append((part, self._single(part.verb, part.url, part.body, roots)))
+            except Trickle as trickle:
+                answers.append((part, trickle.response))
+                slow = True
+            except PartMissing:
+                continue
             except ReplyLost as error:
-                lost |= not isinstance(error, PartMissing)
+                lost = error
         if failure and failure.mode == "late_error":
             raise failure.error
-        if failure or lost:
-            raise ReplyLost("the reply to a batch was lost")
-        return batch.join(answers, f"batch_{self._project.token(24)}")
+        if lost or (failure and not slow):
+            raise lost or ReplyLost("the reply to a batch was lost")
+        response = batch.join(answers, f"batch_{self._project.token(24)}")
+        if slow:
+            raise Trickle(response)
+        return response
 
     def _single(self, verb: str, url: str, body: bytes, roots: tuple[str, ...]) -> Response:
         parts = urlsplit(url)
@@ -102,8 +120,10 @@ class Frontend:
             mask = _read(schema, method, call, body)
             self._admit(call)
             failure = take_failure(self.failures, call.method, call.location, call.name)
-            if failure and failure.mode == "error":
-                return failure.error.response(call.api)
+            if failure and (refusal := _refusal(failure, call.api)):
+                return refusal
+            if failure and failure.mode == "endless_pages" and "pageToken" in method.get("parameters", ()):
+                return json_response({"nextPageToken": token_for_the_start(self._project.token(12))})
             if failure and failure.mode == "operation":
                 call.operation_error = failure.error
             if failure and failure.mode == "provisioning":
@@ -111,8 +131,10 @@ class Frontend:
             response = json_response(fields.select(self._run(call), mask))
         except ApiError as error:
             response = error.response(call.api)
-        if not failure or failure.mode in ("operation", "provisioning"):
+        if not failure or failure.mode in ("operation", "provisioning", "endless_pages"):
             return response
+        if failure.mode == "trickle":
+            raise Trickle(response)
         if failure.mode == "late_error":
             return failure.error.response(call.api)
         lost = PartMissing if failure.mode == "missing_part" else ReplyLost
@@ -145,6 +167,8 @@ class Frontend:
             project.id = call.project
         if (permission := _permission(call)) in settings.denied_permissions:
             raise ApiError(403, f"Permission '{permission}' denied on 'projects/{call.project}'")
+        if call.api == "tpu" and call.location in settings.forbidden_zones:
+            raise ApiError(403, f"Permission denied on 'locations/{call.location}' (or it may not exist).")
         lists_nodes = call.method.endswith(("nodes.list", "queuedResources.list"))
         if call.location in settings.unreachable_zones and not lists_nodes:
             raise ApiError(503, f"The service is currently unavailable in {call.location}.")
@@ -156,6 +180,15 @@ class Frontend:
         if self._project.settings.any_zone:
             return ZONE_OR_REGION.fullmatch(location) is not None
         return location in self._project.zones() or location in self._project.regions()
+
+
+def _refusal(failure: Failure, api: str = "tpu") -> Response | None:
+    """The reply, if the failure keeps the request from taking effect."""
+    if failure.mode == "silence":
+        raise Silence("timed out")
+    if failure.mode == "proxy":
+        return failure.error.page()
+    return failure.error.response(api) if failure.mode == "error" else None
 
 
 def _read(schema: Document, method: Json, call: Call, body: bytes) -> fields.Mask:

@@ -47,7 +47,8 @@ class Project:
         return self.timeline.now
 
     def zones(self) -> list[str]:
-        zones = {*self.settings.zones, *self.settings.unreachable_zones, *self.used_zones}
+        settings = self.settings
+        zones = {*settings.zones, *settings.unreachable_zones, *settings.forbidden_zones, *self.used_zones}
         return sorted(filter(is_zone, zones))
 
     def regions(self) -> list[str]:
@@ -57,8 +58,10 @@ class Project:
         return f"{self.random.getrandbits(4 * digits):0{digits}x}"
 
     def offers(self, zone: str, shape: Shape) -> bool:
-        missing = self.settings.missing_accelerators
-        return f"{zone}/{shape.generation}" not in missing and f"{zone}/{shape.type}" not in missing
+        return not _is_among(self.settings.missing_accelerators, zone, shape)
+
+    def is_entitled(self, zone: str, shape: Shape) -> bool:
+        return not _is_among(self.settings.unentitled_accelerators, zone, shape)
 
     def in_stock(self, zone: str) -> bool:
         """If the stockout lasts for a number of attempts, this counts as one of them."""
@@ -122,6 +125,10 @@ class Project:
         sizes = [len(value.encode(errors="replace")) for value in metadata.values()]
         if self.settings.limit_metadata and (max(sizes, default=0) > 256 * 1024 or sum(sizes) > 512_000):
             raise ApiError(400, "Metadata is too large: the limit is 256 KiB a value and 512 KB in all.")
+
+
+def _is_among(accelerators: tuple[str, ...], zone: str, shape: Shape) -> bool:
+    return f"{zone}/{shape.generation}" in accelerators or f"{zone}/{shape.type}" in accelerators
 
 
 def check_id(name: str, longest: int | None) -> None:

@@ -9,9 +9,10 @@ from typing import Any
 
 from slurm_tpu.emulator.cloud.cloud import Cloud
 from slurm_tpu.emulator.cloud.control import control
-from slurm_tpu.emulator.cloud.wire import ApiError, Response
+from slurm_tpu.emulator.cloud.wire import ApiError, Response, Silence, Trickle
 
 TICK_SECONDS = 0.02
+SECONDS_A_BYTE = 0.25
 
 
 class Server:
@@ -68,15 +69,30 @@ class _Exchange(BaseHTTPRequestHandler):
             self.server.connections.discard(self.connection)
 
     def _serve(self) -> None:
-        response = self._respond()
+        try:
+            response = self._respond()
+        except Silence:
+            self.rfile.read()  # Until the client hangs up.
+            raise
+        except Trickle as trickle:
+            # White space may precede both JSON and a batch. It makes the shortest reply last for minutes.
+            response = trickle.response._replace(body=b" " * 1000 + trickle.response.body)
+            self._send_head(response)
+            for byte in response.body:
+                self.wfile.write(bytes([byte]))
+                time.sleep(SECONDS_A_BYTE)
+        else:
+            self._send_head(response)
+            self.wfile.write(response.body)
+
+    do_GET = do_POST = do_DELETE = do_PATCH = do_PUT = _serve
+
+    def _send_head(self, response: Response) -> None:
         self.send_response(response.status)
         for name, value in response.headers.items():
             self.send_header(name, value)
         self.send_header("Content-Length", str(len(response.body)))
         self.end_headers()
-        self.wfile.write(response.body)
-
-    do_GET = do_POST = do_DELETE = do_PATCH = do_PUT = _serve
 
     def _respond(self) -> Response:
         length = self.headers.get("Content-Length", "0")

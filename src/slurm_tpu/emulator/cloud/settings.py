@@ -38,6 +38,7 @@ class Settings:
     start_seconds: float = 0.5
     stockout_seconds: float = 0.5
     queue_seconds: float = 0.1
+    failing_seconds: float = 0.0
     operation_seconds: float = 0.1
 
     # Limits.
@@ -49,6 +50,8 @@ class Settings:
 
     # Standing faults.
     unreachable_zones: tuple[str, ...] = ()
+    forbidden_zones: tuple[str, ...] = ()
+    unentitled_accelerators: tuple[str, ...] = ()
     missing_accelerators: tuple[str, ...] = ()
     denied_permissions: tuple[str, ...] = ()
     disabled_apis: tuple[str, ...] = ()
@@ -63,6 +66,8 @@ class Settings:
     limit_metadata: bool = True
     throttle_status: int = 429
     wrong_state_status: int = 400
+    quota_wording: Literal["exceeded", "exhausted"] = "exceeded"
+    labels_vanish_from: Literal["nothing", "request", "request_and_node"] = "nothing"
     delete_while_creating: bool = True
     delete_while_deleting: bool = True
     in_use_fails_at_once: bool = False

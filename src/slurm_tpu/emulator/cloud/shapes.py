@@ -25,7 +25,11 @@ class Shape:
 
     @property
     def type(self) -> str:
-        return f"{self.generation}-{self.chips * (1 if self.generation in COUNTED_IN_CHIPS else 2)}"
+        return f"{self.generation}-{self.chips * self.cores_per_chip}"
+
+    @property
+    def cores_per_chip(self) -> int:
+        return 1 if self.generation in COUNTED_IN_CHIPS else 2
 
 
 def by_topology(generation: str, topology: str) -> Shape | None:

@@ -2,10 +2,12 @@
 
 import base64
 import json
+import math
 from bisect import bisect_right
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timezone
+from html import escape
 from typing import Any, NamedTuple
 
 from slurm_tpu.emulator.cloud.settings import Settings
@@ -41,29 +43,56 @@ class ReplyLost(ConnectionResetError):
     """The request took effect, and the connection dropped before the reply."""
 
 
+class Silence(ReplyLost):
+    """The request did nothing and is never answered. `Server` leaves the connection open."""
+
+
+class Trickle(ReplyLost):
+    """The request took effect, and `Server` sends its reply too slowly for anyone to wait for it."""
+
+    def __init__(self, response: Response) -> None:
+        super().__init__("the reply is still arriving")
+        self.response = response
+
+
 class ApiError(Exception):
     """An error, sent at once or stored in an operation. `code` replaces the status's usual error code."""
 
     def __init__(
-        self, status: int, message: str, *, code: str | None = None, retry_after: float | None = None
+        self,
+        status: int,
+        message: str,
+        *,
+        code: str | None = None,
+        retry_after: float | None = None,
+        details: Sequence[Json] = (),
     ) -> None:
         super().__init__(message)
         self.status = status
         self.message = message
         self.code = code
+        self.details = list(details)
         self.retry_after = retry_after
         self.grpc_name, self.grpc_number, self.reason = STATUSES.get(status, ("UNKNOWN", 2, "unknown"))
 
     def response(self, api: str = "tpu") -> Response:
-        error: Json = {"code": self.status, "message": self.message}
+        error: Json = sparse({"code": self.status, "message": self.message, "details": self.details})
         if api == "compute":
             reason = self.code or self.reason
             error["errors"] = [{"message": self.message, "domain": "global", "reason": reason}]
         else:
             error["status"] = self.code or self.grpc_name
-        response = json_response({"error": error}, self.status)
+        return self._with_retry_after(json_response({"error": error}, self.status))
+
+    def page(self) -> Response:
+        """As a proxy or a front end that knows nothing of the API would send it."""
+        html = f"<!DOCTYPE html><title>Error {self.status}</title><p>{escape(self.message)}"
+        headers = {"Content-Type": "text/html; charset=UTF-8"}
+        return self._with_retry_after(Response(self.status, headers, html.encode(errors="replace")))
+
+    def _with_retry_after(self, response: Response) -> Response:
         if self.retry_after is not None:
-            response.headers["Retry-After"] = f"{self.retry_after:g}"
+            response.headers["Retry-After"] = str(math.ceil(self.retry_after))
         return response
 
 
@@ -110,6 +139,11 @@ def timestamp(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, timezone.utc).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
 
 
+def token_for_the_start(variant: str = "") -> str:
+    """A position before every key."""
+    return base64.urlsafe_b64encode(f" {variant}".encode()).decode()
+
+
 def page(keys: Iterable[str], call: Call, settings: Settings) -> tuple[list[str], str]:
     """One page of keys and the next token. A token is a position, so a listing is not a snapshot."""
     default = 500 if call.api == "compute" else 100
@@ -121,7 +155,7 @@ def page(keys: Iterable[str], call: Call, settings: Settings) -> tuple[list[str]
     except ValueError:
         raise ApiError(400, "Invalid page token.") from None
     if settings.empty_first_page and not after:
-        return [], base64.urlsafe_b64encode(b" ").decode()
+        return [], token_for_the_start()
     ordered = sorted(keys)
     start = bisect_right(ordered, after)
     end = start + min(size, settings.page_size)

@@ -17,7 +17,7 @@ NODES, REQUESTS = "nodes", "queuedResources"
 _SPEC_FIELDS = "labels,acceleratorType,acceleratorConfig,runtimeVersion"
 FIELDS = {
     NODES: f"name,state,createTime,{_SPEC_FIELDS},networkEndpoints(ipAddress),networkConfigs(network),"
-    "queuedResource,upcomingMaintenance",
+    "queuedResource,upcomingMaintenance,health,symptoms",
     REQUESTS: f"name,state,createTime,tpu(nodeSpec(nodeId,node({_SPEC_FIELDS})))",
 }
 
@@ -55,8 +55,8 @@ def read_slices(zone: str, nodes: Iterable[Json], requests: Iterable[Json]) -> l
     # A record can be on two pages of a listing.
     for name, node in {last_segment(node["name"]): node for node in nodes}.items():
         found = _read_node(location, node)
-        if name in asked and owner(asked[name].labels) == owner(found.labels):
-            owned = last_segment(node.get("queuedResource", "")) == name
+        request, owned = asked.get(name), last_segment(node.get("queuedResource", "")) == name
+        if request and (owner(request.labels) == owner(found.labels) or (owned and request.labels_lost)):
             found = _joined(found, asked.pop(name), owned)
         slices.append(found)
     return [*slices, *asked.values()]
@@ -66,10 +66,12 @@ def _joined(node: CloudSlice, request: CloudSlice, owned: bool) -> CloudSlice:
     joined = replace(node, parts=(NODES, REQUESTS))
     if not owned:
         return joined
+    joined = replace(joined, labels_lost=request.labels_lost and not node.labels)
     if request.phase is Phase.FAILED or (
         request.phase in (Phase.LOST, Phase.DELETING) and node.phase not in (request.phase, Phase.DELETING)
     ):
-        return replace(joined, phase=request.phase, state=request.state, fault=request.fault)
+        joined = replace(joined, phase=request.phase, state=request.state)
+        return replace(joined, fault=request.fault, cause_pending=request.cause_pending)
     return joined
 
 
@@ -85,6 +87,10 @@ def _read_node(location: Location, node: Json) -> CloudSlice:
         accelerator=_accelerator(node),
         runtime=node.get("runtimeVersion", ""),
         maintenance=node.get("upcomingMaintenance", {}).get("windowStartTime", ""),
+        health=node.get("health", ""),
+        symptoms=tuple(dict.fromkeys(map(_symptom, node.get("symptoms", ())))),
+        # TIMEOUT and UNHEALTHY_TENSORFLOW speak of software on the hosts, which a sound job can upset.
+        unhealthy=node.get("health") == "UNHEALTHY_MAINTENANCE",
         parts=(NODES,),
     )
 
@@ -94,8 +100,9 @@ def _read_request(location: Location, request: Json) -> CloudSlice:
     state = status.get("state", "CREATING")
     specs = request.get("tpu", {}).get("nodeSpec") or [{}]
     node = specs[0].get("node", {})
+    name = last_segment(request["name"])
     return CloudSlice(
-        Ref(location, last_segment(request["name"])),
+        Ref(location, name),
         _REQUEST_PHASES.get(state, Phase.CREATING),
         state,
         # We never ask for several nodes at once, and deleting such a request would take them all.
@@ -104,8 +111,15 @@ def _read_request(location: Location, request: Json) -> CloudSlice:
         accelerator=_accelerator(node),
         runtime=node.get("runtimeVersion", ""),
         fault=_failure(status.get("failedData", {}).get("error", {})) if state == "FAILED" else None,
+        cause_pending=state == "SUSPENDING",
+        labels_lost=len(specs) == 1 and specs[0].get("nodeId") == name and not node.get("labels"),
         parts=(REQUESTS,),
     )
+
+
+def _symptom(symptom: Json) -> str:
+    worker = f" on worker {symptom['workerId']}" if "workerId" in symptom else ""
+    return f"{symptom.get('symptomType', 'SYMPTOM_TYPE_UNSPECIFIED')}{worker}"
 
 
 def _failure(error: Json) -> Fault:

@@ -33,6 +33,8 @@ class Node(Slice):
         super().__init__(project, zone, name, shape, spec.get("labels", {}), spec.get("metadata", {}))
         self.spec = spec
         self.owner: Owner | None = None
+        self.health = "HEALTHY"
+        self.symptoms: list[Json] = []
         self._operations: list[Operation] = []
         self._nodes = nodes
         nodes[f"{zone}/{name}"] = self
@@ -136,13 +138,16 @@ class Node(Slice):
 
     def render(self) -> Json:
         owner = self.owner and resource_name(self.project, self.zone, "queuedResources", self.owner.name)
+        unlabeled = self.owner and self.project.settings.labels_vanish_from == "request_and_node"
         return sparse(
             {
                 **self.spec,
                 "name": resource_name(self.project, self.zone, "nodes", self.name),
                 "id": str(self.id),
                 "state": self.state,
-                "health": self.state == "READY" and "HEALTHY",
+                "health": self.state == "READY" and self.health,
+                "symptoms": self.symptoms,
+                "labels": None if unlabeled else self.labels,
                 "acceleratorType": self.shape.type,
                 "acceleratorConfig": accelerator_config(self.shape),
                 "createTime": self.created,

@@ -3,7 +3,7 @@
 from slurm_tpu.emulator.cloud.project import Project
 from slurm_tpu.emulator.cloud.tpu.node import Node
 from slurm_tpu.emulator.cloud.tpu.operations import Operations, check_free, find, get_and_list
-from slurm_tpu.emulator.cloud.tpu.specs import check_chip_quota, check_node, wrong_state
+from slurm_tpu.emulator.cloud.tpu.specs import check_chip_quota, check_node, entitlement_error, wrong_state
 from slurm_tpu.emulator.cloud.wire import ApiError, Call, Handler, Json, sparse
 
 
@@ -33,7 +33,8 @@ class Nodes:
         node = Node(project, self.all, zone, call.name, shape, call.body)
         node.hold_quota()
         operation = self._operations.begin(call)
-        node.create(operation, call.operation_error or call.vm_error or self._stockout(node))
+        error = call.operation_error or call.vm_error or entitlement_error(project, zone, shape)
+        node.create(operation, error or self._stockout(node))
         return operation.record
 
     def _stockout(self, node: Node) -> ApiError | None:

@@ -16,8 +16,8 @@ from slurm_tpu.emulator.cloud.tpu.operations import (
     resource_name,
     status_of,
 )
-from slurm_tpu.emulator.cloud.tpu.specs import check_chip_quota, check_node, wrong_state
-from slurm_tpu.emulator.cloud.wire import ApiError, Call, Handler, Json, timestamp
+from slurm_tpu.emulator.cloud.tpu.specs import check_chip_quota, check_node, entitlement_error, wrong_state
+from slurm_tpu.emulator.cloud.wire import ApiError, Call, Handler, Json, sparse, timestamp
 
 COLLECTION = "queuedResources"
 WAITING = ("CREATING", "WAITING_FOR_RESOURCES")
@@ -46,6 +46,7 @@ class QueuedResource(Lifecycle):
         self._shape = shape
         self._vm_error = call.vm_error
         self._created = project.now
+        self._provisioned = False
         self._error: ApiError | None = None
         self._deletes: list[Operation] = []
         requests[f"{self.zone}/{self.name}"] = self
@@ -79,6 +80,7 @@ class QueuedResource(Lifecycle):
             self._fail(ApiError(409, f"Node '{name}' already exists"))
         else:
             self.enter("PROVISIONING")
+            self._provisioned = True
             spot = {"schedulingConfig": {"spot": True}} if "spot" in self.spec else {}
             spec = self._node_spec["node"] | spot
             self.node = Node(self.project, self._nodes, self.zone, name, self._shape, spec)
@@ -102,14 +104,17 @@ class QueuedResource(Lifecycle):
 
     def node_lost(self, error: ApiError | None) -> None:
         if self.state == "PROVISIONING" and error:
-            self._fail(error)
+            # The error shows only once the request is FAILED.
+            self.enter("SUSPENDING")
+            self._error = error
+            self.later(self.project.settings.failing_seconds, lambda: self._fail(error))
         elif self.state in ("PROVISIONING", "ACTIVE") and (node := self.node):
             self.enter("SUSPENDING")
             self.later(self.project.settings.delete_seconds, node.vanish)
 
     def node_gone(self) -> None:
         self.node = None
-        if self.state == "SUSPENDING":
+        if self.state == "SUSPENDING" and not self._error:
             self.enter("SUSPENDED")
         elif self.state == "DELETING":
             self.vanish()
@@ -146,7 +151,11 @@ class QueuedResource(Lifecycle):
         if self.state == "FAILED" and self._error:
             state["failedData"] = {"error": status_of(self._error)}
         name = resource_name(self.project, self.zone, COLLECTION, self.name)
-        return {**self.spec, "name": name, "createTime": timestamp(self._created), "state": state}
+        record = {**self.spec, "name": name, "createTime": timestamp(self._created), "state": state}
+        if self._provisioned and self.project.settings.labels_vanish_from != "nothing":
+            node = sparse(self._node_spec["node"] | {"labels": None})
+            record["tpu"] = {"nodeSpec": [self._node_spec | {"node": node}]}
+        return record
 
 
 class QueuedResources:
@@ -172,6 +181,7 @@ class QueuedResources:
             quota = "QueuedResourcePerProjectPerZone"
             raise ApiError(429, f"Quota limit '{quota}' has been exceeded. Limit: {limit} in zone {zone}.")
         check_chip_quota(project, zone, shape)
+        call.operation_error = call.operation_error or entitlement_error(project, zone, shape)
         if failure := self._operations.injected_failure(call, project.settings.queue_seconds):
             return failure
         operation = self._operations.begin(call)

@@ -48,9 +48,26 @@ def accelerator_config(shape: Shape) -> Json:
 
 
 def check_chip_quota(project: Project, zone: str, shape: Shape) -> None:
-    if (limit := project.exceeded_quota("tpu", zone, shape.chips)) is not None:
-        quota = f"TPU{ENUMS[shape.generation][0].replace('_', '')}PerProjectPerZoneForTPUAPI"
+    """The TPU API states its limits in cores."""
+    if (chips := project.exceeded_quota("tpu", zone, shape.chips)) is None:
+        return
+    quota = f"TPU{ENUMS[shape.generation][0].replace('_', '')}PerProjectPerZoneForTPUAPI"
+    limit = chips * shape.cores_per_chip
+    if project.settings.quota_wording == "exceeded":
         raise ApiError(429, f"Quota limit '{quota}' has been exceeded. Limit: {limit} in zone {zone}.")
+    violation = {"description": f"Quota '{quota}' exhausted. Limit {limit} in zone {zone}"}
+    details = {"@type": "type.googleapis.com/google.rpc.QuotaFailure", "violations": [violation]}
+    raise ApiError(429, "Resource has been exhausted.", details=[details])
+
+
+def entitlement_error(project: Project, zone: str, shape: Shape) -> ApiError | None:
+    if project.is_entitled(zone, shape):
+        return None
+    message = (
+        "User does not have permission to submit requests into this queue for accelerator type "
+        f'"{shape.type}" in location {zone}.'
+    )
+    return ApiError(403, message)
 
 
 def wrong_state(project: Project, message: str) -> ApiError:
