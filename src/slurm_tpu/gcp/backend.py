@@ -48,6 +48,12 @@ class CreateRequest:
         return str(uuid.UUID(bytes=hashlib.sha256(seed.encode()).digest()[:16], version=4))
 
 
+class Worker(NamedTuple):
+    slice: CloudSlice
+    position: int
+    """Its place in the slice's addresses."""
+
+
 class Offer(NamedTuple):
     """Whether a zone offers a pool's accelerator and runtime, or the fault if the lookup failed."""
 
@@ -83,6 +89,9 @@ class Backend(Protocol):
 
     def boot_reports(self, slices: Sequence[CloudSlice], kind: Report) -> Mapping[Ref, str]:
         """The boot report of each slice whose workers have written one."""
+
+    def guest_attribute(self, workers: Sequence[Worker], key: str) -> Sequence[str | Fault]:
+        """What each worker has written under `slurm-tpu/KEY`. It is empty if the worker has written none."""
 
     def zones(self) -> Sequence[str] | Fault:
         """Every zone that the project can hold slices in."""

@@ -18,7 +18,7 @@ from slurm_tpu.core.backoff import backoff
 from slurm_tpu.core.clock import Clock
 from slurm_tpu.core.cloud import CloudSlice, Listing, Location, Progress, Ref
 from slurm_tpu.core.faults import Cause, Fault
-from slurm_tpu.gcp.backend import Backend, CreateRequest, Offer, Report
+from slurm_tpu.gcp.backend import Backend, CreateRequest, Offer, Report, Worker
 from slurm_tpu.gcp.operations import NAME_FORM, operation_link
 from slurm_tpu.gcp.project import Project
 from slurm_tpu.gcp.retry import ONCE, Retry
@@ -81,6 +81,13 @@ class Cloud:
 
     def boot_reports(self, slices: Sequence[CloudSlice], kind: Report) -> Mapping[Ref, str]:
         return _merged(backend.boot_reports(group, kind) for backend, group in self._split(slices, _api))
+
+    def guest_attribute(self, workers: Sequence[Worker], key: str) -> Sequence[str | Fault]:
+        values = _merged(
+            dict(zip(group, backend.guest_attribute([workers[it] for it in group], key), strict=True))
+            for backend, group in self._split(range(len(workers)), lambda it: _api(workers[it].slice))
+        )
+        return [values[it] for it in range(len(workers))]
 
     def describe(self, found: CloudSlice) -> Mapping[str, Any] | Fault:
         return self._backend(_api(found)).describe(found)

@@ -5,9 +5,11 @@ from collections.abc import Iterable, Mapping
 from datetime import datetime
 
 from slurm_tpu.core.cloud import CloudSlice
+from slurm_tpu.core.faults import Fault
 from slurm_tpu.core.names import CLUSTER_LABEL, CONTROLLER_LABEL, POOL_LABEL, SLICE_LABEL
 from slurm_tpu.gcp.backend import Report
 from slurm_tpu.gcp.client import Result
+from slurm_tpu.gcp.errors import is_missing
 
 ATTRIBUTE_NAMESPACE = "slurm-tpu/"
 
@@ -29,6 +31,14 @@ def timestamp(text: str | None) -> float | None:
         return None
     whole = datetime.fromisoformat(match[1] + match[3].replace("Z", "+00:00"))
     return whole.timestamp() + float(match[2] or 0)
+
+
+def attribute(attributes: Result, key: str) -> str | Fault:
+    """One of a worker's guest attributes. Google answers 404 for a namespace that holds none."""
+    if isinstance(attributes, Fault):
+        return "" if is_missing(attributes) else attributes
+    items = attributes.get("queryValue", {}).get("items", ())
+    return next((item.get("value", "") for item in items if item.get("key") == key), "")
 
 
 def boot_report(workers: Iterable[Result], kind: Report) -> str | None:

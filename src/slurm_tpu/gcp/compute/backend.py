@@ -7,7 +7,7 @@ from typing import Any
 from slurm_tpu.config.pool import PoolConfig
 from slurm_tpu.core.cloud import CloudSlice, Listing, Location, Progress, Ref
 from slurm_tpu.core.faults import Cause, Fault
-from slurm_tpu.gcp.backend import CreateRequest, Offer, Report
+from slurm_tpu.gcp.backend import CreateRequest, Offer, Report, Worker
 from slurm_tpu.gcp.client import PageRequest, Pages
 from slurm_tpu.gcp.compute import bodies
 from slurm_tpu.gcp.compute.api import ComputeApi
@@ -18,7 +18,7 @@ from slurm_tpu.gcp.errors import is_missing, is_there
 from slurm_tpu.gcp.links import Link, parse_link
 from slurm_tpu.gcp.operations import poll, progress
 from slurm_tpu.gcp.project import Project
-from slurm_tpu.gcp.records import ATTRIBUTE_NAMESPACE, boot_report, owned_first, owner
+from slurm_tpu.gcp.records import ATTRIBUTE_NAMESPACE, attribute, boot_report, owned_first, owner
 
 _BODIES = {VMS: bodies.instance, GROUPS: bodies.group, TEMPLATES: bodies.template, POLICIES: bodies.policy}
 _VERBS = {
@@ -106,6 +106,12 @@ class ComputeBackend:
         results = self._client.call({vm: read(vm) for found in slices for vm in _links(found, VMS)})
         reports = {it.ref: boot_report((results[vm] for vm in _links(it, VMS)), kind) for it in slices}
         return {ref: report for ref, report in reports.items() if report}
+
+    def guest_attribute(self, workers: Sequence[Worker], key: str) -> Sequence[str | Fault]:
+        read = partial(self._api.request, "getGuestAttributes", queryPath=ATTRIBUTE_NAMESPACE)
+        vms = [_links(found, VMS)[position] for found, position in workers]
+        results = self._client.call({vm: read(vm) for vm in vms})
+        return [attribute(results[vm], key) for vm in vms]
 
     def zones(self) -> Sequence[str] | Fault:
         listed = self._client.pages({0: self._api.listing("global", "zones", "name")})[0]

@@ -2,19 +2,20 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import partial
+from itertools import repeat
 from typing import Any
 
 from slurm_tpu.config.pool import PoolConfig
 from slurm_tpu.core.cloud import CloudSlice, Listing, Location, Progress, Ref
 from slurm_tpu.core.faults import Fault
 from slurm_tpu.core.names import CLUSTER_LABEL
-from slurm_tpu.gcp.backend import CreateRequest, Offer, Report
+from slurm_tpu.gcp.backend import CreateRequest, Offer, Report, Worker
 from slurm_tpu.gcp.client import PageRequest, Pages, Result
 from slurm_tpu.gcp.errors import is_missing, is_there, unreachable
 from slurm_tpu.gcp.links import Link, last_segment
 from slurm_tpu.gcp.operations import deletion, poll, progress
 from slurm_tpu.gcp.project import Project
-from slurm_tpu.gcp.records import ATTRIBUTE_NAMESPACE, boot_report, owned_first
+from slurm_tpu.gcp.records import ATTRIBUTE_NAMESPACE, attribute, boot_report, owned_first
 from slurm_tpu.gcp.tpu import bodies
 from slurm_tpu.gcp.tpu.slices import FIELDS, NODES, REQUESTS, read_slices
 
@@ -87,6 +88,23 @@ class TpuBackend:
         results = self._client.call({ref: read(name=self._name(ref, NODES)) for ref in nodes})
         workers = {ref: it.get("guestAttributes", ()) for ref, it in results.items() if isinstance(it, dict)}
         return {ref: report for ref in workers if (report := boot_report(workers[ref], kind))}
+
+    def guest_attribute(self, workers: Sequence[Worker], key: str) -> Sequence[str | Fault]:
+        asked: dict[Ref, list[str]] = {}
+        for found, position in workers:
+            asked.setdefault(found.ref, []).append(str(position))
+
+        def read(ref: Ref) -> Any:
+            body = {"queryPath": ATTRIBUTE_NAMESPACE, "workerIds": asked[ref]}
+            return self._api(NODES).getGuestAttributes(name=self._name(ref, NODES), body=body)
+
+        results = self._client.call({ref: read(ref) for ref in asked})
+        # A node's reply is in the order of the workers that it was asked for.
+        replies = {
+            ref: repeat(it) if isinstance(it, Fault) else iter(it.get("guestAttributes", ()))
+            for ref, it in results.items()
+        }
+        return [attribute(next(replies[found.ref], {}), key) for found, _ in workers]
 
     def zones(self) -> Sequence[str] | Fault:
         request = partial(self._service["projects.locations"].list, name=f"projects/{self._project.id}")
