@@ -4,6 +4,7 @@ PyYAML's own loaders follow YAML 1.1, where `4:00` is 240, `010` is 8, `2.10` is
 they keep the last of two equal keys in silence. So it only composes nodes, and every value stays text.
 """
 
+import json
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -47,6 +48,11 @@ def read_bytes(path: Path) -> bytes:
         raise UsageError(f"{path}: cannot read it: {error.strerror}") from None
 
 
+def text_of(content: bytes) -> str:
+    """For looking at a file that may not parse. YAML has the same encodings as JSON."""
+    return content.decode(json.detect_encoding(content), errors="replace")
+
+
 def parse_document(content: bytes, name: str) -> Document:
     if len(content) > LARGEST_FILE:
         raise UsageError(f"{name}: is larger than {LARGEST_FILE >> 20} MiB, the limit; is it the right file?")
@@ -60,10 +66,10 @@ def parse_document(content: bytes, name: str) -> Document:
     except _Unreadable as error:
         raise UsageError(f"{name}:{error}") from None
     except yaml.reader.ReaderError as error:
-        line = content.count(b"\n", 0, error.position) + 1
+        line = text_of(content[: error.position]).count("\n") + 1
         raise UsageError(f"{name}:{line}: it is not plain text ({error.reason}); save it as UTF-8") from None
     except yaml.MarkedYAMLError as error:
-        raise UsageError(f"{name}:{_bad_syntax(error, content)}") from None
+        raise UsageError(f"{name}:{_bad_syntax(error, text_of(content))}") from None
     except RecursionError:
         raise UsageError(f"{name}:1: this is nested too deeply, or an alias contains itself") from None
     return document
@@ -132,15 +138,15 @@ class _Converter:
             raise _Unreadable(node, f"with aliases expanded, it is over the limit of {MOST_VALUES:,} values")
 
 
-def _bad_syntax(error: yaml.MarkedYAMLError, content: bytes) -> str:
+def _bad_syntax(error: yaml.MarkedYAMLError, text: str) -> str:
     index = error.problem_mark.line if error.problem_mark else 0
-    written = b"".join(content.splitlines()[index : index + 1])
+    written = "".join(text.splitlines()[index : index + 1])
     advice = "check the indentation, colons, quotes and brackets"
-    if b"\t" in written:
+    if "\t" in written:
         advice = "indent with spaces, not tabs"
-    elif written.startswith(b"```"):
+    elif written.startswith("```"):
         advice = "remove the lines of backticks"
-    elif "\N{NO-BREAK SPACE}".encode() in content:
+    elif "\N{NO-BREAK SPACE}" in text:
         advice = "the file has a no-break space, so retype this line and the one above"
     elif error.context_mark and error.context_mark.line < index:
         advice += f" from line {error.context_mark.line + 1} on"

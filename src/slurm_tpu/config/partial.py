@@ -5,9 +5,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from slurm_tpu.config.document import parse_document, read_bytes
+from slurm_tpu.config.document import parse_document, read_bytes, text_of
 from slurm_tpu.config.schema import Config, SlurmConfig
 from slurm_tpu.core.errors import UsageError
+
+_TOP_LEVEL_KEY = re.compile(r"""(?<=[\r\n])(?=["']?[a-z][\w-]*["']? *:)""")
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,8 @@ def _readable_part(path: Path) -> dict[str, object]:
     data: dict[str, object] = {}
     with suppress(UsageError):
         content = read_bytes(path)
-        for part in (*re.split(rb"(?m)^(?=[a-z_]+:)", content)[:100], content):
+        parts = _TOP_LEVEL_KEY.split(text_of(content), maxsplit=100)
+        for part in (*map(str.encode, parts), content):
             with suppress(UsageError):
                 parsed = parse_document(part, str(path)).data
                 data |= parsed if isinstance(parsed, dict) else {}

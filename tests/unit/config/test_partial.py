@@ -30,3 +30,12 @@ def test_with_nothing_to_save_the_defaults_hold(tmp_path, content):
         (tmp_path / "c.yaml").write_bytes(content)
     rest = load_partially(tmp_path / "c.yaml")
     assert (rest.slurm.other_resume_program, rest.names_log_dir) == (None, False)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "latin-1"])
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+def test_they_survive_however_the_file_was_saved(tmp_path, encoding, newline):
+    text = f"# Zürich\npools: [unclosed\n{SOUND}x-anchors: {{open\n".replace("\n", newline)
+    (tmp_path / "c.yaml").write_bytes((f"\ufeff{text}" if encoding == "utf-16-be" else text).encode(encoding))
+    rest = load_partially(tmp_path / "c.yaml")
+    assert (rest.slurm.other_resume_program, rest.log_dir) == (Path("/site/wake"), Path("/logs"))
