@@ -3,12 +3,11 @@
 from pathlib import Path
 
 from slurm_tpu.config.document import parse_document, read_bytes
-from slurm_tpu.config.messages import validate
+from slurm_tpu.config.messages import MOST_REPORTED, validate
 from slurm_tpu.config.schema import Config
 from slurm_tpu.core.errors import UsageError
 from slurm_tpu.core.text import printable
 
-MOST_REPORTED = 200
 _LONGEST_LINE = 600
 
 

@@ -11,6 +11,11 @@ from slurm_tpu.config import rules
 from slurm_tpu.config.fields import KeyPath, KeyProblem, Section, dotted, section_in, suggestion
 from slurm_tpu.config.pool import PoolConfig
 from slurm_tpu.config.schema import Config
+from slurm_tpu.config.values import PARTITION_OPTIONS, UnknownOption
+
+MOST_REPORTED = 200
+TO_DO = "to_do"
+"""The key under which `init --from` lists what a person must settle."""
 
 _EXPECTED = {
     "int": "a whole number",
@@ -41,12 +46,21 @@ def validate(data: dict[str, Any]) -> Config | list[KeyProblem]:
         config = Config.model_validate(data)
     except ValidationError as error:
         keyed = ((tuple(part for part in it["loc"] if part != "[key]"), it) for it in error.errors())
-        return [KeyProblem(key, _message(key, detail)) for key, detail in keyed]
+        # Finding what a misspelt word resembles is slow, so errors that nobody will read get no advice.
+        return [
+            KeyProblem(key, _message(key, detail) if number < MOST_REPORTED else "is not valid")
+            for number, (key, detail) in enumerate(keyed)
+        ]
     return list(rules.conflicts(config)) or config
 
 
 def _message(key: KeyPath, detail: ErrorDetails) -> str:
     kind, value, context = detail["type"], detail["input"], detail.get("ctx", {})
+    if key == (TO_DO,):
+        return "lists what `init --from` could not convert; settle each item, then remove the list"
+    if isinstance(context.get("error"), UnknownOption):
+        advice = suggestion(value, PARTITION_OPTIONS) or "see PARTITION CONFIGURATION in `man slurm.conf`"
+        return f"{context['error']}; {advice}"
     if kind == "extra_forbidden":
         return f"is not a key here; {_key_advice(key)}"
     if kind == "missing":

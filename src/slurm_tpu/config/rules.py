@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from slurm_tpu.config.fields import KeyProblem
 from slurm_tpu.config.pool import LONGEST_FLEX_RUN, PoolConfig
 from slurm_tpu.config.schema import Config
+from slurm_tpu.config.spellings import respelled
 from slurm_tpu.core.accelerators import GENERATIONS, ShapeError, TopologyError, shape_of
 from slurm_tpu.core.fleet import LONGEST_SLURM_TIMEOUT, RESUME_MARGIN
 from slurm_tpu.core.names import LONGEST_NAME, SliceId
@@ -16,6 +17,10 @@ MOST_NODES = 65_536
 _Found = Iterator[tuple[str, str]]
 """Keys of a pool, each with what is wrong with it."""
 
+_BEFORE_UBUNTU_22 = re.compile(
+    r"tpu-vm-(v4-)?(base|pt-(1\.\d+|2\.0)|tf-2\.([0-9]|1[0-3])(\.\d+)?)(-[\w-]+)?"
+    r"|tpu-ubuntu2004.*|v2-alpha(-pod|-tpuv4.*)?"
+)
 _USE_HTTPS = "use https, or set cloud.credentials: anonymous"
 _NO_CREDENTIALS = KeyProblem(("cloud", "endpoint"), f"credentials never go over plain http; {_USE_HTTPS}")
 
@@ -77,7 +82,9 @@ def _shapes_exist(config: Config) -> Iterator[KeyProblem]:
             shape_of(pool.accelerator, pool.topology)
         except ShapeError as error:
             key = "topology" if isinstance(error, TopologyError) else "accelerator"
-            yield KeyProblem(("pools", name, key), str(error))
+            meant = respelled(pool.accelerator, pool.topology) if key == "accelerator" else None
+            message = f"{pool.accelerator} is not a TPU type; did you mean {meant}?" if meant else str(error)
+            yield KeyProblem(("pools", name, key), message)
 
 
 def _api_rules(pool: PoolConfig) -> _Found:
@@ -148,6 +155,9 @@ def _pool_warnings(pool: PoolConfig) -> _Found:
     before_v6e = re.match(r"tpu-vm-(v4-)?base|tpu-vm-v4|tpu-ubuntu", pool.runtime)
     if pool.runtime != own and (of_another or (before_v6e and pool.shape.generation == "v6e")):
         yield "runtime", f"{pool.runtime} is for another generation, and may not see the chips; use {own}"
+    elif _BEFORE_UBUNTU_22.fullmatch(pool.runtime):
+        why = "probably has Python 3.8, and a worker's boot needs 3.10"
+        yield "runtime", f"{pool.runtime} {why}; leave it out for {own}"
     shape, outcome = pool.shape, "so Slurm may refuse its registration; declare less"
     if (pool.cpus or 0) > shape.vcpus:
         yield "cpus", f"a host of {shape.type} has {shape.vcpus} CPUs, {outcome}"

@@ -8,7 +8,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, BeforeValidator, WithJsonSchema
 
-from slurm_tpu.config.fields import LOWER_CASE, matching, suggestion
+from slurm_tpu.config.fields import LOWER_CASE, matching
 
 MOST_LABELS = 59
 """Google allows 64, and five are ours."""
@@ -124,18 +124,25 @@ def _small_metadata(metadata: dict[str, str]) -> dict[str, str]:
     return metadata
 
 
+class UnknownOption(ValueError):
+    """Slurm has no such partition option."""
+
+
 def _partition_option(key: str) -> str:
     if source := _OUR_PARTITION_OPTIONS.get(key.lower()):
         raise ValueError(f"slurm-tpu sets this itself, from {source}; remove it")
     for option in PARTITION_OPTIONS:
         if option.lower() == key.lower():
             return option
-    advice = suggestion(key, PARTITION_OPTIONS) or "see PARTITION CONFIGURATION in `man slurm.conf`"
-    raise ValueError(f"is not a partition option, and would stop slurmctld; {advice}")
+    raise UnknownOption("is not a partition option, and would stop slurmctld")
 
 
 def _each_option_once(options: object) -> object:
     if isinstance(options, dict):
+        if len(options) > 2 * len(PARTITION_OPTIONS):
+            raise ValueError(
+                f"has {len(options):,} options, far more than Slurm knows; check its indentation"
+            )
         for key, times in Counter(str(key).lower() for key in options).items():
             if times > 1:
                 raise ValueError(f"sets {key} more than once, in different letter case; keep one")
