@@ -18,7 +18,7 @@ deployment_groups:
           tf_version: v2-alpha-tpuv5-lite
           node_count_dynamic_max: 3
           reserved: true
-          service_account_email: $(account.email)
+          service_account_email: tpu@$(vars.project_id).iam.gserviceaccount.com
       - id: flex_partition
         source: community/modules/compute/schedmd-slurm-gcp-v6-partition
         use: [flex_nodeset]

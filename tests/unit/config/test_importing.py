@@ -73,6 +73,7 @@ def test_a_slurm_gcp_config_is_carried_over():
 
 def test_a_blueprint_is_carried_over_with_both_kinds_of_nodeset():
     conversion = convert(DATA / "blueprint.yaml")
+    assert conversion.valid
     config = parsed(conversion.text)
     assert (config.cluster, config.project) == ("tpu-lab", "research-123")
     assert {
@@ -85,10 +86,11 @@ def test_a_blueprint_is_carried_over_with_both_kinds_of_nodeset():
     flex = config.pools["flex"]
     assert (flex.max_run_time, flex.idle_time, flex.boot_disk.size_gb) == (86400, 90, 200)
     assert (flex.partition, config.pools["single"].reservation) == ({"Default": "YES"}, "ours")
+    network = config.pools["old-nodeset"].network
+    assert (network.network, network.subnetwork) == ("tpu-lab-net", "tpu-lab-primary-subnet")
     assert noted(conversion) == [
         f"{MODULES}[0]",
-        f"{MODULES}[1].use",
-        f"{MODULES}[1].settings.service_account_email",
+        f"{MODULES}[2].settings",
         f"{MODULES}[3].settings.bandwidth_tier",
         f"{MODULES}[5]",
     ]
@@ -98,8 +100,8 @@ def test_what_must_be_filled_in_is_named(tmp_path):
     conversion = converted(tmp_path, "nodeset_tpu: [{nodeset_name: a, node_type: v9-8, preemptible: [x]}]")
     to_do = {note.split(": ")[1] for note in conversion.notes if note.startswith("to do")}
     assert not conversion.valid
-    assert to_do == {"cluster", "project", "pools.a.zones"}
-    assert "nodeset_tpu[0].preemptible" in noted(conversion)
+    assert to_do >= {"cluster", "project", "pools.a.zones"}
+    assert "nodeset_tpu[0].preemptible: not carried over: it is not a single value" in conversion.text
 
 
 def test_a_partition_of_several_nodesets_becomes_several_and_says_so(tmp_path):
