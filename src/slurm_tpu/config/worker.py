@@ -21,7 +21,7 @@ from slurm_tpu.config.key import KeyConfig
 from slurm_tpu.worker.settings import OWN_FOLDERS
 
 _NEXT = Policy.NEXT_SLICE
-_LONGEST_SCRIPT = 32768
+LONGEST_SCRIPT = 32768
 _SOURCES = {"nfs": "SERVER:/PATH", "gcsfuse": "BUCKET or BUCKET/FOLDER", "disk": "a device under /dev"}
 
 HostName = Annotated[str, matching(r"\w[\w.-]{0,252}", "write a host name")]
@@ -63,6 +63,16 @@ class MountConfig(Section):
         return target
 
 
+def _each_target_once(mounts: tuple[MountConfig, ...]) -> tuple[MountConfig, ...]:
+    targets = [mount.target for mount in mounts]
+    if repeated := next((target for target in targets if targets.count(target) > 1), None):
+        raise ValueError(f"two mounts have the target {repeated}; keep one")
+    return mounts
+
+
+Mounts = Annotated[tuple[MountConfig, ...], AfterValidator(_each_target_once)]
+
+
 class PackageConfig(Section):
     url: PackageUrl = setting(..., _NEXT, "Where to fetch a .deb: https://, http:// or gs://.")
     sha256: Checksum = setting(..., _NEXT, "The file's checksum.")
@@ -73,7 +83,7 @@ class WorkerConfig(Section):
     hosts: dict[HostName, SetAddress] = setting(
         {}, _NEXT, "Addresses for names that the cloud's DNS does not know, such as the controller's."
     )
-    mounts: tuple[MountConfig, ...] = setting((), _NEXT, "Storage to mount, in order.")
+    mounts: Mounts = setting((), _NEXT, "Storage to mount, in order.")
     bundle: BundleFolder | None = setting(
         None,
         _NEXT,
@@ -93,7 +103,15 @@ class WorkerConfig(Section):
         None,
         _NEXT,
         "The text of a script to run as root before slurmd starts, on every boot. Jobs can read it.",
-        max_length=_LONGEST_SCRIPT,
+        max_length=LONGEST_SCRIPT,
+    )
+    skip_node_scripts: bool = setting(
+        False,
+        _NEXT,
+        "Whether workers skip the site's Prolog, Epilog, task and srun scripts and health check.",
+    )
+    renumber_admins: bool = setting(
+        True, _NEXT, "Whether the image's accounts and groups with sudo or docker get ids that no job has."
     )
     check_chips: bool = setting(True, _NEXT, "Whether a host that shows too few chips fails its boot.")
     clear_leftovers: bool = setting(
@@ -106,10 +124,11 @@ class WorkerConfig(Section):
         sources = [key for key in ("bundle", "slurm_prefix", "packages") if getattr(self, key)]
         if len(sources) > 1:
             raise ValueError(f"has both {sources[0]} and {sources[1]}; keep one")
-        targets = [mount.target for mount in self.mounts]
-        if repeated := next((target for target in targets if targets.count(target) > 1), None):
-            raise ValueError(f"two mounts have the target {repeated}; keep one")
         return self
+
+    def mounts_with(self, pools_own: Mounts) -> Mounts:
+        """A pool's mounts follow these, or take the place of one with the same target."""
+        return tuple({mount.target: mount for mount in (*self.mounts, *pools_own)}.values())
 
     def bundle_folder(self, project: str) -> str | None:
         """Where bundles are kept, or None if workers get Slurm in another way."""
@@ -124,10 +143,4 @@ class WorkerConfig(Section):
 
     def warnings(self) -> list[str]:
         """What would keep a worker with one of Google's own images from joining."""
-        warnings = self.key.warnings()
-        if not (self.slurm_prefix or self.packages):
-            warnings.append(
-                "worker: unless the image has Slurm, workers get Ubuntu's (21.08 on 22.04, 23.11 on 24.04), "
-                "which few controllers accept; set worker.packages or worker.slurm_prefix"
-            )
-        return warnings
+        return self.key.warnings()

@@ -6,9 +6,21 @@ from slurm_tpu.config.worker import WorkerConfig
 PACKAGE = {"url": "gs://debs/slurmd.deb", "sha256": 64 * "a"}
 
 
-def test_an_empty_section_is_valid_but_says_what_a_real_worker_would_lack():
-    assert [warning.split(":")[0] for warning in WorkerConfig().warnings()] == ["worker.key", "worker"]
-    assert WorkerConfig(key={"file": "/mnt/key"}, packages=[PACKAGE]).warnings() == []
+@pytest.mark.parametrize(
+    ("section", "project", "folder", "bucket"),
+    [
+        ({}, "my-project", "gs://my-project-slurm-tpu", "my-project-slurm-tpu"),
+        ({}, "example.org:lab", "gs://example-org-lab-slurm-tpu", "example-org-lab-slurm-tpu"),
+        ({"bundle": "gs://shared/slurm/"}, "my-project", "gs://shared/slurm", "shared"),
+        ({"bundle": "/home/slurm/"}, "my-project", "/home/slurm", None),
+        ({"packages": [PACKAGE]}, "my-project", None, None),
+    ],
+)
+def test_bundles_go_to_the_projects_bucket_unless_the_config_has_another_way(
+    section, project, folder, bucket
+):
+    worker = WorkerConfig.model_validate(section)
+    assert (worker.bundle_folder(project), worker.bundle_bucket(project)) == (folder, bucket)
 
 
 @pytest.mark.parametrize(
@@ -16,6 +28,8 @@ def test_an_empty_section_is_valid_but_says_what_a_real_worker_would_lack():
     [
         ({"key": {"secret": "munge"}}, "readable_by_jobs: true"),
         ({"key": {"secret": "munge", "file": "/key"}}, "keep one"),
+        ({"bundle": "gs://shared", "slurm_prefix": "/apps"}, "both bundle and slurm_prefix"),
+        ({"bundle": "https://example.org/slurm"}, "write gs://BUCKET"),
         ({"packages": [PACKAGE], "slurm_prefix": "/apps"}, "keep one"),
         ({"packages": [PACKAGE | {"url": "https://me:password@host/a.deb"}]}, "no password"),
         ({"packages": [PACKAGE | {"sha256": "abc"}]}, "sha256sum"),
