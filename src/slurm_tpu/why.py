@@ -87,7 +87,7 @@ def _configuring(hosts: Sequence[Host], now: float) -> str:
         return f"is waiting for the slice of {names}, and `slurm-tpu sync` does not seem to be running"
     if note:
         return f"is waiting for the slice of {names}: {note}"
-    if any(host.address in (host.name, PLACEHOLDER) for host in missing):
+    if any(not host.addressed or host.address == PLACEHOLDER for host in missing):
         return f"is waiting for the slice of {names} to be created"
     return f"is waiting for {names} to boot ({len(hosts) - len(missing)} of {count(len(hosts), 'host')} up)"
 

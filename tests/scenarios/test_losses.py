@@ -2,6 +2,7 @@
 
 import pytest
 
+from slurm_tpu.core.hosts import PARKED
 from slurm_tpu.gcp.client import Pages
 from slurm_tpu.gcp.compute.backend import ComputeBackend
 from slurm_tpu.gcp.compute.parts import GROUPS, VMS
@@ -328,7 +329,7 @@ def test_slurms_own_resume_timeout_is_cleaned_up_by_its_hook(world_of):
     job.pools = ()
     world.hook("a-0")
     assert "ResumeTimeout" in job.comment
-    assert all(node.address == node.name for node in world.slurm.nodes.values())
+    assert {node.address for node in world.slurm.nodes.values()} == {PARKED}
     assert (world.google.resources(), world.free("a-0")) == ([], True)
 
 

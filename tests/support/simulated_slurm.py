@@ -389,6 +389,8 @@ class SimulatedSlurm(Programs):
             for node in self.nodes.values():
                 node.reconsider()
                 node.chips_leaked = False
+                if "powered_down" in node.flags:
+                    node.address = node.name
             return
         if args[0] == "notify":
             self.jobs[int(args[1])].notices.append(args[2])

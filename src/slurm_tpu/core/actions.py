@@ -52,6 +52,12 @@ class SetAddress(OnHosts):
     addresses: tuple[str, ...]
 
 
+class Park(OnHosts):
+    """Give hosts that have no VM an address. Debian's slurmctld freezes on a name that does not resolve."""
+
+    kind, command = "address", "park NodeAddr"
+
+
 @dataclass(frozen=True)
 class SetComment(OnHosts):
     """The whole comment, in which we leave a note for `slurm-tpu why`."""
@@ -110,6 +116,10 @@ class Undrain(OnHosts):
     """For hosts that have a VM."""
 
     kind, command = "undrain", "state=undrain"
+
+
+UNLOGGED = (Park, SetComment)
+"""These change nothing that a job or an admin waits for."""
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,10 @@ from slurm_tpu.core.reasons import OURS, Code, Reason, from_slurm
 
 RESUME_TIMEOUT = "ResumeTimeout reached"
 
+PARKED = "127.0.0.2"
+"""The address of a host that is powered down. Slurm would use its name, which does not resolve."""
 PLACEHOLDER = "127.0.0.1"
-"""The address of a host that has none yet. slurmctld freezes on a name that does not resolve."""
+"""The address of a host that we have seen Slurm ask for, until its worker has one."""
 
 HEALTH_CHECKS = ("NHC:",)
 """How the reasons of LBNL Node Health Check begin."""
@@ -157,7 +159,7 @@ class Host:
     @property
     def addressed(self) -> bool:
         """Slurm forgets the address at power-down, so this tells an old request from a new one."""
-        return self.address != self.name
+        return self.address not in (self.name, PARKED)
 
     @property
     def drained_until_deleted(self) -> bool:

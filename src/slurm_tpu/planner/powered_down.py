@@ -3,8 +3,17 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from slurm_tpu.core.actions import Drain, OnHosts, PowerDownAgain, PowerUp, ResumeNodes, SetAddress, SetIdle
-from slurm_tpu.core.hosts import Host
+from slurm_tpu.core.actions import (
+    Drain,
+    OnHosts,
+    Park,
+    PowerDownAgain,
+    PowerUp,
+    ResumeNodes,
+    SetAddress,
+    SetIdle,
+)
+from slurm_tpu.core.hosts import PARKED, Host
 from slurm_tpu.core.reasons import Code, Reason
 from slurm_tpu.planner import admission, terminate
 from slurm_tpu.planner.decision import SLURM_DELAY, Context, Decision
@@ -44,11 +53,15 @@ def _offer(s: Slice, context: Context) -> Iterator[OnHosts]:
             return host.released and not (host.leaving or context.jobs_pending)
         return (host.released or host.drained_by_us) and not host.leaving
 
+    def goes_by_its_name(host: Host) -> bool:
+        return (returns(host) and host.powering_down) or (host.off and host.address == host.name)
+
+    yield action(Park, "it has no VM", goes_by_its_name)
     if any(map(returns, s.hosts)):
         why = "it may be started again" if s.found else "it may be created again"
         # At ResumeTimeout Slurm keeps the address, which the cloud may by now have given to another slice.
         stale = s.names(lambda host: returns(host) and host.off and host.addressed)
-        yield SetAddress(s.id, Reason(Code.AVAILABLE, "it has none"), stale, stale)
+        yield SetAddress(s.id, Reason(Code.AVAILABLE, "it has none"), stale, (PARKED,) * len(stale))
         yield action(SetIdle, why, lambda it: returns(it) and (it.drained or it.down) and it.accepts_idle)
         yield action(ResumeNodes, why, lambda host: returns(host) and host.powering_down)
         again = action(PowerDownAgain, why, lambda it: returns(it) and it.off and not it.accepts_idle)

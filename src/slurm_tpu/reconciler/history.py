@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 
-from slurm_tpu.core.actions import Action, SetComment
+from slurm_tpu.core.actions import UNLOGGED, Action
 from slurm_tpu.core.names import SliceId
 from slurm_tpu.core.records import NO_RECORD, Event, PoolRecord, SliceRecord
 from slurm_tpu.core.text import span
@@ -29,7 +29,7 @@ def of_change(slice_id: SliceId, snapshot: Snapshot, new: SliceRecord, now: floa
 
 
 def of_actions(actions: Iterable[Action], now: float) -> list[Event]:
-    return [Event(now, it.slice, it.kind, str(it)) for it in actions if not isinstance(it, SetComment)]
+    return [Event(now, it.slice, it.kind, str(it)) for it in actions if not isinstance(it, UNLOGGED)]
 
 
 def of_answer(slice_id: SliceId, record: SliceRecord, now: float) -> Event:

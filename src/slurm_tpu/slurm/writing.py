@@ -7,6 +7,7 @@ from typing import NamedTuple, TypeVar
 
 from slurm_tpu.core import actions as do
 from slurm_tpu.core.hostlist import fold
+from slurm_tpu.core.hosts import PARKED
 from slurm_tpu.core.reasons import in_comment
 
 PER_COMMAND = 2000
@@ -45,6 +46,12 @@ def other_commands(actions: Sequence[do.Action]) -> Iterator[Command]:
         yield from _update_hosts(of(to_service), lambda it: (it.command,))
     for out_of_service in (do.Drain, do.SetFail):
         yield from _update_hosts(of(out_of_service), lambda it: (it.command, _reason(it)))
+    # `state=resume` has just set their address back to their name.
+    for batch in _batches(of(do.Park)):
+        hosts = [host for action in batch for host in action.hosts]
+        yield Command(
+            ("update", f"nodename={fold(hosts)}", f"nodeaddr={','.join([PARKED] * len(hosts))}"), batch
+        )
     for power in (do.PowerDownAgain, do.PowerUp):
         yield from _update_hosts(of(power), lambda it: (it.command,))
     yield from (Command(("requeue", it.job.id), (it,)) for it in _once_each(of(do.Requeue)))

@@ -10,7 +10,7 @@ import click
 from slurm_tpu.cli import wiring
 from slurm_tpu.cli.options import config_option
 from slurm_tpu.cli.output import fail_if_any, say
-from slurm_tpu.core.actions import SetComment, SlurmAction
+from slurm_tpu.core.actions import UNLOGGED, SlurmAction
 from slurm_tpu.core.errors import UsageError
 from slurm_tpu.reconciler.cluster import NotInControl
 from slurm_tpu.reconciler.metrics import Textfile
@@ -59,7 +59,7 @@ def command(config_path: Path | None, forever: bool, dry_run: bool, debug: bool)
 def _show(seen: Reconciliation) -> None:
     lines = []
     for slice_id, decision in seen.plan.decisions.items():
-        actions = [it for it in decision.actions if not isinstance(it, SetComment)]
+        actions = [it for it in decision.actions if not isinstance(it, UNLOGGED)]
         lines += [f"would {'ask Slurm for ' if isinstance(it, SlurmAction) else ''}{it}" for it in actions]
         lines += [f"{slice_id}: {decision.note}"] if decision.note and not actions else []
     for line in lines or ([] if seen.all_problems else ["nothing to do"]):
