@@ -21,10 +21,19 @@ class KeyConfig(Section):
         False, Policy.NOW, "Acknowledges that any job can fetch `secret`, and with it act as any user."
     )
 
+    controller_file: AbsolutePath | None = setting(
+        None,
+        Policy.NOW,
+        "With neither `file` nor `secret`, the controller delivers this file of its own to each new worker. "
+        "By default it is the one that munged or auth/slurm uses.",
+    )
+
     @model_validator(mode="after")
     def _has_one_acknowledged_source(self) -> "KeyConfig":
         if self.file and self.secret:
             raise ValueError("has both file and secret; keep one")
+        if self.controller_file and not self.delivered:
+            raise ValueError(f"has both controller_file and {'file' if self.file else 'secret'}; keep one")
         if self.secret and not self.readable_by_jobs:
             raise ValueError(
                 "any job can fetch the secret with the VM's service account, and then act as any user of "
@@ -32,15 +41,20 @@ class KeyConfig(Section):
             )
         return self
 
-    def secret_version(self, project: str) -> str:
-        """The full name of the version to read, or nothing."""
-        if not self.secret:
-            return ""
-        name = self.secret if "/" in self.secret else f"projects/{project}/secrets/{self.secret}"
-        return name if name.count("/") == 5 else f"{name}/versions/latest"
+    @property
+    def delivered(self) -> bool:
+        """Whether the controller delivers the key."""
+        return not (self.file or self.secret)
 
     def warnings(self) -> list[str]:
         if self.file or self.secret:
             return []
         fix = "set worker.key.file or worker.key.secret"
         return [f"worker.key: workers have no source for the cluster's key, so they cannot join; {fix}"]
+
+    def secret_version(self, project: str) -> str:
+        """The full name of the version to read, or nothing."""
+        if not self.secret:
+            return ""
+        name = self.secret if "/" in self.secret else f"projects/{project}/secrets/{self.secret}"
+        return name if name.count("/") == 5 else f"{name}/versions/latest"

@@ -47,7 +47,7 @@ def test_munged_is_stopped_only_when_its_key_changes(machine, metadata, settings
 @pytest.mark.parametrize(
     ("source", "message"),
     [
-        ({}, "set worker.key.file or worker.key.secret"),
+        ({}, "could not prepare the key.s delivery"),
         ({"key_file": "/missing"}, "/missing does not exist"),
         ({"key_file": "/shared"}, "open to other users"),
         ({"key_file": "/empty"}, "0 bytes"),

@@ -1,0 +1,1 @@
+"""Delivering the cluster's key to new workers. docs/worker.md has the threat model."""
