@@ -80,8 +80,34 @@ def test_a_topology_that_the_type_does_not_imply_is_asked_for_by_config():
     assert len(bench.see(REF).addresses) == 64
 
 
-def test_the_chip_quota_is_read_from_the_refusal():
-    assert Bench(tpu_chip_quota=8).create(order()).chip_limit == 8
+@pytest.mark.parametrize("wording", ["exceeded", "exhausted"])
+@pytest.mark.parametrize("accelerator", ["v6e-16", "v5e-16", "v4-32", "v5p-32"])
+@pytest.mark.parametrize("chips", [0, 8])
+def test_the_quota_is_read_from_the_refusal_in_chips(wording, accelerator, chips):
+    fault = Bench(tpu_chip_quota=chips, quota_wording=wording).create(order(accelerator=accelerator))
+    assert (fault.cause, fault.chip_limit) == (Cause.QUOTA, chips)
+
+
+@pytest.mark.parametrize("wait", [0, 60])
+@pytest.mark.parametrize(
+    "missing", [{"unentitled_accelerators": (f"{ZONE}/v6e",)}, {"forbidden_zones": (ZONE,)}]
+)
+def test_a_missing_entitlement_is_not_a_missing_role(missing, wait):
+    bench = Bench(**missing)
+    fault = bench.finish(bench.cloud.create([order(wait=wait)])[REF])
+    assert (fault.cause, "no IAM role gives this" in str(fault)) == (Cause.NOT_ENTITLED, True)
+    fault = Bench(denied_permissions=("tpu.nodes.create",)).create(order(wait=wait))
+    assert (fault.cause, "no IAM role" in str(fault)) == (Cause.DENIED, False)
+
+
+def test_two_calls_find_the_zones_that_hold_a_node_or_a_request_or_cannot_be_reached():
+    bench = Bench(unreachable_zones=("us-west4-a",), forbidden_zones=("us-central2-b",))
+    bench.google.plant("us-east5-a", "node")
+    bench.google.stockout(ZONE)
+    bench.create(order(wait=600))
+    bench.google.clear_logs()
+    assert [it.zone for it in bench.cloud.locations("tpu")] == [ZONE, "us-east5-a", "us-west4-a"]
+    assert [call.location for call in bench.google.calls()] == ["-", "-"]
 
 
 @pytest.mark.parametrize("status", [429, 403])

@@ -219,6 +219,27 @@ def test_a_workers_failed_boot_is_read(bench, ready):
     }
 
 
+def test_workers_without_guest_attributes_do_not_hide_anothers_report(bench, ready):
+    bench.google.configure(no_guest_attributes_is_404=True)
+    test_a_workers_failed_boot_is_read(bench, ready)
+
+
+@pytest.mark.parametrize("api", ["tpu", "compute"])
+def test_reading_boot_reports_is_capped_in_calls_and_reaches_every_worker_in_the_end(api):
+    bench = Bench(no_guest_attributes_is_404=True)
+    orders = [create_requests.order(number, api=api, accelerator="v6e-64") for number in range(2)]
+    assert [bench.create(it) for it in orders] == [None, None]
+    slices = [bench.see(it.ref) for it in orders]
+    bench.google.set_guest_attribute(bench.google.workers(ZONE, slices[1].name)[15], "slurm-tpu/failed", "no")
+    seen = {}
+    for _ in range(30):
+        bench.clock.advance(32)
+        bench.google.clear_logs()
+        seen |= bench.cloud.boot_reports(slices, "failed", most_calls=10)
+        assert bench.google.counts().api_calls == 10 + (len(slices) if api == "tpu" else 0)
+    assert seen == {slices[1].ref: "no (worker 15)"}
+
+
 def test_describe_gives_the_record_of_each_part(bench, ready):
     records = bench.cloud.describe(ready)
     assert len(records) == len(ready.parts)
@@ -264,7 +285,7 @@ def test_polling_falls_back_to_gets_where_operations_cannot_be_listed(bench, ord
     assert set(bench.cloud.poll([step.operations[0] for step in steps.values()]).values()) == {Progress()}
 
 
-def test_the_projects_zones_are_listed(bench, order):
+def test_the_zone_of_a_slice_is_among_the_projects(bench, order, ready):
     assert order().ref.location in bench.cloud.locations(order().pool.api)
 
 

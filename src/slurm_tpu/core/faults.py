@@ -28,6 +28,9 @@ class Cause(Enum):
 
 
 PERMANENT = (Cause.DENIED, Cause.NOT_ENTITLED, Cause.INVALID)
+ENTITLEMENT_ADVICE = (
+    "no IAM role gives this: ask Google for access to this TPU type in this zone, or use another"
+)
 
 
 @dataclass(frozen=True)
@@ -39,4 +42,5 @@ class Fault:
     """The limit that a TPU quota's message names, in chips."""
 
     def __str__(self) -> str:
-        return f"{self.cause.value}: {self.message}"
+        advice = f" ({ENTITLEMENT_ADVICE})" if self.cause is Cause.NOT_ENTITLED else ""
+        return f"{self.cause.value}: {self.message}{advice}"

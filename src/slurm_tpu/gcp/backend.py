@@ -87,14 +87,17 @@ class Backend(Protocol):
     def poll(self, operations: Sequence[str]) -> Mapping[str, Progress]:
         """If a poll fails, the operation stays pending. If it can never be read, it ends as UNKNOWN."""
 
-    def boot_reports(self, slices: Sequence[CloudSlice], kind: Report) -> Mapping[Ref, str]:
-        """The boot report of each slice whose workers have written one."""
+    def boot_reports(self, slices: Sequence[CloudSlice], kind: Report, most_calls: int) -> Mapping[Ref, str]:
+        """The boot report of each slice whose workers have written one.
+
+        If asking them all would take more than `most_calls` at once, a different sample is asked each time.
+        """
 
     def guest_attribute(self, workers: Sequence[Worker], key: str) -> Sequence[str | Fault]:
         """What each worker has written under `slurm-tpu/KEY`. It is empty if the worker has written none."""
 
     def zones(self) -> Sequence[str] | Fault:
-        """Every zone that the project can hold slices in."""
+        """Every zone in which the project may have a slice."""
 
     def describe(self, found: CloudSlice) -> Mapping[str, Any] | Fault:
         """The cloud's own record of each part, by its name."""

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -10,6 +11,7 @@ from typing import Any, TypeVar
 
 from slurm_tpu.core.clock import Clock
 from slurm_tpu.core.faults import Cause, Fault
+from slurm_tpu.core.text import span
 from slurm_tpu.gcp import multipart
 from slurm_tpu.gcp.discovery import Json, Request
 from slurm_tpu.gcp.errors import is_missing, reply_fault
@@ -27,6 +29,9 @@ PageRequest = Callable[..., Request]
 BATCH_PARTS = 100
 BATCH_BYTES = 4 << 20
 MOST_PAGES = 1000
+TIMEOUTS_FOR_A_LISTING = 3
+"""A listing asks for no further page once it has taken this many times `cloud.request_timeout`."""
+LONGEST_RETRY_AFTER = 120
 
 
 @dataclass
@@ -86,6 +91,8 @@ class Client:
         """Follow every listing to its end, in parallel and unbatched, so that a slow zone fails alone."""
         found = {key: Pages() for key in listings}
         tokens: dict[K, str | None] = dict.fromkeys(listings)
+        allowed = TIMEOUTS_FOR_A_LISTING * self.transport.timeout + self.retry.within
+        deadline = self.clock.time() + allowed
         while tokens:
             asked, tokens = tokens, {}
             requests = {key: listings[key](pageToken=token) for key, token in asked.items()}
@@ -95,9 +102,13 @@ class Client:
                     continue
                 found[key].pages.append(page)
                 token = page.get("nextPageToken")
-                if token and (token == asked[key] or len(found[key].pages) >= MOST_PAGES):
+                if not token or enough(key, found[key]):
+                    continue
+                if token == asked[key] or len(found[key].pages) >= MOST_PAGES:
                     found[key].fault = Fault(Cause.UNKNOWN, "the listing does not end")
-                elif token and not enough(key, found[key]):
+                elif self.clock.time() >= deadline:
+                    found[key].fault = Fault(Cause.UNKNOWN, f"the listing did not end in {span(allowed)}")
+                else:
                     tokens[key] = token
         return found
 
@@ -160,19 +171,30 @@ class Client:
     def _read(self, reply: Reply | Fault) -> Result:
         if isinstance(reply, Fault):
             return reply
-        try:
-            body = json.loads(reply.content)
-        except ValueError:
-            body = None
+        body = _parsed(reply.content)
         if reply.status == 200 and isinstance(body, dict):
             return body
         return reply_fault(reply.status, body, self._seconds(reply.headers.get("retry-after", "")))
 
     def _seconds(self, retry_after: str) -> float | None:
-        if retry_after.isdecimal():
-            return float(retry_after)
-        date = parsedate_tz(retry_after)
-        return max(0, mktime_tz(date) - self.clock.time()) if date else None
+        try:
+            date = parsedate_tz(retry_after)
+            seconds = mktime_tz(date) - self.clock.time() if date else int(retry_after)
+        except (ValueError, OverflowError):
+            return None
+        return max(0, min(seconds, LONGEST_RETRY_AFTER))
+
+
+def _parsed(content: bytes) -> Any:
+    """None if it is not JSON. JSON can hold half a surrogate pair, which no file or command can take."""
+    try:
+        text = content.decode("utf-8-sig", errors="replace")
+        value = json.loads(text)
+        if re.search(r"\\u[dD]", text):
+            return json.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
+    except (ValueError, RecursionError):
+        return None
+    return value
 
 
 def _would_fail_unbatched(status: int) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 import pkgutil
+import sys
 import time
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -55,11 +56,20 @@ class Cloud:
     def __init__(self, project: Project) -> None:
         self.project = project
 
-    def list(self, locations: Collection[Location], *, queues: bool = True) -> Listing:
-        listings = [
-            backend.list([location.zone for location in group], queues=queues)
-            for backend, group in self._split(dict.fromkeys(locations), lambda location: location.api)
-        ]
+    def list(
+        self, locations: Collection[Location], *, queues: bool = True, optional: Collection[Location] = ()
+    ) -> Listing:
+        """An `optional` location that answers much later than another counts as unreadable."""
+        groups = self._split(dict.fromkeys(locations), lambda location: location.api)
+        if optional and len(locations) > 1:
+            listers = {
+                location: functools.partial(backend.list, [location.zone], queues=queues)
+                for backend, group in groups
+                for location in group
+            }
+            listings = self.project.late_zones.gather(listers, optional)
+        else:
+            listings = [backend.list([it.zone for it in group], queues=queues) for backend, group in groups]
         slices = tuple(found for listing in listings for found in listing.slices)
         return Listing(slices, _merged(listing.unreadable for listing in listings))
 
@@ -79,8 +89,11 @@ class Cloud:
     def start(self, slices: Sequence[CloudSlice]) -> Mapping[Ref, Progress]:
         return _merged(backend.start(group) for backend, group in self._split(slices, _api))
 
-    def boot_reports(self, slices: Sequence[CloudSlice], kind: Report) -> Mapping[Ref, str]:
-        return _merged(backend.boot_reports(group, kind) for backend, group in self._split(slices, _api))
+    def boot_reports(
+        self, slices: Sequence[CloudSlice], kind: Report, most_calls: int = sys.maxsize
+    ) -> Mapping[Ref, str]:
+        groups = self._split(slices, _api)
+        return _merged(backend.boot_reports(group, kind, most_calls) for backend, group in groups)
 
     def guest_attribute(self, workers: Sequence[Worker], key: str) -> Sequence[str | Fault]:
         values = _merged(

@@ -2,6 +2,7 @@
 
 import functools
 import json
+import threading
 from typing import Any, NamedTuple
 
 from googleapiclient import discovery, discovery_cache
@@ -22,6 +23,7 @@ class Service:
         document = json.loads(discovery_cache.get_static_doc(name, version))
         root = endpoint.rstrip("/") + "/" if endpoint else document["rootUrl"]
         self.batch_url: str = root + document["batchPath"]
+        self._lock = threading.RLock()
         self._resources = {
             "": discovery.build_from_document(
                 document,
@@ -33,10 +35,11 @@ class Service:
 
     def __getitem__(self, path: str) -> Any:
         """A collection such as `projects.locations.nodes`, kept because each costs milliseconds to build."""
-        if path not in self._resources:
-            parent, _, name = path.rpartition(".")
-            self._resources[path] = getattr(self[parent], name)()
-        return self._resources[path]
+        with self._lock:  # Building one changes the document.
+            if path not in self._resources:
+                parent, _, name = path.rpartition(".")
+                self._resources[path] = getattr(self[parent], name)()
+            return self._resources[path]
 
 
 service = functools.cache(Service)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 
 from slurm_tpu.core.cloud import Progress
-from slurm_tpu.core.faults import Cause, Fault
+from slurm_tpu.core.faults import PERMANENT, Cause, Fault
 from slurm_tpu.gcp.client import Client, PageRequest, Pages, Result
 from slurm_tpu.gcp.discovery import Json, Request
 from slurm_tpu.gcp.errors import compute_fault, is_missing, status_fault
@@ -81,7 +81,7 @@ def _from_listings(
 def _polled(operation: str, result: Result) -> Progress:
     if is_missing(result):
         return Progress(fault=Fault(Cause.UNKNOWN, f"{operation} has expired or never existed"))
-    if isinstance(result, Fault) and result.cause in (Cause.DENIED, Cause.INVALID):
+    if isinstance(result, Fault) and result.cause in PERMANENT:
         return Progress(fault=Fault(Cause.UNKNOWN, f"cannot follow the operation: {result}"), unreadable=True)
     if isinstance(result, Fault) or not (result.get("done") or result.get("status") == "DONE"):
         return Progress((operation,))

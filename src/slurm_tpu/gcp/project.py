@@ -1,10 +1,11 @@
 """A Google Cloud project, and the way to reach it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from slurm_tpu.core.clock import Clock
 from slurm_tpu.gcp.client import Client
 from slurm_tpu.gcp.discovery import Service, service
+from slurm_tpu.gcp.late_zones import LateZones
 from slurm_tpu.gcp.retry import Retry
 from slurm_tpu.gcp.transport import Transport
 
@@ -17,6 +18,7 @@ class Project:
     clock: Clock
     retry: Retry
     trace: bool
+    late_zones: LateZones = field(default_factory=LateZones)
 
     def service(self, name: str, version: str) -> Service:
         return service(name, version, self.endpoint)

@@ -1,8 +1,10 @@
 """Conventions that the records of both APIs share."""
 
+import random
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
+from typing import TypeVar
 
 from slurm_tpu.core.cloud import CloudSlice
 from slurm_tpu.core.faults import Fault
@@ -10,6 +12,8 @@ from slurm_tpu.core.names import CLUSTER_LABEL, CONTROLLER_LABEL, POOL_LABEL, SL
 from slurm_tpu.gcp.backend import Report
 from slurm_tpu.gcp.client import Result
 from slurm_tpu.gcp.errors import is_missing
+
+T = TypeVar("T")
 
 ATTRIBUTE_NAMESPACE = "slurm-tpu/"
 
@@ -41,7 +45,12 @@ def attribute(attributes: Result, key: str) -> str | Fault:
     return next((item.get("value", "") for item in items if item.get("key") == key), "")
 
 
-def boot_report(workers: Iterable[Result], kind: Report) -> str | None:
+def sample(items: Sequence[T], most: int, now: float) -> Sequence[T]:
+    """At random, since taking turns by the clock could fall in step with `sync` and never reach some."""
+    return items if len(items) <= most else random.Random(now).sample(items, most)
+
+
+def boot_report(workers: Iterable[Result | None], kind: Report) -> str | None:
     """From each worker's guest attributes: the first worker's report, and how many others wrote one."""
     reports = [
         (number, item["value"])

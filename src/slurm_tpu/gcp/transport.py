@@ -38,6 +38,7 @@ class Transport:
 
     def __init__(self, config: CloudConfig, session: requests.Session | None = None) -> None:
         self._config = config
+        self.timeout = config.request_timeout
         self._plain = session or _pooled_session()
         endpoint = urlsplit(config.endpoint or "https://googleapis.com")
         self._plain.trust_env = not _is_loopback(endpoint.hostname or "")

@@ -152,3 +152,41 @@ def test_a_trace_shows_request_and_reply_without_instance_metadata(wire, caplog)
     assert f"POST {ROOT}/a {{'id': 'n'" in caplog.text
     assert "create" in caplog.text
     assert "secret" not in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("retry_after", "seconds"),
+    [
+        ("86400", 120),
+        ("9" * 400, 120),
+        ("Fri, 01 Jan 2100 00:00:00 GMT", 120),
+        ("-5", 0),
+        ("Fri, 01 Jan 99999999999999999999 00:00:00 GMT", None),
+        ("soon", None),
+    ],
+)
+def test_retry_after_is_capped(wire, retry_after, seconds):
+    wire.post(f"{ROOT}/a", status=429, json=ERROR, headers={"Retry-After": retry_after})
+    assert client().call(posts("a"))["a"].retry_after == seconds
+
+
+@pytest.mark.parametrize("half", [rb"\ud800", rb"\uDFFF", b"\xed\xa0\x80"])
+def test_a_lone_surrogate_anywhere_in_a_reply_is_replaced_and_a_whole_pair_is_kept(wire, half):
+    wire.post(f"{ROOT}/a", body=rb'{"labels": {"%s": ["%s", "\ud83d\ude00"]}}' % (half, half))
+    wire.post(f"{ROOT}/b", status=400, body=b'{"error": {"message": "no %s"}}' % half)
+    results = client().call(posts("ab"), batch=False)
+    ((key, (value, pair)),) = results["a"]["labels"].items()
+    assert f"{key}{value}{results['b']}".isprintable()
+    assert pair == "\N{GRINNING FACE}"
+
+
+def test_a_listing_whose_tokens_never_end_stops_at_its_deadline(wire):
+    ours = client()
+
+    def page(_):
+        ours.clock.advance(1)
+        return 200, {}, json.dumps({"nextPageToken": str(ours.clock.time())})
+
+    wire.add_callback("GET", f"{ROOT}/list", page)
+    found = ours.pages({0: lambda pageToken: Request("GET", f"{ROOT}/list", None)})[0]
+    assert (len(found.pages), str(found.fault)) == (60, "no answer: the listing did not end in 1m")

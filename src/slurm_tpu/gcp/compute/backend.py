@@ -18,7 +18,7 @@ from slurm_tpu.gcp.errors import is_missing, is_there
 from slurm_tpu.gcp.links import Link, parse_link
 from slurm_tpu.gcp.operations import poll, progress
 from slurm_tpu.gcp.project import Project
-from slurm_tpu.gcp.records import ATTRIBUTE_NAMESPACE, attribute, boot_report, owned_first, owner
+from slurm_tpu.gcp.records import ATTRIBUTE_NAMESPACE, attribute, boot_report, owned_first, owner, sample
 
 _BODIES = {VMS: bodies.instance, GROUPS: bodies.group, TEMPLATES: bodies.template, POLICIES: bodies.policy}
 _VERBS = {
@@ -101,10 +101,13 @@ class ComputeBackend:
 
         return poll(self._client, operations, partial(self._api.request, "get"), listing)
 
-    def boot_reports(self, slices: Sequence[CloudSlice], kind: Report) -> Mapping[Ref, str]:
+    def boot_reports(self, slices: Sequence[CloudSlice], kind: Report, most_calls: int) -> Mapping[Ref, str]:
         read = partial(self._api.request, "getGuestAttributes", queryPath=ATTRIBUTE_NAMESPACE)
-        results = self._client.call({vm: read(vm) for found in slices for vm in _links(found, VMS)})
-        reports = {it.ref: boot_report((results[vm] for vm in _links(it, VMS)), kind) for it in slices}
+        vms = [vm for found in slices for vm in _links(found, VMS)]
+        results = self._client.call(
+            {vm: read(vm) for vm in sample(vms, most_calls, self._client.clock.time())}
+        )
+        reports = {it.ref: boot_report(map(results.get, _links(it, VMS)), kind) for it in slices}
         return {ref: report for ref, report in reports.items() if report}
 
     def guest_attribute(self, workers: Sequence[Worker], key: str) -> Sequence[str | Fault]:

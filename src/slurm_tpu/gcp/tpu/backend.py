@@ -12,10 +12,10 @@ from slurm_tpu.core.names import CLUSTER_LABEL
 from slurm_tpu.gcp.backend import CreateRequest, Offer, Report, Worker
 from slurm_tpu.gcp.client import PageRequest, Pages, Result
 from slurm_tpu.gcp.errors import is_missing, is_there, unreachable
-from slurm_tpu.gcp.links import Link, last_segment
+from slurm_tpu.gcp.links import Link
 from slurm_tpu.gcp.operations import deletion, poll, progress
 from slurm_tpu.gcp.project import Project
-from slurm_tpu.gcp.records import ATTRIBUTE_NAMESPACE, attribute, boot_report, owned_first
+from slurm_tpu.gcp.records import ATTRIBUTE_NAMESPACE, attribute, boot_report, owned_first, sample
 from slurm_tpu.gcp.tpu import bodies
 from slurm_tpu.gcp.tpu.slices import FIELDS, NODES, REQUESTS, read_slices
 
@@ -82,11 +82,18 @@ class TpuBackend:
 
         return poll(self._client, operations, get, listing)
 
-    def boot_reports(self, slices: Sequence[CloudSlice], kind: Report) -> Mapping[Ref, str]:
-        read = partial(self._api(NODES).getGuestAttributes, body={"queryPath": ATTRIBUTE_NAMESPACE})
-        nodes = [found.ref for found in slices if NODES in found.parts]
-        results = self._client.call({ref: read(name=self._name(ref, NODES)) for ref in nodes})
-        workers = {ref: it.get("guestAttributes", ()) for ref, it in results.items() if isinstance(it, dict)}
+    def boot_reports(self, slices: Sequence[CloudSlice], kind: Report, most_calls: int) -> Mapping[Ref, str]:
+        now = self._client.clock.time()
+        nodes = sample([found for found in slices if NODES in found.parts], most_calls, now)
+        results = self._client.call({found.ref: self._attributes(found.ref) for found in nodes})
+        workers = {ref: _of_each_worker(result) for ref, result in results.items()}
+        # A 404 may mean that just one worker has no attributes, so then each is asked by itself.
+        refused = [it for it in nodes if len(it.addresses) > 1 and is_missing(results[it.ref])]
+        alone = sample([(it.ref, n) for it in refused for n in range(len(it.addresses))], most_calls, now)
+        answers = self._client.call({(ref, n): self._attributes(ref, [str(n)]) for ref, n in alone})
+        for found in refused:
+            each = (_of_each_worker(answers.get((found.ref, n))) for n in range(len(found.addresses)))
+            workers[found.ref] = [next(iter(it), {}) for it in each]
         return {ref: report for ref in workers if (report := boot_report(workers[ref], kind))}
 
     def guest_attribute(self, workers: Sequence[Worker], key: str) -> Sequence[str | Fault]:
@@ -94,11 +101,7 @@ class TpuBackend:
         for found, position in workers:
             asked.setdefault(found.ref, []).append(str(position))
 
-        def read(ref: Ref) -> Any:
-            body = {"queryPath": ATTRIBUTE_NAMESPACE, "workerIds": asked[ref]}
-            return self._api(NODES).getGuestAttributes(name=self._name(ref, NODES), body=body)
-
-        results = self._client.call({ref: read(ref) for ref in asked})
+        results = self._client.call({ref: self._attributes(ref, asked[ref]) for ref in asked})
         # A node's reply is in the order of the workers that it was asked for.
         replies = {
             ref: repeat(it) if isinstance(it, Fault) else iter(it.get("guestAttributes", ()))
@@ -107,9 +110,14 @@ class TpuBackend:
         return [attribute(next(replies[found.ref], {}), key) for found, _ in workers]
 
     def zones(self) -> Sequence[str] | Fault:
-        request = partial(self._service["projects.locations"].list, name=f"projects/{self._project.id}")
-        listed = self._client.pages({0: request})[0]
-        return listed.fault or sorted(last_segment(item["name"]) for item in listed.items("locations"))
+        """`locations/-` covers them all at once. Asked one by one, some zones would always refuse."""
+        zones = set()
+        for (_, kind), listed in self._list((("-", kind) for kind in FIELDS), names_only=True).items():
+            if listed.fault:
+                return listed.fault
+            zones |= {_zone_in(item["name"]) for item in listed.items(kind)}
+            zones |= set(map(_zone_in, listed.items("unreachable")))
+        return sorted(zones)
 
     def describe(self, found: CloudSlice) -> Mapping[str, Any] | Fault:
         names = {kind: self._name(found.ref, kind) for kind in found.parts}
@@ -124,14 +132,16 @@ class TpuBackend:
         requests = (self._api(kind).get(name=f"{self._parent(zone)}/{kind}/{name}") for kind, name in wanted)
         return Offer(*(is_there(self._client.one(request)) for request in requests))
 
-    def _list(self, wanted: Iterable[tuple[str, str]]) -> dict[tuple[str, str], Pages]:
+    def _list(
+        self, wanted: Iterable[tuple[str, str]], *, names_only: bool = False
+    ) -> dict[tuple[str, str], Pages]:
         return self._client.pages(
             {
                 (zone, kind): partial(
                     self._api(kind).list,
                     parent=self._parent(zone),
                     pageSize=PAGE_SIZE,
-                    fields=f"{kind}({FIELDS[kind]}),nextPageToken,unreachable",
+                    fields=f"{kind}({'name' if names_only else FIELDS[kind]}),nextPageToken,unreachable",
                 )
                 for zone, kind in wanted
             }
@@ -144,6 +154,10 @@ class TpuBackend:
                 for ref, kind in wanted
             }
         )
+
+    def _attributes(self, ref: Ref, workers: Sequence[str] = ()) -> Any:
+        body = {"queryPath": ATTRIBUTE_NAMESPACE, **({"workerIds": workers} if workers else {})}
+        return self._api(NODES).getGuestAttributes(name=self._name(ref, NODES), body=body)
 
     def _create(self, request: CreateRequest, version: str) -> Any:
         parent, name, project = self._parent(request.zone), request.ref.name, self._project.id
@@ -181,6 +195,15 @@ class TpuBackend:
 
 def _kinds(queues: bool) -> tuple[str, ...]:
     return (NODES, REQUESTS) if queues else (NODES,)
+
+
+def _zone_in(name: str) -> str:
+    """From a resource's name, or a location's, which may be bare."""
+    return name.split("locations/", 1)[-1].partition("/")[0]
+
+
+def _of_each_worker(attributes: Result | None) -> Sequence[Result]:
+    return attributes.get("guestAttributes", ()) if isinstance(attributes, dict) else ()
 
 
 def _was_requested(node: Result) -> bool:

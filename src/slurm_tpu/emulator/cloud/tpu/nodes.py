@@ -85,6 +85,6 @@ class Nodes:
         if unknown := set(wanted) - set(known):
             raise ApiError(400, f"Node '{node.name}' has no worker {min(unknown)}.")
         values = [sparse({"items": node.guest_entries(int(number), path)}) for number in wanted]
-        if not any(values) and self._project.settings.no_guest_attributes_is_404:
+        if not all(values) and self._project.settings.no_guest_attributes_is_404:
             raise ApiError(404, f"The resource '{path}' of type 'Guest Attribute' was not found.")
         return sparse({"guestAttributes": [sparse({"queryPath": path, "queryValue": v}) for v in values]})
