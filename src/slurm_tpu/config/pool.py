@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from slurm_tpu.config import values
 from slurm_tpu.config.fields import LOWER_CASE, Duration, Many, Policy, PositiveDuration, Section, setting
+from slurm_tpu.config.worker import LONGEST_SCRIPT, Mounts
 from slurm_tpu.core.accelerators import Shape, ShapeError, shape_of
 from slurm_tpu.core.apis import APIS
 from slurm_tpu.core.fleet import DEFAULT_ORPHAN_GRACE, DEFAULT_REPAIR_TIMEOUT
@@ -105,6 +106,12 @@ class PoolConfig(Section):
     )
     data_disks: tuple[DataDisk, ...] = setting((), _NEXT, "Existing disks to attach to every worker.")
     boot_disk: BootDisk = setting(BootDisk(), None, "Each worker's boot disk.")
+    mounts: Mounts = setting(
+        (), _NEXT, "Storage to mount after `worker.mounts`, or in place of one there with the same target."
+    )
+    script: str | None = setting(
+        None, _NEXT, "The text of a script to run after `worker.script`.", max_length=LONGEST_SCRIPT
+    )
     cpus: int | None = setting(None, _DRAIN, "CPUs to declare for each host, if not all.", ge=1, le=65533)
     memory_mb: int | None = setting(
         None, _DRAIN, "Memory to declare for each host, if not a little under all.", ge=1, le=2**31

@@ -19,6 +19,7 @@ from slurm_tpu.emulator.cloud.project import Project
 from slurm_tpu.emulator.cloud.records import Counts, Deletion, LoggedCall, Resource, SliceInfo
 from slurm_tpu.emulator.cloud.settings import Settings
 from slurm_tpu.emulator.cloud.slices import Slice
+from slurm_tpu.emulator.cloud.storage import Storage
 from slurm_tpu.emulator.cloud.tpu.api import TpuApi
 from slurm_tpu.emulator.cloud.tpu.node import Node
 from slurm_tpu.emulator.cloud.tpu.queued import QueuedResource
@@ -52,6 +53,7 @@ class Cloud:
         handlers |= {f"compute.{name}": each for name, each in self._compute.handlers.items()}
         handlers["cloudresourcemanager.projects.testIamPermissions"] = self._project.test_permissions
         self._frontend = Frontend(self._project, handlers)
+        self.storage = Storage(self._project)
 
     @contextmanager
     def _up_to_date(self) -> Iterator[Project]:
@@ -63,7 +65,7 @@ class Cloud:
     def handle(self, method: str, url: str, headers: Mapping[str, str], body: bytes) -> Response:
         """Answer one HTTP request, whatever its host. Raises ReplyLost where the connection would drop."""
         with self._up_to_date():
-            return self._frontend.handle(method, url, headers, body)
+            return self.storage.handle(method, url, body) or self._frontend.handle(method, url, headers, body)
 
     def tick(self) -> None:
         with self._lock:
