@@ -56,7 +56,7 @@ def test_an_outage_of_slurmctld_does_not_set_off_a_search_of_every_zone_on_each_
     world = world_with({"a": {}})
     world.slurm.answers = False
     world.run(100)
-    assert world.calls("locations.list") == 1
+    assert sum(it.location == "-" and it.method.endswith("nodes.list") for it in world.google.calls()) == 1
 
 
 def test_a_throttled_resume_takes_little_longer_than_the_quota_demands(world_with):

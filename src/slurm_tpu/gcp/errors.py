@@ -60,8 +60,8 @@ def reply_fault(status: int, body: object, retry_after: float | None = None) -> 
     error = body.get("error") if isinstance(body, dict) else None
     if not isinstance(error, dict):
         # A proxy's page says nothing about the resource or our rights: its 404 must not read as "gone".
-        cause = Cause.THROTTLED if status == 429 else Cause.UNKNOWN
-        return Fault(cause, f"HTTP {status}, with a reply that is not the API's", retry_after)
+        message = f"HTTP {status}, with a reply that is not the API's"
+        return Fault(Cause.THROTTLED if status == 429 else Cause.UNKNOWN, message, retry_after)
     message, name = _message(error, f"HTTP {status}"), str(error.get("status"))
     reasons = (str(it.get("reason", "")) for key in ("errors", "details") for it in _records(error, key))
     words = " ".join((*reasons, name, message))
