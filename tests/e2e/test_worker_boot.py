@@ -168,7 +168,9 @@ def test_a_failed_stage_is_reported_until_a_later_boot_succeeds(site):
     job = site.sbatch("chipless", "echo ran", "--nodelist=chipless-0")
     [vm] = wait_for(lambda: site.vms.of("lab-chipless-0"))
     assert vm.boot_status() == 1
-    assert vm.metadata.guest_attributes["slurm-tpu/failed"].startswith("chips: the host shows 0 of 4 chips")
+    assert vm.metadata.guest_attributes["slurm-tpu/failed"].startswith(
+        "chips: the host shows 0 of 4 TPU devices"
+    )
     assert site.show("job", job, "JobState") == "CONFIGURING"
 
     vm.reboot()

@@ -33,17 +33,26 @@ def compute_values(number, names, address):
 
 
 class MetadataServer(ThreadingHTTPServer):
-    """`values` are by path under `instance/`. `files` are by URL path; those under /api need the token."""
+    """`values` are by path under `instance/`. `files` are by URL path; those under /api need the token.
+
+    `storage` answers Cloud Storage's URLs, as an emulated cloud's `handle` does.
+    """
 
     def __init__(self, values, address="127.0.0.1", on_guest_attribute=lambda key, value: None):
         super().__init__((address, 0), _Handler)
         token = json.dumps({"access_token": TOKEN, "expires_in": 3599, "token_type": "Bearer"})
         self.values = {"preempted": "FALSE", "service-accounts/default/token": token, **values}
         self.files, self.guest_attributes, self.on_guest_attribute = {}, {}, on_guest_attribute
+        self.storage = None
         self.host = f"{address}:{self.server_address[1]}"
         self.api_root = f"http://{self.host}/api/{{api}}"
         self.changed, self.watched = threading.Condition(), threading.Event()
         threading.Thread(target=self.serve_forever, args=[0.05], daemon=True).start()
+
+    @property
+    def environment(self):
+        """What leads a startup script here, and not to Google."""
+        return {"GCE_METADATA_HOST": self.host, "STORAGE_EMULATOR_HOST": self.api_root.format(api="storage")}
 
     def set(self, path, value, *, wake=True):
         """Without `wake`, a request that waits for the change does not hear of it."""
@@ -69,6 +78,11 @@ class _Handler(BaseHTTPRequestHandler):
         if self.path in self.server.files:
             refused = self.path.startswith("/api/") and self.headers["Authorization"] != f"Bearer {TOKEN}"
             return self._reply(401) if refused else self._reply(200, self.server.files[self.path])
+        if self.server.storage and self.path.startswith("/api/storage/"):
+            if self.headers["Authorization"] != f"Bearer {TOKEN}":
+                return self._reply(401)
+            reply = self.server.storage("GET", self.path.removeprefix("/api/storage"), {}, b"")
+            return self._reply(reply.status, reply.body)
         if self.headers["Metadata-Flavor"] != "Google" or not self.path.startswith(PREFIX):
             return self._reply(403, b"Forbidden")
         url = urlsplit(self.path)

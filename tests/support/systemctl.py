@@ -102,7 +102,9 @@ if __name__ == "__main__":
     if not Path("/run/emulated-host").exists():
         sys.exit("this stand-in runs only on an emulated host")
     RUNNING.mkdir(exist_ok=True)
-    verb, *names = sys.argv[1:]
+    with Path("/var/log/systemctl-calls").open("a") as calls:
+        print(*sys.argv[1:], file=calls)
+    verb, *names = (word for word in sys.argv[1:] if word != "--no-block")
     if verb == "poweroff":
         power_off()
     elif verb == "default":

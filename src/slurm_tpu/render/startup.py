@@ -13,13 +13,30 @@ import slurm_tpu.worker
 from slurm_tpu.config.schema import Config
 from slurm_tpu.core.names import SliceId
 from slurm_tpu.core.site import Site
-from slurm_tpu.worker.settings import BOOT_LOCK, HOME, METADATA_KEY, PROGRAM, Mount, Package, Settings
+from slurm_tpu.worker.settings import BOOT_LOCK, HOME, METADATA_KEY, PROGRAM, Mount, Need, Package, Settings
+
+_DEVICES_PER_CHIP = {"tpu7x": 2}
 
 _SCRIPT = """\
 #!/bin/sh
 # Joins this host to its Slurm cluster. The archive holds Python modules: read them in {home}.
 set -eu
 umask 022
+# An older Python cannot even load the modules, which would otherwise report the failure.
+/usr/bin/python3 -IS - <<'PYTHON'
+import os, sys
+if sys.version_info < (3, 10):
+    import urllib.request as web
+    failure = "python: the image has Python %d.%d, and the boot needs 3.10; " % sys.version_info[:2]
+    failure += "give the pool a runtime with Ubuntu 22.04 or later"
+    host = os.environ.get("GCE_METADATA_HOST") or "metadata.google.internal"
+    url = "http://%s/computeMetadata/v1/instance/guest-attributes/slurm-tpu/failed" % host
+    request = web.Request(url, failure.encode(), dict([("Metadata-Flavor", "Google")]), method="PUT")
+    try:
+        web.build_opener(web.ProxyHandler(dict())).open(request, timeout=30)
+    finally:
+        sys.exit("slurm-tpu: " + failure)
+PYTHON
 exec 9>{lock}
 flock 9
 mkdir -p {home}
@@ -31,16 +48,24 @@ exec {program} boot
 
 
 def startup_metadata(
-    config: Config, slice_id: SliceId, site: Site, slurm_version: str, now: float
+    config: Config,
+    slice_id: SliceId,
+    site: Site,
+    slurm_version: str,
+    now: float,
+    *,
+    bundle: Package | None = None,
+    needs: tuple[Need, ...] = (),
 ) -> dict[str, str]:
     """The instance metadata for a slice. Jobs can read it, so it holds only the names of secrets."""
     worker, pool = config.worker, config.pools[slice_id.pool]
     auth_info = dict(option.partition("=")[::2] for option in site.values("AuthInfo"))
     controllers, addresses = _controllers(site)
+    devices = pool.shape.chips_per_host * _DEVICES_PER_CHIP.get(pool.shape.generation, 1)
     settings = Settings(
         slice=str(slice_id),
         hosts=pool.shape.hosts,
-        chips=pool.shape.chips_per_host if worker.check_chips else 0,
+        chips=devices if worker.check_chips else 0,
         slurm_version=slurm_version,
         controllers=controllers,
         controller_port=int(site.get("SlurmctldPort", "6817").partition("-")[0]),
@@ -57,8 +82,15 @@ def startup_metadata(
         slurm_conf=str(worker.slurm_conf or ""),
         slurm_prefix=str(worker.slurm_prefix or ""),
         packages=tuple(Package(package.url, package.sha256) for package in worker.packages),
-        mounts=tuple(Mount(m.type, m.source, str(m.target), m.options) for m in worker.mounts),
+        bundle=bundle if worker.bundle_folder(config.project) else None,
+        mounts=tuple(
+            Mount(m.type, m.source, str(m.target), m.options) for m in worker.mounts_with(pool.mounts)
+        ),
         script=worker.script or "",
+        pool_script=pool.script or "",
+        needs=needs,
+        skip_node_scripts=worker.skip_node_scripts,
+        renumber_admins=worker.renumber_admins,
         multislice=pool.slices_per_job > 1,
         clear_leftovers=worker.clear_leftovers,
         timeout=worker.retry_time,

@@ -1,4 +1,4 @@
-"""`boot` from the startup script, `watch` from systemd, `step` from slurmd."""
+"""`boot` from the startup script, `watch` and `userdb` from systemd, `step` from slurmd."""
 
 import logging
 import os
@@ -18,11 +18,16 @@ def main(command: str, machine: Machine) -> None:
 
         step.prepare(Node.load(machine), lambda pid: os.kill(pid, signal.SIGKILL))
         return
+    if command == "userdb":
+        from slurm_tpu.worker import userdb
+
+        userdb.Server(Node.load(machine)).serve_forever()
+        return
     from slurm_tpu.worker import boot, preemption
     from slurm_tpu.worker.metadata import HOST_VARIABLE, Metadata
 
     host = os.environ.get(HOST_VARIABLE) or "metadata.google.internal"
-    metadata = Metadata(host, "https://{api}.googleapis.com")
+    metadata = Metadata(host, "https://{api}.googleapis.com", os.environ.get("STORAGE_EMULATOR_HOST", ""))
     if command == "boot":
         boot.boot(machine, metadata, boot.Stages())
     else:
@@ -30,8 +35,8 @@ def main(command: str, machine: Machine) -> None:
 
 
 if __name__ == "__main__":
-    if sys.argv[1:] not in (["boot"], ["watch"], ["step"]):
-        sys.exit("usage: python3 -m slurm_tpu.worker boot|watch|step (only on a TPU host)")
+    if sys.argv[1:] not in (["boot"], ["watch"], ["userdb"], ["step"]):
+        sys.exit("usage: python3 -m slurm_tpu.worker boot|watch|userdb|step (only on a TPU host)")
     logging.basicConfig(level=logging.INFO, format="%(asctime)s slurm-tpu: %(message)s")
     try:
         main(sys.argv[1], Machine(Path("/")))

@@ -9,7 +9,21 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeVar
 
-from slurm_tpu.worker import chips, commands, identity, key, mounts, names, packages, services, users
+from slurm_tpu.worker import (
+    admins,
+    bundle,
+    chips,
+    commands,
+    identity,
+    inherited,
+    key,
+    mounts,
+    names,
+    packages,
+    services,
+    upgrades,
+    users,
+)
 from slurm_tpu.worker.errors import Failure, PermanentFailure
 from slurm_tpu.worker.machine import Machine
 from slurm_tpu.worker.metadata import Metadata
@@ -23,7 +37,7 @@ _SLOW = 60
 _REPORT_TIMEOUT = 75
 _SCRIPT = f"{HOME}/site-script"
 _JOINED = "/run/slurm-tpu/joined"
-_NO_NSS = "this Slurm has no libnss_slurm, so jobs have the right uid and groups but no names for them"
+_NO_NAMES = "there is neither libnss_slurm nor libnss_systemd, so jobs' users and groups have no names"
 
 
 @dataclass
@@ -99,30 +113,40 @@ def _join(machine: Machine, metadata: Metadata, stages: Stages) -> list[str]:
         with _reported_if_slow(metadata, name):
             return stages.run(name, stage, *args)
 
+    run("upgrades", upgrades.stop_unattended_upgrades, machine)
     settings = run("settings", _read_settings, metadata)
     stages.timeout = settings.timeout
     me = run("identity", identity.identify, metadata, settings)
     run("names", names.publish, machine, "slice", dict(settings.addresses) | me.addresses)
-    for mount in settings.mounts:
-        run("mounts", mounts.mount, machine, mount)
+    if settings.renumber_admins:  # Before the mounts, which may hide their homes.
+        run("admins", admins.renumber_admins, machine)
+    if settings.bundle and settings.bundle.url.startswith("gs://"):  # It may bring gcsfuse.
+        run("slurm", bundle.unpack, machine, metadata, settings.bundle)
+    mount = partial(mounts.mount, offline=bool(settings.bundle))
+    warnings = [me.warning, *(run("mounts", mount, machine, each) for each in settings.mounts)]
     provide_slurm = partial(run, "slurm", packages.provide_slurm, machine, metadata, settings)
     prefix = settings.slurm_prefix or provide_slurm()
     run("key", key.install_key, machine, metadata, settings)
     run("users", users.add_slurm_user, machine, settings)
     spool_dir = services.for_node(settings.spool_dir, me.name)
     has_nss = run("users", users.enable_nss_slurm, machine, prefix, me.name, spool_dir)
+    has_userdb = not has_nss and run("users", users.enable_nss_systemd, machine)
     run("chips", chips.check_chips, machine, settings.chips)
-    if settings.script:
-        run("script", _run_script, machine, settings.script, me.name)
+    run("chips", chips.limit_logs, machine)
+    for script in filter(None, (settings.script, settings.pool_script)):
+        run("script", _run_script, machine, script, me.name)
     if settings.slurm_prefix:  # Only now, since the script may have installed libraries that it needs.
         provide_slurm()
-    no_commands = run("commands", commands.install, machine, prefix)
+    if settings.skip_node_scripts:
+        run("inherited", inherited.skip_scripts, machine, settings.needs)
+    warnings.append(run("inherited", inherited.check, machine, settings.needs, prefix))
+    warnings.append(run("commands", commands.install, machine, prefix))
     controller = run("controller", services.choose_controller, settings)
     slurm_conf = settings.slurm_conf or services.FETCHED_CONF
     node = Node(machine, me.name, prefix, slurm_conf, settings.multislice, settings.clear_leftovers)
-    run("slurmd", services.start, node, settings, controller, metadata.host)
+    run("slurmd", services.start, node, settings, controller, metadata.host, has_userdb)
     logging.info("%s has joined the cluster", me.name)
-    return [warning for warning in (me.warning, no_commands, "" if has_nss else _NO_NSS) if warning]
+    return [warning for warning in (*warnings, "" if has_nss or has_userdb else _NO_NAMES) if warning]
 
 
 def _read_settings(metadata: Metadata) -> Settings:

@@ -41,6 +41,9 @@ class Machine:
         rows = (line.split(":") for line in self.read("/etc/passwd").splitlines())
         return {row[0]: int(row[2]) for row in rows if len(row) > 2 and row[2].isdecimal()}
 
+    def has_unit(self, unit: str) -> bool:
+        return any(self.path(f"{top}/systemd/system/{unit}").exists() for top in ("/lib", "/usr/lib"))
+
     def which(self, program: str) -> str | None:
         candidates = [program] if "/" in program else [f"{folder}/{program}" for folder in _PATH]
         return next((found for found in candidates if shutil.which(self.path(found))), None)

@@ -17,6 +17,8 @@ _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 class Metadata:
     host: str
     api_root: str
+    storage_root: str = ""
+    """Where an emulator serves Cloud Storage, if one does."""
 
     def get(self, path: str) -> str:
         """A value under `instance/`; nothing, if there is none."""
@@ -39,7 +41,8 @@ class Metadata:
         account = self.get("service-accounts/default/token")
         if not account:
             raise Failure("the VM has no service account; set the pool's service_account")
-        request = urllib.request.Request(f"{self.api_root.format(api=api)}/{path}")
+        root = (api == "storage" and self.storage_root) or self.api_root.format(api=api)
+        request = urllib.request.Request(f"{root}/{path}")
         request.add_unredirected_header("Authorization", f"Bearer {json.loads(account)['access_token']}")
         return open_url(request)
 

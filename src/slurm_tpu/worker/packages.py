@@ -1,24 +1,28 @@
 """Getting a slurmd that the controller accepts."""
 
-import hashlib
 from contextlib import suppress
-from urllib.parse import quote
-from urllib.request import Request
 
-from slurm_tpu.worker import apt
+from slurm_tpu.worker import apt, bundle
+from slurm_tpu.worker.download import download
 from slurm_tpu.worker.errors import Failure, PermanentFailure
 from slurm_tpu.worker.machine import Machine
-from slurm_tpu.worker.metadata import Metadata, open_url
+from slurm_tpu.worker.metadata import Metadata
 from slurm_tpu.worker.settings import Package, Settings
 from slurm_tpu.worker.versions import version_conflict, version_in
 
-_ADVICE = "give the controller's version in worker.packages or worker.slurm_prefix"
+_ADVICE = (
+    "run `slurm-tpu bundle --upload`, or give the controller's version in worker.packages or slurm_prefix"
+)
 
 
 def provide_slurm(machine: Machine, metadata: Metadata, settings: Settings) -> str:
     """The prefix of a suitable Slurm, installing one if need be."""
     if settings.slurm_prefix:
         return _checked(machine, settings, f"{settings.slurm_prefix}/sbin/slurmd")
+    if settings.bundle:
+        bundle.unpack(machine, metadata, settings.bundle)
+        bundle.install(machine)
+        return _checked(machine, settings, f"{bundle.PREFIX}/sbin/slurmd")
     with suppress(Failure):
         return _checked(machine, settings, "slurmd")
     if settings.packages:
@@ -47,15 +51,6 @@ def _refuse_conflict(version: str, settings: Settings, source: str) -> None:
 
 
 def _download(machine: Machine, metadata: Metadata, package: Package) -> str:
-    if package.url.startswith("gs://"):
-        bucket, _, name = package.url.removeprefix("gs://").partition("/")
-        reply = metadata.open_api("storage", f"storage/v1/b/{bucket}/o/{quote(name, safe='')}?alt=media")
-    else:
-        reply = open_url(Request(package.url))
-    with reply:
-        content = reply.read()
-    if (digest := hashlib.sha256(content).hexdigest()) != package.sha256:
-        raise PermanentFailure(f"{package.url} has sha256 {digest}, not {package.sha256}")
-    path = f"/var/cache/slurm-tpu/{digest}.deb"
-    machine.write(path, content)
+    path = f"/var/cache/slurm-tpu/{package.sha256}.deb"
+    machine.write(path, download(machine, metadata, package))
     return path

@@ -6,6 +6,7 @@ import socket
 import time
 from contextlib import suppress
 
+from slurm_tpu.worker import userdb
 from slurm_tpu.worker.errors import Failure
 from slurm_tpu.worker.identity import resolve
 from slurm_tpu.worker.key import SLURM_KEY
@@ -59,6 +60,18 @@ KillMode=mixed
 TimeoutStopSec=20
 """
 
+_USERDB = """\
+[Unit]
+Description=Name the users and groups of Slurm's jobs
+
+[Service]
+Environment={environment}
+WorkingDirectory={home}
+ExecStart={worker} userdb
+Restart=on-failure
+RestartSec=1
+"""
+
 # In case the cloud runs the startup script only once.
 _BOOT = """\
 [Unit]
@@ -106,7 +119,7 @@ def _reachable_controller(settings: Settings) -> str:
     raise Failure("; ".join(problems) or "slurm.conf names no controller")
 
 
-def start(node: Node, settings: Settings, controller: str, metadata_host: str) -> None:
+def start(node: Node, settings: Settings, controller: str, metadata_host: str, needs_userdb: bool) -> None:
     """Stops a slurmd that a package started, but never our own: it may be running jobs."""
     machine, units = node.machine, ("slurmd.service", "slurm-tpu-preemption.service")
     _make_folders(node, settings)
@@ -114,6 +127,8 @@ def start(node: Node, settings: Settings, controller: str, metadata_host: str) -
     node.save()
     machine.run("systemctl", "daemon-reload")
     machine.run("systemctl", "enable", "slurm-tpu-boot.service")
+    if needs_userdb:
+        _start_userdb(node)
     if not machine.read(_STARTED):
         machine.write(_FIRST_START, f"FIRST_START={'-b' if _booted_too_early(settings) else ''}\n")
         machine.run("systemctl", "stop", "slurmd.service")
@@ -121,6 +136,15 @@ def start(node: Node, settings: Settings, controller: str, metadata_host: str) -
     machine.run("systemctl", "start", *units)
     _await_registration(node, settings, int(machine.read(_STARTED)))
     machine.path(_FIRST_START).unlink(missing_ok=True)
+
+
+def _start_userdb(node: Node) -> None:
+    node.machine.run("systemctl", "start", "slurm-tpu-userdb.service")
+    deadline = time.monotonic() + _REGISTRATION_TIME
+    while not node.machine.path(userdb.SOCKET).exists():
+        if time.monotonic() > deadline:
+            raise Failure("slurm-tpu-userdb.service did not start; see its journal")
+        time.sleep(0.02)
 
 
 def _booted_too_early(settings: Settings) -> bool:
@@ -148,7 +172,7 @@ def _write_units(node: Node, settings: Settings, controller: str, metadata_host:
     real_stepd = shlex.quote(f"{node.prefix}/sbin/slurmstepd")
     node.machine.write(stepd, _STEPD.format(home=HOME, worker=PROGRAM, stepd=real_stepd), 0o755)
     command = [f"{node.prefix}/sbin/slurmd", "-D", "-N", node.name, "-d", stepd]
-    environment = [f"{HOST_VARIABLE}={metadata_host}"]
+    environment = [f"{HOST_VARIABLE}={metadata_host}", userdb.BYPASS]
     if settings.slurm_conf:
         environment.append(f"SLURM_CONF={settings.slurm_conf}")
     else:
@@ -157,7 +181,12 @@ def _write_units(node: Node, settings: Settings, controller: str, metadata_host:
         environment.append(f"SLURM_SACK_KEY={SLURM_KEY}")
     words = {"command": _quoted(command), "environment": _quoted(environment), "name": node.name}
     words |= {"record": RECORD, "first_start": _FIRST_START, "home": HOME, "worker": PROGRAM}
-    units = {"slurmd": _SLURMD, "slurm-tpu-preemption": _WATCHER, "slurm-tpu-boot": _BOOT}
+    units = {
+        "slurmd": _SLURMD,
+        "slurm-tpu-preemption": _WATCHER,
+        "slurm-tpu-userdb": _USERDB,
+        "slurm-tpu-boot": _BOOT,
+    }
     for unit, text in units.items():
         node.machine.write(f"/etc/systemd/system/{unit}.service", text.format(lock=BOOT_LOCK, **words))
 

@@ -24,12 +24,38 @@ class Package(NamedTuple):
     sha256: str
 
 
+class Need(NamedTuple):
+    """A file that the site's Slurm config names, and that slurmd or a job will look for on the worker."""
+
+    setting: str
+    path: str
+    """It may be a pattern. A bare name is looked for among Slurm's plugins, or the host's libraries."""
+    kind: str
+    required: bool = True
+    """Whether no job can run without it."""
+
+    def __str__(self) -> str:
+        return f"{self.path} ({self.setting})"
+
+    @property
+    def fix(self) -> str:
+        supply = "supply it in worker.mounts or worker.script"
+        return {
+            "script": f"set `skip_node_scripts: true` under `worker`, or {supply}",
+            "spank": f"mark it `optional` in plugstack.conf, or {supply}",
+            "device": "begin its line in gres.conf with NodeName= and the nodes that have it",
+            "include": f"put it beside slurm.conf and include it by its bare name, or {supply}",
+            "plugin": "give the workers a Slurm that has it, as by `slurm-tpu bundle` on a compute node",
+            "library": "install it in worker.script, or have jobs use `srun --mpi=none`",
+        }.get(self.kind, supply)
+
+
 class Settings(NamedTuple):
     slice: str
     """`POOL-SLICE`, from which the hosts' Slurm names follow."""
     hosts: int
     chips: int
-    """How many chips a host must show. 0 skips the check."""
+    """How many devices a host must show for its chips. 0 skips the check."""
     slurm_version: str
     controllers: tuple[str, ...]
     controller_port: int = 6817
@@ -47,8 +73,13 @@ class Settings(NamedTuple):
     slurm_conf: str = ""
     slurm_prefix: str = ""
     packages: tuple[Package, ...] = ()
+    bundle: Package | None = None
     mounts: tuple[Mount, ...] = ()
     script: str = ""
+    pool_script: str = ""
+    needs: tuple[Need, ...] = ()
+    skip_node_scripts: bool = False
+    renumber_admins: bool = True
     multislice: bool = False
     clear_leftovers: bool = True
     timeout: float = 120
@@ -73,6 +104,8 @@ class Settings(NamedTuple):
         given: dict[str, Any] = {key: _frozen(value) for key, value in json.loads(text).items()}
         given["mounts"] = tuple(Mount(*mount) for mount in given.get("mounts", ()))
         given["packages"] = tuple(Package(*package) for package in given.get("packages", ()))
+        given["needs"] = tuple(Need(*need) for need in given.get("needs", ()))
+        given["bundle"] = Package(*given["bundle"]) if "bundle" in given else None
         return cls(**given)
 
 

@@ -10,7 +10,7 @@ from slurm_tpu.worker.node import Node
 
 
 def prepare(node: Node, kill: Callable[[int], None]) -> None:
-    actions = [partial(chips.share_logs, node.machine)]
+    actions = [partial(chips.share_logs, node.machine), partial(chips.prune_logs, node.machine)]
     if node.multislice:
         actions.append(partial(_publish_other_slices, node))
     if node.clear_leftovers:

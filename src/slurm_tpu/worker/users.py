@@ -25,6 +25,17 @@ def add_slurm_user(machine: Machine, settings: Settings) -> None:
         machine.run("useradd", "-rMN", "-s", "/usr/sbin/nologin", "--non-unique", "--uid", str(uid), name)
 
 
+def enable_nss_systemd(machine: Machine) -> bool:
+    """Lets `userdb` stand in for nss_slurm. False if the image lacks the library."""
+    if not any(machine.root.glob("usr/lib/*-gnu/libnss_systemd.so.2")):
+        return False
+    without_systemd = re.compile(r"^((?:passwd|group):(?!.*\bsystemd\b)[^#\n]*)", re.MULTILINE)
+    machine.write(
+        "/etc/nsswitch.conf", without_systemd.sub(r"\1 systemd", machine.read("/etc/nsswitch.conf"))
+    )
+    return True
+
+
 def enable_nss_slurm(machine: Machine, prefix: str, node: str, spool_dir: str) -> bool:
     """Lets a job look up its own user and groups. False if this Slurm was built without the library."""
     if not any(any(machine.root.glob(f"{folder}/{_LIBRARY}")) for folder in ("usr/lib", "usr/lib/*-gnu")):

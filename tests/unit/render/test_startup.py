@@ -1,8 +1,11 @@
 import ast
 import base64
 import io
+import os
+import subprocess
 import sys
 import tarfile
+from contextlib import closing
 
 import pytest
 
@@ -11,7 +14,8 @@ from slurm_tpu.core.names import SliceId
 from slurm_tpu.core.site import Site
 from slurm_tpu.render.include import cluster_settings
 from slurm_tpu.render.startup import startup_metadata, startup_script
-from slurm_tpu.worker.settings import METADATA_KEY, Mount, Settings
+from slurm_tpu.worker.settings import METADATA_KEY, Mount, Package, Settings
+from tests.support.metadata import MetadataServer
 
 POOLS = {
     "pod": {"accelerator": "v6e-16", "zones": ["us-east5-a"], "slices": 4},
@@ -119,3 +123,45 @@ def test_memlock_alone_stops_following_jobs(theirs, ours, tmp_path):
     site = Site(settings={key.lower() + suffix: value for suffix, value in theirs.items()})
     settings = cluster_settings(config_with(), site, (22, 5), tmp_path)
     assert {name.removeprefix(key): value for name, value in settings.items() if name.startswith(key)} == ours
+
+
+def test_a_tpu7x_host_must_show_two_devices_for_each_chip():
+    pools = {"seven": {"accelerator": "tpu7x-16", "zones": ["us-central1-c"]}}
+    config = Config.model_validate({"cluster": "lab", "project": "my-project", "pools": pools})
+    assert settings_of(config, "seven").chips == 8
+
+
+def test_a_pools_mount_takes_the_place_of_the_one_with_its_target():
+    home, data = ({"source": f"filer:{path}", "target": path} for path in ("/home", "/data"))
+    pool = POOLS["pod"] | {"mounts": [data, home | {"source": "near:/home"}]}
+    given = {"cluster": "lab", "project": "my-project", "worker": {"mounts": [home]}, "pools": {"pod": pool}}
+    assert [it.source for it in settings_of(Config.model_validate(given)).mounts] == [
+        "near:/home",
+        "filer:/data",
+    ]
+
+
+@pytest.mark.parametrize(("worker", "used"), [({}, True), ({"slurm_prefix": "/apps"}, False)])
+def test_an_uploaded_bundle_yields_to_a_prefix(worker, used):
+    bundle = Package("gs://bucket/slurm.tar.gz", 64 * "a")
+    metadata = startup_metadata(config_with(**worker), SliceId("pod", 0), SITE, "22.05.8", 0, bundle=bundle)
+    assert Settings.from_json(metadata[METADATA_KEY]).bundle == (bundle if used else None)
+
+
+def test_a_python_that_is_too_old_is_reported_before_anything_is_unpacked():
+    check = startup_script().split("<<'PYTHON'\n")[1].split("\nPYTHON\n")[0]
+    assert startup_script().index(check) < startup_script().index("tar -xz")
+    ast.parse(check, feature_version=(3, 6))
+    with closing(MetadataServer({"attributes/enable-guest-attributes": "TRUE"})) as server:
+
+        def status(version):
+            command = [
+                sys.executable,
+                "-c",
+                f"import sys, urllib.request; sys.version_info = {version}\n{check}",
+            ]
+            return subprocess.run(command, env=os.environ | server.environment).returncode
+
+        assert (status((3, 10, 0)), server.guest_attributes) == (0, {})
+        assert status((3, 8, 10)) == 1
+        assert server.guest_attributes["slurm-tpu/failed"].startswith("python: the image has Python 3.8, ")

@@ -32,6 +32,8 @@ def run_boot(machine, server, metadata, settings, clock):
     machine.program(
         "systemctl", 'case "$*" in "start slurmd"*) cat run/slurm-tpu/first-start >>flags; esac; :'
     )
+    machine.program("mount")
+    machine.path("/tmp").mkdir()
     for chip in range(4):
         machine.write(f"/dev/accel{chip}", "")
 

@@ -1,6 +1,6 @@
 import pytest
 
-from slurm_tpu.worker.errors import Failure
+from slurm_tpu.worker.errors import Failure, PermanentFailure
 from slurm_tpu.worker.mounts import mount
 from slurm_tpu.worker.settings import Mount
 
@@ -49,3 +49,32 @@ def test_a_failure_names_the_mount_and_quotes_the_cause(machine):
     machine.program("mount", "echo access denied by server >&2; exit 32")
     with pytest.raises(Failure, match="filer:/home on /home: mount exited with 32: access denied by server"):
         mount(machine, Mount("nfs", "filer:/home", "/home"))
+
+
+@pytest.mark.parametrize(
+    ("served", "given", "options", "warns"),
+    [
+        ("4.2", ("ro",), "ro,addr=127.0.0.1,vers=4.2", False),
+        ("3", (), "addr=127.0.0.1,vers=3,nolock", True),
+        ("3", ("nfsvers=3,nolock",), "nfsvers=3,nolock,addr=127.0.0.1", False),
+    ],
+)
+def test_with_a_bundle_nfs_is_mounted_by_the_kernel_alone(machine, served, given, options, warns):
+    machine.program("mount", f'case "$*" in *vers={served}*) ;; *) exit 32; esac')
+    warning = mount(machine, Mount("nfs", "localhost:/data", "/data", given), offline=True)
+    assert machine.calls()[-1] == f"mount -t nfs -o {options} localhost:/data /data"
+    assert not machine.calls("apt-get")
+    assert ("locks in /data" in warning) == warns
+
+
+def test_with_a_bundle_gcsfuse_is_never_downloaded(machine):
+    with pytest.raises(PermanentFailure, match="neither the image nor the bundle has gcsfuse"):
+        mount(machine, Mount("gcsfuse", "data", "/gcs"), offline=True)
+    assert not machine.calls()
+
+
+def test_home_is_mounted_only_once_cloud_init_has_written_its_files(machine):
+    machine.write("/lib/systemd/system/cloud-final.service", "")
+    machine.program("systemctl", "[ -e asked ] || echo 9 cloud-final.service start running; touch asked")
+    mount(machine, Mount("disk", "/dev/sdb", "/home"))
+    assert [call.split()[0] for call in machine.calls()] == ["systemctl", "systemctl", "mount"]
