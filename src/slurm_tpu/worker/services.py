@@ -9,7 +9,7 @@ from contextlib import suppress
 from slurm_tpu.worker import userdb
 from slurm_tpu.worker.errors import Failure
 from slurm_tpu.worker.identity import resolve
-from slurm_tpu.worker.key import SLURM_KEY
+from slurm_tpu.worker.key import slurmd_environment
 from slurm_tpu.worker.machine import last_lines
 from slurm_tpu.worker.metadata import HOST_VARIABLE
 from slurm_tpu.worker.node import RECORD, Node
@@ -178,7 +178,7 @@ def _write_units(node: Node, settings: Settings, controller: str, metadata_host:
     else:
         command += ["--conf-server", f"{controller}:{settings.controller_port}"]
     if settings.auth == "slurm":
-        environment.append(f"SLURM_SACK_KEY={SLURM_KEY}")
+        environment.append(slurmd_environment(node.machine))
     words = {"command": _quoted(command), "environment": _quoted(environment), "name": node.name}
     words |= {"record": RECORD, "first_start": _FIRST_START, "home": HOME, "worker": PROGRAM}
     units = {
