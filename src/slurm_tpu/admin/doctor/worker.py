@@ -1,16 +1,69 @@
-"""Whether the controller would accept the workers' slurmd, as far as that shows from here."""
+"""Whether workers would get a Slurm that suits the cluster, as far as that shows from here."""
 
 from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import PurePath
 from urllib.parse import unquote
 
-from slurm_tpu.admin.doctor.check import Check, Verdict
+from slurm_tpu.admin.bundle import suitability
+from slurm_tpu.admin.bundle.publishing import is_stored
+from slurm_tpu.admin.doctor.check import Check, Verdict, failures
+from slurm_tpu.admin.doctor.inherited import check_inherited
 from slurm_tpu.config.schema import Config
-from slurm_tpu.slurm.version import version_printed_by
+from slurm_tpu.core.errors import Error
+from slurm_tpu.core.site import OLDEST_SLURM, Site
+from slurm_tpu.reconciler.cluster import Cluster
+from slurm_tpu.slurm.bundle_record import UPLOAD, BundleRecord, read_record
+from slurm_tpu.slurm.version import parse_version, version_printed_by
 from slurm_tpu.worker.versions import version_conflict, version_in
 
 NAME = "worker slurm"
 _FIX = "give the controller's version in worker.packages or worker.slurm_prefix"
 _UBUNTUS = {"2204": "21.08", "2404": "23.11"}
+
+
+def check_workers(config: Config, site: Site, controller: str) -> Iterator[Check]:
+    """All that shows without the cloud, so `plan` asks too. `controller` is slurmctld's version."""
+    try:
+        record = _record(config, site)
+    except Error as error:
+        yield from failures(suitability.NAME, error.problems, UPLOAD)
+        return
+    if record:
+        yield from _check_bundle(record, config, site, controller)
+    else:
+        yield from check_worker(config, controller)
+    version = parse_version(controller) or OLDEST_SLURM
+    yield from check_inherited(config, site, version, record.manifest if record else None)
+
+
+def check_stored_bundle(cluster: Cluster) -> Iterator[Check]:
+    record = None
+    with suppress(Error):  # `check_workers` says so.
+        record = _record(cluster.config, cluster.site)
+    if record and is_stored(cluster.cloud.project, record.file):
+        yield Check(suitability.NAME, "ok", f"{record.file.url} is there")
+    elif record:
+        yield Check(suitability.NAME, "fail", f"{record.file.url} is gone, or was changed", UPLOAD)
+
+
+def _record(config: Config, site: Site) -> BundleRecord | None:
+    return read_record(site.slurm_conf) if config.worker.bundle_folder(config.project) else None
+
+
+def _check_bundle(record: BundleRecord, config: Config, site: Site, controller: str) -> Iterator[Check]:
+    found = list(suitability.misfits(record.manifest, config, site, controller))
+    url, folder = record.file.url, config.worker.bundle_folder(config.project)
+    if url.rpartition("/")[0] != folder:
+        found.append(
+            Check(suitability.NAME, "warn", f"workers still get {url}, which is not in {folder}", UPLOAD)
+        )
+    for name, pool in config.pools.items() if url.startswith("/") else ():
+        if not any(PurePath(url).is_relative_to(it.target) for it in config.worker.mounts_with(pool.mounts)):
+            detail = f"no mount of pool {name} supplies {url}, so its boots fail unless the image does"
+            found.append(Check(suitability.NAME, "warn", detail, "add its share to worker.mounts"))
+    detail = f"{record.manifest.version} (from the bundle) suits the controller's {controller}"
+    yield from found or [Check(NAME, "ok", detail)]
 
 
 def check_worker(config: Config, controller: str) -> Iterator[Check]:
@@ -20,10 +73,16 @@ def check_worker(config: Config, controller: str) -> Iterator[Check]:
     versions = known or dict(_ubuntus(config))
     for version, source in versions.items():
         if conflict := version_conflict(version, controller):
-            yield Check(NAME, status, f"{conflict} (from {source})", _FIX)
+            yield Check(NAME, status, f"{conflict} (from {source})", _FIX if known else UPLOAD)
         else:
             yield Check(NAME, "ok", f"{version} (from {source}) suits the controller's {controller}")
-    if not versions:
+    if not versions and config.worker.bundle_folder(config.project):
+        detail = (
+            "no bundle has been uploaded, so unless the image has Slurm, workers get Ubuntu's "
+            "(21.08 on 22.04, 23.11 on 24.04), which few controllers accept"
+        )
+        yield Check(NAME, "warn", detail, UPLOAD)
+    elif not versions:
         detail = f"not known from here; each boot checks it against the controller's {controller}"
         yield Check(NAME, "ok", detail)
 

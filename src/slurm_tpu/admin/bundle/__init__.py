@@ -1,0 +1,1 @@
+"""`slurm-tpu bundle`: the site's own Slurm and munge, packed for the workers."""
