@@ -1,15 +1,19 @@
 """`slurm-tpu init`."""
 
-from importlib import resources
+import os
 from pathlib import Path
+from typing import Any
 
 import click
 
+from slurm_tpu.admin.surroundings import settings_seen
 from slurm_tpu.cli.options import FilePath
 from slurm_tpu.cli.output import say, warn
 from slurm_tpu.config.importing.convert import convert
-from slurm_tpu.config.location import named_path
+from slurm_tpu.config.location import named_path, slurm_conf_path, source_path
+from slurm_tpu.config.starter import starter
 from slurm_tpu.core.errors import Error, UsageError
+from slurm_tpu.slurm.conf import read_site
 
 
 @click.command()
@@ -25,19 +29,33 @@ from slurm_tpu.core.errors import Error, UsageError
 def command(file: Path | None, config_path: Path | None, source: Path | None) -> None:
     """Write a starter config, or convert one from slurm-gcp.
 
-    The config is printed, or written to FILE, which must not exist yet. A conversion names each setting that
-    it left behind, and exits 1 if the result is not valid until you fill something in.
+    The config is printed, or written to FILE, which must not exist yet. On a controller it gets the
+    cluster's name, the site's own hooks, the restart command and the controller's address.
+
+    A conversion names each setting that it left behind, and exits 1 if the result is not valid until you
+    fill something in.
     """
-    target = named_path(file, config_path)
+    target, seen = named_path(file, config_path), _seen_here()
     if not source:
-        _deliver((resources.files("slurm_tpu.config") / "templates/starter.yaml").read_text(), target)
+        _deliver(starter(seen), target)
         return
-    conversion = convert(source)
+    conversion = convert(source, seen)
     _deliver(conversion.text, target)
     for note in conversion.notes:
         warn(note)
     if not conversion.valid:
         raise Error("the new config is not valid yet; mend what is marked 'to do'")
+
+
+def _seen_here() -> dict[str, Any]:
+    slurm_conf = slurm_conf_path(os.environ)
+    if not os.path.lexists(slurm_conf):
+        return {}
+    try:
+        return settings_seen(read_site(slurm_conf), os.environ)
+    except Error as error:
+        warn(f"warning: nothing is filled in from slurm.conf: {error}")
+        return {}
 
 
 def _deliver(text: str, target: Path | None) -> None:
@@ -52,3 +70,5 @@ def _deliver(text: str, target: Path | None) -> None:
     except OSError as error:
         raise Error(f"{target}: cannot write it: {error.strerror}") from None
     say(f"Wrote {target}. Edit it, then check it with `slurm-tpu validate`.")
+    if target.resolve() != (usual := source_path(None, os.environ)).resolve():
+        say(f"Commands read {usual}, so move it there, or name it with --config.")

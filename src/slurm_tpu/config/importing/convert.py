@@ -30,13 +30,13 @@ class Conversion:
     valid: bool
 
 
-def convert(path: Path) -> Conversion:
-    """`path` may also be the folder that holds slurm-gcp's config.yaml."""
+def convert(path: Path, seen: Keys | None = None) -> Conversion:
+    """`path` may also be the folder of slurm-gcp's config.yaml. `seen` has the settings of this host."""
     path = path / "config.yaml" if path.is_dir() else path
     found, files = _read(path)
     if not found.nodesets:
         raise UsageError(*files[0].source.placed(files[0].source.doubts), _why_no_nodeset(path, files[0]))
-    config = _without_blanks(_config_of(found))
+    config = _without_blanks(_config_of(found, seen or {}))
     result = validate(config)
     notes, doubts = [], []
     for file in files:
@@ -90,7 +90,7 @@ def _why_no_nodeset(path: Path, top: Settings) -> str:
     return printable(f"{path}: has no TPU nodeset; {fix}")
 
 
-def _config_of(found: Deployment) -> Keys:
+def _config_of(found: Deployment, seen: Keys) -> Keys:
     pools: Keys = {}
     for name, nodeset in found.nodesets.items():
         pool = pool_of(nodeset)
@@ -108,9 +108,10 @@ def _config_of(found: Deployment) -> Keys:
             if other.name != pool_name:
                 other.settings.note(f"for {own_name}, jobs now name partition {pool_name}, not {other.name}")
     return {
-        "cluster": found.cluster and as_name(found.cluster),
+        "cluster": as_name(found.cluster) if found.cluster else seen.get("cluster"),
         "project": found.project,
-        "worker": {"mounts": _mounts(found)},
+        "slurm": seen.get("slurm"),
+        "worker": seen.get("worker", {}) | {"mounts": _mounts(found)},
         "pools": pools,
     }
 

@@ -1,16 +1,16 @@
 # Settings for slurm-tpu. Change the lines marked EDIT, then run `slurm-tpu validate`.
 # docs/configuration.md describes every key. Durations are written as 90s, 10m or 1h30m.
 
-cluster: lab                    # EDIT: labels slices as this cluster's, so keep it unique in the project
+$cluster # labels slices as this cluster's, so keep it unique in the project
 project: my-project             # EDIT: the Google Cloud project's id
 
-# How a TPU host becomes a Slurm node. Workers cannot join without the key and a suitable slurmd.
+# The site's Slurm. Its own power-saving programs, named as other_resume_program and so on, keep its nodes.
+slurm:
+$slurm
+# How a TPU host becomes a Slurm node. It gets Slurm from `slurm-tpu bundle`, and the key from the controller.
 worker:
-  # key:
-  #   file: /shared/secure/munge.key      # EDIT: as the workers see it, readable by root alone
-  # slurm_prefix: /shared/slurm           # EDIT: a Slurm no newer than the controller's
-  # mounts:
-  #   - {source: "files.internal:/shared", target: /shared}
+$hosts  # mounts:
+  #   - {source: "files.internal:/home", target: /home}
 
 pools:
   v6e16:                        # also the partition's name: sbatch -p v6e16 train.sh
