@@ -1,0 +1,1 @@
+"""The `gcloud` script that prepares a project for a config."""
