@@ -13,7 +13,7 @@ from slurm_tpu.core.text import printable
 
 SECTIONS = {
     "Trying it": ("demo", "emulator"),
-    "Setting up": ("init", "validate", "setup", "render", "plan", "apply", "doctor"),
+    "Setting up": ("init", "validate", "setup", "bundle", "render", "plan", "apply", "doctor"),
     "Running": ("sync",),
     "Looking": ("status", "list", "describe", "wait", "usage"),
     "Repairing": ("reimage", "unpause", "cleanup"),
