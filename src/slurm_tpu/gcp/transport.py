@@ -63,7 +63,9 @@ class Transport:
                 return self._credentials_fault(error)
         return None
 
-    def send(self, method: str, url: str, body: bytes | None, content_type: str) -> Reply | Fault:
+    def send(
+        self, method: str, url: str, body: bytes | None, content_type: str, timeout: float | None = None
+    ) -> Reply | Fault:
         session = self._authorized or self._plain
         headers = {"user-agent": "slurm-tpu (gzip)", **({"content-type": content_type} if body else {})}
         try:
@@ -72,7 +74,7 @@ class Transport:
                 url,
                 data=body,
                 headers=headers,
-                timeout=self._config.request_timeout,
+                timeout=timeout or self.timeout,
                 allow_redirects=False,
             )
         except exceptions.GoogleAuthError as error:
