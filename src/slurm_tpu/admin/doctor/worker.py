@@ -7,10 +7,10 @@ from urllib.parse import unquote
 
 from slurm_tpu.admin.bundle import suitability
 from slurm_tpu.admin.bundle.publishing import is_stored
+from slurm_tpu.admin.doctor import inherited
 from slurm_tpu.admin.doctor.check import Check, Verdict, failures
-from slurm_tpu.admin.doctor.inherited import check_inherited
 from slurm_tpu.config.schema import Config
-from slurm_tpu.core.errors import Error
+from slurm_tpu.core.errors import Error, Problem
 from slurm_tpu.core.site import OLDEST_SLURM, Site
 from slurm_tpu.reconciler.cluster import Cluster
 from slurm_tpu.slurm.bundle_record import UPLOAD, BundleRecord, read_record
@@ -23,7 +23,7 @@ _UBUNTUS = {"2204": "21.08", "2404": "23.11"}
 
 
 def check_workers(config: Config, site: Site, controller: str) -> Iterator[Check]:
-    """All that shows without the cloud, so `plan` asks too. `controller` is slurmctld's version."""
+    """All that shows without the cloud. `controller` is slurmctld's version."""
     try:
         record = _record(config, site)
     except Error as error:
@@ -34,7 +34,16 @@ def check_workers(config: Config, site: Site, controller: str) -> Iterator[Check
     else:
         yield from check_worker(config, controller)
     version = parse_version(controller) or OLDEST_SLURM
-    yield from check_inherited(config, site, version, record.manifest if record else None)
+    yield from inherited.check_inherited(config, site, version, record.manifest if record else None)
+
+
+def remarks_on_workers(config: Config, site: Site) -> tuple[list[str], list[str]]:
+    """For `plan`: what workers would lack, with the fixes, and what they inherit and do get."""
+    controller = version_in(version_printed_by("sinfo", config.slurm.bin_dir))
+    checks = list(check_workers(config, site, controller)) if controller else []
+    said = {it: f"workers need {it.detail}" if it.name == inherited.NAME else it.detail for it in checks}
+    lacking = [str(Problem(said[it], it.fix)) for it in checks if it.status != "ok"]
+    return lacking, [said[it] for it in checks if it.status == "ok" and it.name == inherited.NAME]
 
 
 def check_stored_bundle(cluster: Cluster) -> Iterator[Check]:
