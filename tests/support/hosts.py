@@ -20,9 +20,9 @@ PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _CLONE_NEWNET = 0x40000000
 
 _POWER_ON = """
-disk=$1 name=$2 && shift 2
+disk=$1 name=$2 image=$3 && shift 3
 mkdir -p $disk/upper $disk/work $disk/root
-mount -t overlay disk -o lowerdir=/,upperdir=$disk/upper,workdir=$disk/work $disk/root
+mount -t overlay disk -o lowerdir=$image,upperdir=$disk/upper,workdir=$disk/work $disk/root
 cd $disk/root
 mount -t proc proc proc
 mount --bind -o ro proc/sys proc/sys
@@ -80,9 +80,12 @@ class Rack:
             for host in self.hosts:
                 host.power_off()
 
-    def host(self, name, address=None, shares=None):
-        """Without an address it is on the gateway's. `shares` maps its paths to writable folders of ours."""
-        self.hosts.append(host := Host(self, name, address, shares or {}))
+    def host(self, name, address=None, shares=None, image="/"):
+        """Without an address it is on the gateway's. `shares` maps its paths to writable folders of ours.
+
+        Its disk starts as the folder `image`.
+        """
+        self.hosts.append(host := Host(self, name, address, shares or {}, image))
         host.power_on()
         host.run("sh", "-ec", _IMAGE, input=Path(__file__).with_name("systemctl.py").read_text())
         host.append("/etc/hosts", f"{address or GATEWAY} {name}\n")
@@ -94,8 +97,8 @@ class Rack:
 
 
 class Host:
-    def __init__(self, rack, name, address, shares):
-        self.name, self.address = name, address
+    def __init__(self, rack, name, address, shares, image):
+        self.name, self.address, self._image = name, address, image
         self._rack, self._shares, self._disk = rack, shares, rack.disks / str(len(rack.hosts))
         self._unshare, self._spawned = None, []
 
@@ -107,7 +110,7 @@ class Host:
         spaces = ["--mount", "--pid", "--uts", "--ipc", *(["--net"] if self.address else [])]
         if HAS_OWN_UPTIME:
             spaces += ["--time", f"--boottime=-{int(time.clock_gettime(time.CLOCK_BOOTTIME))}"]
-        script = ["sh", "-ec", _POWER_ON, "sh", self._disk, self.name, *binds]
+        script = ["sh", "-ec", _POWER_ON, "sh", self._disk, self.name, self._image, *binds]
         self._unshare = _started([*self._rack.entrance, "unshare", *spaces, "--kill-child", *script])
         pid = self._unshare.pid
         self._init = int(Path(f"/proc/{pid}/task/{pid}/children").read_text())

@@ -11,8 +11,10 @@ from tests.support.vms import metadata_server
 from tests.support.waiting import wait_for
 
 IMAGE = Path(os.environ.get("VM_IMAGE", "/var/cache/slurm-tpu/vm"))
+WORKER_IMAGE = Path(os.environ.get("WORKER_IMAGE", "/var/cache/slurm-tpu/worker"))
 SSH_OPTIONS = (
-    *("-F/dev/null", f"-oIdentityFile={IMAGE}/key", "-oUser=admin", "-oBatchMode=yes", "-oLogLevel=error"),
+    *(f"-oIdentityFile={image}/key" for image in (IMAGE, WORKER_IMAGE) if image.exists()),
+    *("-F/dev/null", "-oUser=admin", "-oBatchMode=yes", "-oLogLevel=error"),
     *("-oStrictHostKeyChecking=no", "-oUserKnownHostsFile=/dev/null", "-oServerAliveInterval=30"),
 )
 TIMEOUT = 900
@@ -23,7 +25,7 @@ _NUMBERS = itertools.count()
 class Machine:
     """Its disk starts as the image, and lasts until the plug is pulled."""
 
-    def __init__(self, name, address, folder):
+    def __init__(self, name, address, folder, image=IMAGE):
         self.name, self.address = name, address
         tap = f"tap{next(_NUMBERS)}"  # A slice's successor may get its name and address.
         self._ssh = ["ssh", *SSH_OPTIONS, f"-oControlPath={folder}/{tap}.ssh"]
@@ -39,8 +41,8 @@ class Machine:
             [
                 *(*_DIES_WITH_US, "qemu-system-x86_64", "-accel", "tcg", "-cpu", "Nehalem"),
                 *("-m", "2G", "-nodefaults", "-display", "none", "-serial", f"file:{folder}/{tap}.console"),
-                *("-kernel", IMAGE / "root/vmlinuz", "-initrd", IMAGE / "root/initrd.img", "-append", kernel),
-                *("-drive", f"file={IMAGE}/disk.img,format=raw,if=virtio,snapshot=on"),
+                *("-kernel", image / "root/vmlinuz", "-initrd", image / "root/initrd.img", "-append", kernel),
+                *("-drive", f"file={image}/disk.img,format=raw,if=virtio,snapshot=on"),
                 *("-nic", f"tap,ifname={tap},script=no,downscript=no,model=virtio-net-pci,mac={mac}"),
                 *("-device", "virtio-rng-pci"),
             ],
@@ -78,9 +80,13 @@ class Machine:
 
 
 class Machines:
-    """The emulator's `machines`. As Google's guest agent does, it runs the startup script in a unit."""
+    """The emulator's `machines`. As Google's guest agent does, it runs the startup script in a unit.
 
-    def __init__(self, folder):
+    `prepare` is a script that each machine runs before that.
+    """
+
+    def __init__(self, folder, image=IMAGE, prepare="true"):
+        self._image, self._prepare = image, prepare
         self.cloud, self.running, self.metadata = None, {}, {}
         self._folder, self._thread, self._work = folder, ThreadPoolExecutor(1), []
 
@@ -104,13 +110,17 @@ class Machines:
 
     def _boot(self, worker):
         self.metadata[worker.address] = metadata = metadata_server(self.cloud, worker)
-        self.running[worker.address] = machine = Machine(worker.vm_name, worker.address, self._folder)
+        self.running[worker.address] = machine = Machine(
+            worker.vm_name, worker.address, self._folder, self._image
+        )
         machine.connect()
+        machine.run(self._prepare)
+        variables = " ".join(f"-E {key}={value}" for key, value in metadata.environment.items())
         machine.write("/etc/tmpfiles.d/chips.conf", "".join(f"f /dev/accel{chip}\n" for chip in range(4)))
         machine.write("/run/startup-script", worker.metadata["startup-script"])
         machine.run(
             "systemd-tmpfiles --create chips.conf; systemd-run --unit=google-startup-scripts --no-block "
-            f"-p Type=oneshot -p KillMode=process -E GCE_METADATA_HOST={metadata.host} sh /run/startup-script"
+            f"-p Type=oneshot -p KillMode=process {variables} sh /run/startup-script"
         )
 
     def _halt(self, address):

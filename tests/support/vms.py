@@ -72,6 +72,7 @@ class Vm:
         self.host.run("rm", "-f", "/run/startup-script")
         self.host.append("/run/startup-script", self.worker.metadata["startup-script"], "700")
         command = "exec /run/startup-script >>/var/log/startup-script.log 2>&1"
+        self.script_began = time.time()
         self.boots.append(self.host.spawn("sh", "-c", command, env=self.metadata.environment))
 
     def reboot(self, **options):

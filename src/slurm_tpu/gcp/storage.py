@@ -8,6 +8,7 @@ from slurm_tpu.gcp.errors import is_missing, reply_fault
 from slurm_tpu.gcp.project import Project
 
 _ROOT = "https://storage.googleapis.com"
+_UPLOAD_TIME = 600
 _STORED_MEANWHILE = 412
 
 
@@ -26,7 +27,7 @@ def upload(project: Project, url: str, content: bytes) -> Fault | None:
     query = urlencode({"uploadType": "media", "name": name, "ifGenerationMatch": 0})
     address = f"{(project.endpoint or _ROOT).rstrip('/')}/upload/storage/v1/b/{bucket}/o?{query}"
     reply = project.transport.authorize() or project.transport.send(
-        "POST", address, content, "application/gzip"
+        "POST", address, content, "application/gzip", timeout=_UPLOAD_TIME
     )
     if isinstance(reply, Fault):
         return reply

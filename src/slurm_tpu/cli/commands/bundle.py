@@ -28,7 +28,6 @@ from slurm_tpu.worker.services import FETCHED_CONF
 from slurm_tpu.worker.versions import version_in
 
 DEFAULT_OUT = Path("slurm-tpu-bundle.tar.gz")
-UPLOAD_TIME = 600
 
 
 @click.command()
@@ -113,8 +112,7 @@ def _upload(config: Config, site: Site, folder: str, content: bytes, manifest: M
     record = BundleRecord(publishing.place_in(folder, content, manifest), manifest)
     # The bucket's roles belong to the credentials that the hooks have.
     with as_slurm_user(site, ()) if folder.startswith("gs://") else nullcontext():
-        cloud = config.cloud.model_copy(update={"request_timeout": UPLOAD_TIME})
-        project = connect(config.project, cloud, retry=Retry(within=30)).project
+        project = connect(config.project, config.cloud, retry=Retry(within=30)).project
         changed = publishing.store(project, record.file, content)
     previous = None
     with suppress(Error):  # A damaged record is replaced.
