@@ -8,10 +8,13 @@ import pytest
 from slurm_tpu.admin.apply.drain import REASON
 from slurm_tpu.core.site import INCLUDE_NAME
 from slurm_tpu.emulator.cluster.processes import SLURM_TPU
+from slurm_tpu.render.scheduling import TOPOLOGY_PER_PARTITION
 from slurm_tpu.slurm.files import ConfDir, Edit
 from tests.support.lab import ZONE
-from tests.support.site import ONE_HOST, BareLab
+from tests.support.site import ONE_HOST, BareLab, slurm_version, under_a_tree
 from tests.support.still_works import proving_it_still_works
+
+NO_FILTER = "function slurm_job_submit() return 0 end function slurm_job_modify() return 0 end\n"
 
 
 @pytest.fixture
@@ -194,6 +197,8 @@ def test_each_policy_has_its_effect_on_a_slice_that_is_up(site):
 
 def test_jobs_from_before_a_pool_allowed_several_slices_still_get_whole_ones(site):
     site.start({"big": {"slices": 2}}, site_nodes=1).tpu("apply")
+    (site.dir / "job_submit.lua").write_text(NO_FILTER)  # As for jobs from before there was one.
+    site.restart_slurmctld()
     running = site.hold_job("-p", "big")
     site.wait_for_job(running, "RUNNING")
     waiting, odd = site.hold_job("--hold", "-p", "big"), site.hold_job("-p", "big", "-N6")
@@ -204,11 +209,12 @@ def test_jobs_from_before_a_pool_allowed_several_slices_still_get_whole_ones(sit
     site.run("scancel", odd)
     done = site.try_tpu("apply")
     assert (done.returncode, "parts of slices" in done.stderr) == (0, False)
-    for job in (running, waiting, array):
+    for job in (running, waiting, array) if slurm_version() < TOPOLOGY_PER_PARTITION else ():
         assert "Switches=1@365-00:00:00" in site.run("scontrol", "show", "job", job)
     assert site.job(running).state == "RUNNING"
 
 
+@under_a_tree
 def test_a_waiting_job_does_not_keep_its_limit_on_switches_when_the_slices_change_size(site):
     pool = {"slices": 2, "slices_per_job": 2}
     site.start({"big": pool}, site_nodes=1).tpu("apply")

@@ -2,6 +2,7 @@
 
 import json
 import pwd
+import re
 from contextlib import contextmanager
 
 import pytest
@@ -55,7 +56,8 @@ def test_a_sound_cluster_only_lacks_sync_and_nothing_is_created(site):
     assert done.returncode == 0, done.stdout
     assert done.stdout.endswith(" ok, 1 warn, 0 fail\n"), done.stdout
     assert "sync has never run" in done.stdout
-    passed = {line.split()[1] for line in done.stdout.splitlines() if line.startswith("ok")}
+    assert len(done.stdout.splitlines()) == 3, "the warning, its fix and the count"
+    passed = {line.split()[1] for line in site.tpu("doctor", "--all").splitlines() if line.startswith("ok")}
     assert passed >= {"credentials", "permissions", "api", "accelerator", "runtime", "hooks", "topology"}
     assert passed >= {"ResumeProgram", "SuspendRate", "SlurmctldParameters", "JobSubmitPlugins", "partitions"}
     assert (sorted(site.dir.glob("state/*")), sorted(site.dir.glob("log/*"))) == before
@@ -112,7 +114,7 @@ def test_a_config_that_slurm_has_not_taken_is_found_in_files_settings_partitions
     assert "warn SuspendExcNodes: is not set but needs old-0-[0-3]" in found
     assert "fail partitions: old has 8 nodes, not the config's 12" in found
     assert "fail partitions: partition cpu takes in old-0-0" in found
-    assert "fail topology: no switch holds exactly old-2" in found
+    assert re.search("fail topology: no (switch|block) holds exactly old-2", found)
 
 
 def test_with_a_bad_config_the_hooks_are_still_checked(site):
@@ -130,6 +132,7 @@ def test_without_slurm_conf_the_cloud_is_still_checked(site):
     done = site.attempt(
         *SLURM_TPU,
         "doctor",
+        "--all",
         "--config",
         site.cluster.config,
         env={"SLURM_CONF": str(site.work / "none.conf")},

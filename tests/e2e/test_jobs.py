@@ -98,8 +98,9 @@ def test_powering_up_one_host_brings_up_its_whole_slice(pool):
 
 @story(accelerator=TWO_HOSTS)
 def test_powering_down_one_host_waits_for_the_job_on_the_other(pool):
-    pool.lab.run("scontrol", "update", f"partitionname={pool.name}", "minnodes=1")
-    job = pool.running_job("-N1", "-w", f"{pool.name}-0-0")
+    half = f"half-{pool.name}"  # In the pool's own partition, one node means the whole slice.
+    pool.lab.run("scontrol", "create", f"partitionname={half}", f"nodes={pool.name}-0-0")
+    job = pool.running_job("-p", half)
     pool.wait_for(lambda: pool.lab.node(f"{pool.name}-0-1").states == {"IDLE", "CLOUD"})
     pool.lab.update(f"{pool.name}-0-1", state="power_down")
     pool.wait_for_nodes("DRAIN")

@@ -5,12 +5,15 @@ from collections import Counter
 
 import pytest
 
+from tests.support.site import under_a_tree
+
 MULTI = {"slices": 3, "slices_per_job": 2}
 SITE_SCRIPT = """\
 #!/usr/bin/lua
 function slurm_job_submit(job, part_list, uid)
   if job.name == "banned" then slurm.log_user("the site says no") return slurm.ERROR end
   if job.name == "routed" then job.partition = "multi" end
+  if job.name == "broken" then error("a bug in the site's script") end
   job.comment = "seen by the site"
   return slurm.SUCCESS
 end
@@ -61,6 +64,10 @@ def busy_site(module_lab):
     )
 
 
+def node_count(lab, job):
+    return int(lab.run("squeue", "-h", "-j", job, "-o", "%D"))
+
+
 def switches(lab, job):
     return re.search(r"Switches=(\S+)", lab.run("scontrol", "show", "job", job))[1]
 
@@ -77,6 +84,9 @@ def switches(lab, job):
         ("-p single -n8 --ntasks-per-node=1", "ask for 4 nodes"),
         ("-p multi,wide -N8", "not the same number of slices"),
         ("-J routed -N2", "ask for 4 or 8 nodes"),
+        ("-p single --gres=tpu:v5p:4", "has tpu:v5p:4: ask for -p multi --gres=tpu:v6e:4, -p single --gres"),
+        ("-p single --gres=tpu:8", "has tpu:8: ask for"),
+        ("--gres=tpu:v6e:4", "or -p wide --gres=tpu:v6e:4"),
         ("-J banned -p multi -N8", "the site says no"),
     ],
 )
@@ -94,13 +104,19 @@ def test_a_job_that_is_not_whole_slices_is_refused_with_the_counts_that_work(bus
         ("-n8", 1),
         ("-n4 --ntasks-per-node=1", 1),
         ("-c180", 1),
+        ("-N1", 1),
+        ("-n1", 1),
+        ("-N1 --gres=tpu:v6e:4", 1),
+        ("-N1 --gres=tpu:2", 1),
+        ("-J broken -N1", 1),
     ],
 )
 def test_a_job_that_counts_tasks_may_use_as_many_slices_as_they_need(busy_site, args, slices):
     job = busy_site.hold_job("--hold", "-p", "multi", *args.split())
-    assert switches(busy_site, job) == f"{slices}@365-00:00:00"
+    assert node_count(busy_site, job) == 4 * slices
 
 
+@under_a_tree
 def test_a_waiting_job_cannot_be_changed_to_take_parts_of_slices(busy_site):
     job = busy_site.hold_job("--hold", "-p", "multi", "-N4", "--switches=3@1")
     assert switches(busy_site, job) == "1@365-00:00:00"
@@ -123,6 +139,24 @@ def test_the_sites_jobs_cross_its_switches_and_keep_its_script_and_its_wait(busy
     job = busy_site.sbatch("-N2", script="srun true")
     assert busy_site.wait_for_job(job, "COMPLETED").comment == "seen by the site"
     assert switches(busy_site, busy_site.hold_job("--hold", "--switches=1")) == "1@00:01:00"
+
+
+@pytest.mark.parametrize(
+    ("args", "tasks_on_each"),
+    [("--nodes=1", 1), ("--nodes=1 --ntasks=1", 1), ("--nodes=1 --ntasks-per-node=2 -c2", 2), ("-N2-6", 1)],
+)
+def test_one_node_means_one_whole_slice(busy_site, args, tasks_on_each):
+    job = busy_site.sbatch("-p", "single", *args.split(), script="srun printenv SLURMD_NODENAME")
+    nodes = busy_site.wait_for_job(job, "COMPLETED").nodes
+    assert list(hosts_by_slice(nodes).values()) == [4]
+    assert sorted(busy_site.output(job).split()) == sorted(nodes * tasks_on_each)
+
+
+@pytest.mark.parametrize(
+    ("args", "nodes"), [("-p cpu,single", 1), ("-p cpu,single -N2", 2), ("-p wide,single", 4)]
+)
+def test_a_job_for_several_partitions_is_accepted_if_one_of_them_suits_it(busy_site, args, nodes):
+    assert node_count(busy_site, busy_site.hold_job("--hold", *args.split())) == nodes
 
 
 def test_two_slices_are_whole_from_a_cold_a_warm_and_a_half_warm_pool(busy_site):

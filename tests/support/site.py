@@ -6,10 +6,14 @@ import socket
 import sys
 import threading
 from contextlib import suppress
+from functools import cache
 
+import pytest
 import yaml
 
 from slurm_tpu.emulator.cluster.processes import ClusterError, program
+from slurm_tpu.render.scheduling import TOPOLOGY_PER_PARTITION
+from slurm_tpu.slurm.version import installed_version
 from tests.support.lab import POOL, Lab
 from tests.support.packaging import CHECKOUT, install
 
@@ -31,6 +35,15 @@ SLURM_CONF={dir}/slurm.conf sinfo -hN -n $SLURM_JOB_NODELIST -o '%o %N' >> $host
 echo export NSS_WRAPPER_HOSTS=$hosts
 echo export LD_PRELOAD=libnss_wrapper.so
 """
+
+
+@cache
+def slurm_version():
+    return installed_version(None) or (0, 0)
+
+
+under_a_tree = pytest.mark.skipif(slurm_version() >= TOPOLOGY_PER_PARTITION, reason="a slice is a block here")
+with_topology_yaml = pytest.mark.skipif(slurm_version() < TOPOLOGY_PER_PARTITION, reason="needs Slurm 25.05")
 
 
 class BareLab(Lab):

@@ -8,8 +8,6 @@ from slurm_tpu.core.fleet import Fleet
 from slurm_tpu.core.hostlist import expand, fold
 from slurm_tpu.core.site import Site
 
-_FIX = "list only the site's own nodes in its Nodes="
-
 
 def partitions_taking_our_nodes(
     fleet: Fleet, site: Site, live: Mapping[str, Collection[str]] | None = None
@@ -26,10 +24,17 @@ def partitions_taking_our_nodes(
             declared = ours if nodes.upper() == "ALL" else expand(nodes)
             members.setdefault(line["partitionname"], set()).update(declared)
     return [
-        Problem(f"partition {name} takes in {_some(taken)}, so any job in it could start a TPU", _FIX)
+        Problem(
+            f"partition {name} takes in {_some(taken)}, so any job in it could start a TPU",
+            _fix(nodes - set(taken)),
+        )
         for name, nodes in members.items()
         if name not in fleet.pools and (taken := [host for host in ours if host in nodes])
     ]
+
+
+def _fix(theirs: set[str]) -> str:
+    return f"write Nodes={fold(sorted(theirs))}" if theirs else "list only the site's own nodes in its Nodes="
 
 
 def _some(hosts: list[str], most: int = 16) -> str:

@@ -96,6 +96,7 @@ def described(proposal: Proposal, directory: Path, *, diff: bool) -> dict[str, A
         "jobs": [{"id": job.id, "user": job.user, "nodes": fold(job.hosts)} for job in proposal.jobs],
         "obstacles": list(proposal.obstacles),
         "warnings": list(proposal.warnings),
+        "notes": list(proposal.notes),
     }
 
 
@@ -114,6 +115,8 @@ def show(proposal: Proposal, directory: Path, *, diff: bool) -> None:
             click.secho(line, fg={"+": "green", "-": "red"}.get(line[:1]))
     if proposal.reload is not Reload.NONE:
         say(f"{proposal.reload.value} slurmctld")
+    for note in proposal.notes:
+        say(f"note: {note}")
 
 
 def _action(edit: Edit) -> str:

@@ -5,8 +5,12 @@ from dataclasses import dataclass, field
 from pathlib import PurePath
 
 INCLUDE_NAME = "slurm-tpu.conf"
-TOPOLOGY_CONF, TOPOLOGY_YAML, JOB_SUBMIT = SHARED_FILES = ("topology.conf", "topology.yaml", "job_submit.lua")
+SHARED_FILES = ("topology.conf", "topology.yaml", "job_submit.lua", "gres.conf")
 """Slurm looks for these beside slurm.conf and nowhere else, so the site and we have to share them."""
+TOPOLOGY_CONF, TOPOLOGY_YAML, JOB_SUBMIT, GRES_CONF = SHARED_FILES
+LUA_PLUGIN, YAML_PLUGIN = OPTIONAL_PLUGINS = ("job_submit/lua", "serializer/yaml")
+"""Those that we use, and that a build of Slurm may lack."""
+MOST_NODES = 65536
 
 USUAL_SLURM_CONF = PurePath("/etc/slurm/slurm.conf")
 USUAL_BIN_DIRS = ("/usr/local/bin", "/usr/bin", "/bin", "/opt/slurm/bin")
@@ -40,6 +44,14 @@ class Site:
     """The text of the files beside slurm.conf that we add to, by name, with our additions."""
     slurm_conf: PurePath = USUAL_SLURM_CONF
     """Where the controller has it."""
+    partition_defaults: Line = field(default_factory=dict)
+    """What `PartitionName=DEFAULT` lines would give our partitions too."""
+    topology: tuple[Line, ...] = ()
+    """The lines of topology.conf and the files that it includes, with ours, if Slurm is told to read it."""
+    gres: tuple[Line, ...] = ()
+    """The same for gres.conf."""
+    plugins: frozenset[str] | None = None
+    """Which of OPTIONAL_PLUGINS the controller can load, or None if that is not known."""
 
     def get(self, key: str, default: str = "") -> str:
         return self.settings.get(key.lower(), default)

@@ -16,5 +16,9 @@ def without_blocks(text: str) -> str:
     return _BLOCK.sub("", text)
 
 
+def has_block(text: str) -> bool:
+    return bool(_BLOCK.search(text))
+
+
 def ended(text: str) -> str:
     return text if not text or text.endswith("\n") else f"{text}\n"

@@ -1,17 +1,27 @@
 """Every file that Slurm needs for a config."""
 
-from dataclasses import replace
 from pathlib import Path
 
 from slurm_tpu.config.schema import Config
 from slurm_tpu.core.errors import UsageError
-from slurm_tpu.core.site import INCLUDE_NAME, Site, Version
+from slurm_tpu.core.site import (
+    GRES_CONF,
+    INCLUDE_NAME,
+    JOB_SUBMIT,
+    TOPOLOGY_CONF,
+    TOPOLOGY_YAML,
+    Site,
+    Version,
+)
 from slurm_tpu.render.blocks import without_blocks
 from slurm_tpu.render.conflicts import conflicts
 from slurm_tpu.render.epilog import epilog_files
+from slurm_tpu.render.gres import detects_everywhere, gres_conf
 from slurm_tpu.render.include import cluster_settings, include
-from slurm_tpu.render.job_submit import job_submit_files
-from slurm_tpu.render.topology import topology_files
+from slurm_tpu.render.job_submit import job_submit_lua
+from slurm_tpu.render.scheduling import Topology, choose
+from slurm_tpu.render.topology import topology_conf
+from slurm_tpu.render.topology_yaml import topology_yaml
 
 
 def render(config: Config, site: Site, version: Version, program_dir: Path) -> dict[str, str]:
@@ -19,16 +29,22 @@ def render(config: Config, site: Site, version: Version, program_dir: Path) -> d
 
     A shared file that has additions we no longer need is returned without them, and so may be empty.
     """
-    own = {name: without_blocks(text) for name, text in site.files.items()}
-    restored = {name: text for name, text in own.items() if text != site.files[name]}
-    site = replace(site, files=own)
-    settings = cluster_settings(config, site, version, program_dir)
-    if problems := list(conflicts(config, site, settings)):
+    scheduling = choose(config, site, version)
+    settings = cluster_settings(config, site, version, program_dir, scheduling)
+    if problems := list(conflicts(config, site, scheduling, settings)):
         raise UsageError(*problems)
-    return {
-        INCLUDE_NAME: include(config, site, version, settings),
-        **restored,
+    theirs = {name: without_blocks(text) for name, text in site.files.items()}
+    files = {
+        INCLUDE_NAME: include(config, site, version, scheduling, settings),
+        **{name: text for name, text in theirs.items() if text != site.files[name]},
         **epilog_files(config, site, version),
-        **topology_files(config, site),
-        **job_submit_files(config, site),
     }
+    if scheduling.topology is Topology.OWN:
+        files[TOPOLOGY_YAML] = topology_yaml(config, site)
+    if scheduling.topology is Topology.TREE:
+        files[TOPOLOGY_CONF] = topology_conf(config, site, scheduling, theirs.get(TOPOLOGY_CONF, ""))
+    if scheduling.submit_filter:
+        files[JOB_SUBMIT] = job_submit_lua(config, site, scheduling, theirs.get(JOB_SUBMIT, ""))
+    if detects_everywhere(site):
+        files[GRES_CONF] = gres_conf(config, theirs[GRES_CONF])
+    return files

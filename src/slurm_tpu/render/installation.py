@@ -9,7 +9,7 @@ from collections.abc import Mapping
 
 from slurm_tpu.core.site import INCLUDE_NAME, SHARED_FILES, Site
 from slurm_tpu.render import epilog
-from slurm_tpu.render.blocks import ended, without_blocks
+from slurm_tpu.render.blocks import ended, has_block, without_blocks
 
 ORIGINAL = ".before-slurm-tpu"
 
@@ -28,19 +28,25 @@ def touched(slurm_conf: str) -> list[str]:
 
 
 def installed(now: Files, rendered: Mapping[str, str], site: Site, slurm_conf: str) -> Files:
-    """What the files should become. slurm.conf is last, so that it never includes what is not there yet."""
+    """What the files should become, in an order in which none ever names what is not there."""
     wanted = dict(rendered)
-    if not site.includes_us:
-        wanted[slurm_conf] = f"{ended(now[slurm_conf] or '')}Include {INCLUDE_NAME}\n"
-    files: dict[str, str | None] = {name: wanted.pop(name, None) for name in (epilog.NAME, INCLUDE_NAME)}
+    script, include = wanted.pop(epilog.NAME, None), wanted.pop(INCLUDE_NAME)
+    first: dict[str, str | None] = {epilog.NAME: script}
+    last: dict[str, str | None] = {}
     for name, text in wanted.items():
-        if text == _without_our_lines(name, text):
-            files |= _restored(now, name)
-            continue
-        if (was := now[name]) is not None and was == _without_our_lines(name, was):
-            files[name + ORIGINAL] = was
-        files[name] = text
-    return files
+        if has_block(text):
+            first |= _changed(now, name, text)
+        else:
+            last |= _restored(now, name)
+    if not site.includes_us:
+        last |= _changed(now, slurm_conf, f"{ended(now[slurm_conf] or '')}Include {INCLUDE_NAME}\n")
+    return first | {INCLUDE_NAME: include} | last
+
+
+def _changed(now: Files, name: str, text: str) -> Files:
+    was = now[name]
+    untouched = was is not None and was == _without_our_lines(name, was)
+    return {name + ORIGINAL: was, name: text} if untouched else {name: text}
 
 
 def uninstalled(now: Files, slurm_conf: str) -> Files:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from slurm_tpu.core.errors import Error
-from slurm_tpu.core.site import INCLUDE_NAME, SHARED_FILES, Line, Site
+from slurm_tpu.core.site import GRES_CONF, INCLUDE_NAME, SHARED_FILES, TOPOLOGY_CONF, Line, Site
 from slurm_tpu.slurm.files import decoded
 
 _COMMENT = re.compile(r"(?<!\\)#.*")
@@ -47,6 +47,7 @@ def read_site(slurm_conf: Path) -> Site:
         nodes=tuple(records["nodename"]),
         partitions=tuple(records["partitionname"]),
         node_defaults=defaults["nodename"],
+        partition_defaults=defaults["partitionname"],
         includes_us=includes_us,
         set_after_include=frozenset(late),
         slurm_conf=slurm_conf.absolute(),
@@ -56,7 +57,13 @@ def read_site(slurm_conf: Path) -> Site:
 def read_site_with_files(slurm_conf: Path) -> Site:
     """What rendering needs. The hooks do without these files, which may be large or private."""
     paths = (slurm_conf.with_name(name) for name in SHARED_FILES)
-    return replace(read_site(slurm_conf), files={path.name: _read(path) for path in paths if path.exists()})
+    site, files = read_site(slurm_conf), {path.name: _read(path) for path in paths if path.exists()}
+
+    def lines(name: str) -> tuple[Line, ...]:
+        return tuple(_lines(slurm_conf.with_name(name), site.settings)) if name in files else ()
+
+    topology = lines(TOPOLOGY_CONF) if site.get("TopologyPlugin") else ()
+    return replace(site, files=files, topology=topology, gres=lines(GRES_CONF))
 
 
 def _hosts(value: str) -> dict[str, str]:

@@ -23,6 +23,10 @@ def leaf_switches(programs: Programs) -> list[Line]:
     return [line for line in switches if line.get("level") == "0"]
 
 
+def blocks(programs: Programs, topology: str) -> list[Line]:
+    return _lines(programs.run("scontrol", "show", "topology", topology, check=False), "blockname")
+
+
 def _lines(text: str, kind: str) -> list[Line]:
     lines = ({key.lower(): it for key, it in re.findall(r"(\w+)=(\S*)", line)} for line in text.splitlines())
     return [line for line in lines if kind in line]

@@ -1,7 +1,6 @@
 from pathlib import Path
 
 import pytest
-import yaml
 
 from slurm_tpu.config.schema import Config
 from slurm_tpu.core.errors import UsageError
@@ -109,23 +108,13 @@ def test_the_sites_nodes_get_a_switch_only_if_they_have_no_tree(rendered):
     assert "g1" not in rendered(nodes + "TopologyPlugin=topology/tree")["topology.conf"]
 
 
-def test_a_topology_yaml_gets_a_tree_for_our_partitions_only(rendered):
-    theirs = "---\n- topology: racks\n  cluster_default: true\n  flat: true"
-    files = rendered(pool=MULTI, files={"topology.yaml": theirs}, version=(25, 5))
-    racks, ours = yaml.safe_load(files["topology.yaml"])
-    assert racks == yaml.safe_load(theirs)[0]
-    assert {"switch": "slurm-tpu-a-2", "nodes": "a-2-[0-3]"} in ours["tree"]["switches"]
-    assert f" Topology={ours['topology']}" in files["slurm-tpu.conf"]
-    assert "TopologyPlugin" not in files["slurm-tpu.conf"]
-
-
 def test_rendering_again_changes_nothing_and_what_is_no_longer_needed_is_taken_out(rendered):
     conf = "TopologyPlugin=topology/tree\nJobSubmitPlugins=lua\nGresTypes=gpu\nInclude slurm-tpu.conf"
     theirs = {"topology.conf": "SwitchName=s Nodes=c1\r\n", "job_submit.lua": "#!/bin/lua\nreturn 0\n"}
     first = rendered(conf, MULTI, theirs)
     assert first.keys() == {"slurm-tpu.conf", "slurm-tpu-epilog", *theirs}
     assert rendered(conf, MULTI) == first
-    assert theirs.items() <= rendered(conf, {"accelerator": "v6e-4"}).items()
+    assert theirs.items() <= rendered("", {"accelerator": "v6e-4"}).items()
 
 
 def test_a_submit_script_that_the_site_does_not_run_stays_idle(rendered):

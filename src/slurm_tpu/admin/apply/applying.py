@@ -95,7 +95,7 @@ class Applying:
     def _keep_jobs_whole(self, proposal: Proposal) -> None:
         """Limit existing jobs to one switch: job_submit.lua never saw them. Running ones may be requeued."""
         slurmctld = self.request.slurmctld
-        for pool in proposal.regrouped:
+        for pool in proposal.switch_limited:
             try:
                 slurmctld.keep_on_one_switch(list(slurmctld.nodes_asked_for(pool)))
             except SlurmError as error:
@@ -111,17 +111,18 @@ class Applying:
                 return drain.undrain_nodes(cluster)
 
     def _change(self, proposal: Proposal) -> None:
-        conf, reloading = self.request.conf, False
+        conf, reloading, restarted = self.request.conf, False, False
         try:
             conf.write(proposal.edits)
             if reloading := proposal.reload is not Reload.NONE:
                 self._reload(proposal.reload)
+                restarted = proposal.reload is Reload.RESTART
                 self._confirm(proposal)
         except BaseException as error:
             if not conf.unfinished:
                 raise
             cause = str(error) if isinstance(error, Error | OSError) else "interrupted"
-            outcome = self._roll_back(cause, reload=reloading)
+            outcome = self._roll_back(cause, reload=reloading, restarted=restarted)
             if isinstance(error, Error | OSError):
                 raise Error(f"{cause}\n{outcome}") from None
             self.report(outcome)
@@ -155,14 +156,17 @@ class Applying:
         if proposal.nodes and (problems := partitions_taking_our_nodes(request.config.fleet(), site, live)):
             raise Error(*problems)
 
-    def _roll_back(self, cause: str, *, reload: bool) -> str:
-        """Returns how it ended. The journal stays until Slurm runs on the old files again."""
+    def _roll_back(self, cause: str, *, reload: bool, restarted: bool = False) -> str:
+        """Returns how it ended. The journal stays until Slurm runs on the old files again.
+
+        What slurmctld took up in a restart, only another restart undoes.
+        """
         request = self.request
         with self.undisturbed():
             request.conf.undo()
             try:
                 if reload:
-                    self._reload(self._safe_reload())
+                    self._reload(Reload.RESTART if restarted else self._safe_reload())
             except SlurmError as error:
                 fix = "start slurmctld, then run `slurm-tpu apply` again"
                 raise Error(cause, f"the old files are back, but {error}", fix) from None

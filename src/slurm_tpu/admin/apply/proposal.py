@@ -1,6 +1,6 @@
 """What `apply` would do, and what stands in its way. Working that out changes nothing."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field, replace
 from enum import Enum
@@ -22,13 +22,16 @@ from slurm_tpu.core.site import INCLUDE_NAME, Line, Site, Version
 from slurm_tpu.reconciler.cluster import Cluster
 from slurm_tpu.render import epilog, installation
 from slurm_tpu.render.files import render
+from slurm_tpu.render.notes import changes_for_the_site, shortcomings
+from slurm_tpu.render.scheduling import choose
 from slurm_tpu.slurm.conf import read_site, read_site_with_files
 from slurm_tpu.slurm.daemon import Slurmctld
 from slurm_tpu.slurm.files import EXECUTABLE, ConfDir, Edit, decoded, encoded
+from slurm_tpu.slurm.plugins import with_plugins
 from slurm_tpu.slurm.programs import SlurmError
 
 RECONFIGURES_NODES: Version = (23, 11)
-_READ_AT_START = ("GresTypes", "TopologyPlugin", "SlurmctldParameters")
+_READ_AT_START = ("GresTypes", "TopologyPlugin", "TopologyParam", "SlurmctldParameters", "MaxNodeCount")
 _HARDWARE = ("cpus", "realmemory", "gres", "features")
 
 
@@ -65,10 +68,14 @@ class Proposal:
     jobs: Sequence[Job] = ()
     """Those on the cleared nodes."""
     regrouped: Sequence[str] = ()
-    """The multislice pools whose existing jobs have no switch limit, or a stale one."""
+    """The multislice pools whose existing jobs have a node count that nothing has checked."""
+    switch_limited: Sequence[str] = ()
+    """The pools whose existing jobs need a limit on switches, and have none or a stale one."""
     obstacles: Sequence[str] = ()
     """Problems that waiting would not fix."""
     warnings: Sequence[str] = ()
+    notes: Sequence[str] = ()
+    """What the new files mean for the site's own jobs."""
 
     @property
     def changes_anything(self) -> bool:
@@ -83,13 +90,15 @@ class Proposal:
 
 def propose(request: Request) -> Proposal:
     conf, config, leaving = request.conf, request.config, request.content is None
-    site = read_site_with_files(conf.slurm_conf)
+    site = with_plugins(read_site_with_files(conf.slurm_conf), config.slurm.bin_dir)
     edits = _edits(request, site)
     old = None if leaving else _applied(conf)
     found = changes(old or config.model_copy(update={"pools": {}}), config) if not leaving else []
     fixed = " and ".join(change.key for change in found if change.policy is Policy.FIXED)
     teardown = "uninstalling" if leaving and edits else fixed and f"a change of {fixed}"
-    proposal = Proposal(found, edits, needs_teardown=teardown, warnings=[] if leaving else warnings(config))
+    proposal = Proposal(found, edits, needs_teardown=teardown)
+    if not leaving:
+        proposal = _explained(proposal, request, site)
 
     with conf.staged(edits) as staged:
         try:
@@ -102,6 +111,16 @@ def propose(request: Request) -> Proposal:
         return replace(proposal, obstacles=["slurmctld does not answer; start it, then run this again"])
     proposal = _with_slurm(proposal, request, site, our_include(conf.slurm_conf), after)
     return replace(proposal, obstacles=list(_obstacles(proposal, request, site)))
+
+
+def _explained(proposal: Proposal, request: Request, site: Site) -> Proposal:
+    config, version = request.config, request.version
+    rewrites = any(edit.name != APPLIED_NAME for edit in proposal.edits)
+    return replace(
+        proposal,
+        warnings=[*warnings(config), *map(str, shortcomings(config, site, version))],
+        notes=list(changes_for_the_site(config, site, version)) if rewrites else (),
+    )
 
 
 def _applied(conf: ConfDir) -> Config | None:
@@ -160,15 +179,42 @@ def _with_slurm(proposal: Proposal, request: Request, site: Site, before: Site, 
     warnings = list(proposal.warnings)
     if doomed:
         warnings.append(f"Slurm may drop these pending jobs, whose partition goes away: {', '.join(doomed)}")
+    if reload is Reload.RESTART:
+        warnings += _losing_addresses(slurmctld.jobs({it.pool for it in live.values()}).values())
+    staying_installed = request.content is not None
     return replace(
         proposal,
         reload=reload,
         nodes=frozenset(will_be),
         cleared=cleared,
         jobs=jobs_on(cleared, jobs),
-        regrouped=list(_regrouped(before, request.config)) if request.content is not None else (),
+        regrouped=list(_regrouped(before, request.config)) if staying_installed else (),
+        switch_limited=list(_switch_limited(request, site, before)) if staying_installed else (),
         warnings=warnings,
     )
+
+
+def _losing_addresses(jobs: Iterable[Job]) -> Iterator[str]:
+    """Before 23.11 a restart forgets the addresses that slurmctld gives to an srun on a login node."""
+    for job in jobs:
+        if not job.batch and job.state in ("CONFIGURING", "RUNNING"):
+            harm = "can start no further step" if job.state == "RUNNING" else "will fail when its slice is up"
+            yield (
+                f"the restart makes Slurm forget the addresses of interactive job {job.id} of {job.user}, "
+                f"which {harm}; to spare it, apply once it has ended"
+            )
+
+
+def _switch_limited(request: Request, site: Site, before: Site) -> Iterator[str]:
+    scheduling = choose(request.config, site, request.version)
+    if scheduling.joins_slices:
+        yield from _regrouped(before, request.config)
+    was_optional = "topooptional" in before.get("TopologyParam", site.get("TopologyParam")).lower()
+    if scheduling.tree_is_optional and not was_optional:
+        for line in before.partitions:
+            pool = request.config.pools.get(line["partitionname"])
+            if pool and pool.shape.hosts > 1 and pool.slices_per_job == 1:
+                yield line["partitionname"]
 
 
 def _regrouped(before: Site, config: Config) -> Iterator[str]:

@@ -12,6 +12,7 @@ from slurm_tpu.admin.doctor import slurm as slurm_checks
 from slurm_tpu.admin.doctor.check import Check, failures
 from slurm_tpu.admin.doctor.cloud import check_cloud
 from slurm_tpu.admin.doctor.host import check_directories, check_hooks, check_sync
+from slurm_tpu.admin.doctor.scheduling import check_filter, check_plugins, check_topology
 from slurm_tpu.admin.doctor.worker import check_worker
 from slurm_tpu.config.load import load
 from slurm_tpu.config.location import active_path, slurm_conf_path, source_path
@@ -28,6 +29,7 @@ from slurm_tpu.slurm import live_config
 from slurm_tpu.slurm.conf import read_site, read_site_with_files
 from slurm_tpu.slurm.daemon import Slurmctld
 from slurm_tpu.slurm.files import ConfDir
+from slurm_tpu.slurm.plugins import with_plugins
 from slurm_tpu.slurm.version import installed_version, parse_version, supported
 
 CONFIG = "config"
@@ -61,17 +63,20 @@ def run_checks(option: Path | None, process: Process) -> Iterator[Check]:
     if site:
         yield from _guarded("slurm", _slurm(config, programs, conf, site, process))
 
+    # `apply` makes the directories and the hooks' copy of the config, and sync needs those.
+    applied = site is None or site.includes_us
     with ExitStack() as stack:
         if site:
             yield from _guarded("SlurmUser", _become_slurm_user(stack, site, process))
-            yield from _guarded("hooks", _hooks(conf, programs, process))
+            yield from _guarded("hooks", _hooks(conf, programs, process, applied=applied))
         if config:
             # For any other user the suggested fix, a chown to that user, would lock the hooks out.
-            if not site or _is_slurm_user(site):
+            if applied and (not site or _is_slurm_user(site)):
                 yield from _guarded("state_dir", check_directories(config, _user()))
             yield from _forget_our_environment(config)
             cluster = process.connect(config, SHORT_RETRY)
-            yield from _guarded("sync", check_sync(cluster))
+            if applied:
+                yield from _guarded("sync", check_sync(cluster))
             yield from _guarded("api", check_cloud(cluster))
 
 
@@ -113,16 +118,26 @@ def _slurm(
 
     version = parse_version(live.get("slurm_version", "")) or installed_version(programs.bin_dir)
     include, hooks = our_include(conf.slurm_conf), _program_dir(conf) or process.program_dir
+    site = with_plugins(site, programs.bin_dir)
     it = slurm_checks.Installation(config, conf, site, include, supported(version or OLDEST_SLURM), hooks)
+    if site.includes_us:
+        yield from _applied(it, slurmctld, live)
+    else:
+        yield from _guarded("files", slurm_checks.check_before_applying(it))
+    yield from check_plugins(it)
+    if version:
+        yield from check_worker(config, live.get("slurm_version") or written_version(version))
+
+
+def _applied(it: slurm_checks.Installation, slurmctld: Slurmctld, live: Line) -> Iterator[Check]:
     yield from _guarded("files", slurm_checks.check_files(it))
     yield from slurm_checks.check_settings(it, live or slurm_checks.settings_on_disk(it))
     yield from _guarded("partitions", slurm_checks.check_partitions(it, slurmctld if live else None))
     yield from slurm_checks.check_epilog(it)
+    yield from check_filter(it)
     if live:
         yield from _guarded("nodes", slurm_checks.check_nodes(it, slurmctld))
-        yield from _guarded("topology", slurm_checks.check_topology(it, slurmctld))
-    if version:
-        yield from check_worker(config, live.get("slurm_version") or written_version(version))
+        yield from _guarded("topology", check_topology(it, slurmctld))
 
 
 def _program_dir(conf: ConfDir) -> Path | None:
@@ -133,9 +148,11 @@ def _program_dir(conf: ConfDir) -> Path | None:
     return None
 
 
-def _hooks(conf: ConfDir, programs: SlurmConfig, process: Process) -> Iterator[Check]:
+def _hooks(conf: ConfDir, programs: SlurmConfig, process: Process, *, applied: bool) -> Iterator[Check]:
     """A generator, so that `_guarded` also catches an error in finding the directory."""
-    yield from check_hooks(_program_dir(conf) or process.program_dir, conf.slurm_conf, programs)
+    yield from check_hooks(
+        _program_dir(conf) or process.program_dir, conf.slurm_conf, programs, applied=applied
+    )
 
 
 def _become_slurm_user(stack: ExitStack, site: Site, process: Process) -> Iterator[Check]:

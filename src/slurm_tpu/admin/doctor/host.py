@@ -21,7 +21,7 @@ HOOK_TIMEOUT = 60
 SLOWEST_RECONCILE = 120
 
 
-def check_hooks(program_dir: Path, slurm_conf: Path, slurm: SlurmConfig) -> Iterator[Check]:
+def check_hooks(program_dir: Path, slurm_conf: Path, slurm: SlurmConfig, *, applied: bool) -> Iterator[Check]:
     """slurmctld gives a hook no PATH and no HOME, and none of the admin's variables."""
     environ = {"SLURM_CONF": str(slurm_conf)}
     for hook in Hook:
@@ -29,7 +29,7 @@ def check_hooks(program_dir: Path, slurm_conf: Path, slurm: SlurmConfig) -> Iter
         if (other := getattr(slurm, hook.other_key)) and not (os.access(other, os.X_OK) and other.is_file()):
             fix = f"make it executable by SlurmUser, or correct slurm.{hook.other_key}"
             yield Check("hooks", "fail", f"the site's own program {other} cannot be run", fix)
-    if not os.access(config := active_path(None, environ), os.R_OK):
+    if applied and not os.access(config := active_path(None, environ), os.R_OK):
         fix = "run `slurm-tpu apply`, and let SlurmUser read the copy that it keeps"
         yield Check("hooks", "fail", f"the hooks look for the config at {config}, and cannot read it", fix)
     try:
@@ -102,9 +102,10 @@ def check_sync(cluster: Cluster) -> Iterator[Check]:
     else:
         detail = f"{last}, so nothing notices preemptions, deadlines or orphans"
         yield Check("sync", "warn", detail, "run `slurm-tpu sync --watch` as a service")
+    all_paused = all(name in pools and pools[name].paused for name in cluster.config.pools)
     for name, record in pools.items():
         if record.paused and name in cluster.config.pools:
             fix = f"put that right, then run `slurm-tpu unpause {name}`"
-            yield Check("pools", "warn", f"pool {name} is {record.closed}", fix)
+            yield Check("pools", "fail" if all_paused else "warn", f"pool {name} is {record.closed}", fix)
         if record.stuck and name in cluster.config.pools:
             yield Check("pools", "fail", f"pool {name} is stuck: {record.stuck}", advice(name))

@@ -11,11 +11,12 @@ from slurm_tpu.admin.partitions import partitions_taking_our_nodes
 from slurm_tpu.config.schema import Config
 from slurm_tpu.core.errors import Error, UsageError
 from slurm_tpu.core.hostlist import expand, fold
-from slurm_tpu.core.site import INCLUDE_NAME, TOPOLOGY_YAML, Line, Site, Version
+from slurm_tpu.core.site import INCLUDE_NAME, Line, Site, Version
 from slurm_tpu.core.text import count
-from slurm_tpu.render import epilog, topology
+from slurm_tpu.render import epilog
 from slurm_tpu.render.files import render
 from slurm_tpu.render.include import cluster_settings
+from slurm_tpu.render.scheduling import Scheduling, choose
 from slurm_tpu.slurm import live_config
 from slurm_tpu.slurm.controller import Controller
 from slurm_tpu.slurm.files import ConfDir
@@ -37,6 +38,8 @@ _WITHOUT: Mapping[str, tuple[Verdict, str]] = {
     "PrivateData": ("fail", "powered-down nodes are hidden"),
     "EpilogSlurmctld": ("warn", "Slurm may leave a requeue unfinished"),
     "TopologyPlugin": ("fail", "a job may get parts of several slices"),
+    "TopologyParam": ("warn", "a node that the site adds runs no job"),
+    "JobSubmitPlugins": ("fail", "a job may be refused or get parts of several slices"),
 }
 _PARTITION_KEYS = ("MinNodes", "MaxNodes", "SuspendTime", "ResumeTimeout", "SuspendTimeout")
 
@@ -51,10 +54,22 @@ class Installation:
     version: Version
     program_dir: Path
 
+    @property
+    def scheduling(self) -> Scheduling:
+        return choose(self.config, self.site, self.version)
+
+
+def check_before_applying(it: Installation) -> Iterator[Check]:
+    """All that `apply` would add is missing, which is said once."""
+    detail = f"slurm-tpu is not applied yet: {it.conf.slurm_conf} does not include {INCLUDE_NAME}"
+    yield Check("files", "fail", detail, f"see `slurm-tpu plan`, then {APPLY}")
+    try:
+        render(it.config, it.site, it.version, it.program_dir)
+    except UsageError as conflicts:
+        yield from failures("slurm.conf", conflicts.problems, "correct slurm.conf")
+
 
 def check_files(it: Installation) -> Iterator[Check]:
-    if not it.site.includes_us:
-        yield Check("files", "fail", f"{it.conf.slurm_conf} does not include {INCLUDE_NAME}", APPLY)
     if it.conf.unfinished:
         yield Check("files", "warn", "an `apply` is under way, or was interrupted", APPLY)
     # `check_partitions` reports those that take in our nodes.
@@ -78,15 +93,16 @@ def check_files(it: Installation) -> Iterator[Check]:
 def settings_on_disk(it: Installation) -> Line:
     """What slurmctld would run with, for when it cannot be asked."""
     late = {key: it.site.settings[key] for key in it.site.set_after_include}
-    return {**it.site.settings, **(it.include.settings if it.site.includes_us else {}), **late}
+    return {**it.site.settings, **it.include.settings, **late}
 
 
 def check_settings(it: Installation, in_force: Line) -> Iterator[Check]:
     """A value is missing if `render` would add it to the settings that are in force."""
-    actual = replace(it.site, settings=in_force)
+    # slurmctld does not start with more nodes than MaxNodeCount, so there is nothing to check in that.
+    actual = replace(it.site, settings={**in_force, "maxnodecount": ""})
     unset = Site(files=it.site.files, slurm_conf=it.site.slurm_conf)
-    needed = cluster_settings(it.config, unset, it.version, it.program_dir)
-    additions = cluster_settings(it.config, actual, it.version, it.program_dir)
+    needed = cluster_settings(it.config, unset, it.version, it.program_dir, it.scheduling)
+    additions = cluster_settings(it.config, actual, it.version, it.program_dir, it.scheduling)
     for key in needed | additions:
         has = actual.get(key)
         lacks = _items(key, additions.get(key, has)) - _items(key, has)
@@ -96,6 +112,8 @@ def check_settings(it: Installation, in_force: Line) -> Iterator[Check]:
             yield Check(key, status, f"is {has or 'not set'} but needs {what}, or else {harm}", TAKE)
         elif has:
             yield Check(key, "ok", has)
+    if "cloud_dns" in actual.get("SlurmctldParameters").lower():
+        yield Check("SlurmctldParameters", "fail", "has cloud_dns, so srun cannot find the TPU hosts", TAKE)
     if excepted := sorted(it.config.pools.keys() & actual.values("SuspendExcParts")):
         detail = f"has {', '.join(excepted)}, whose idle slices are therefore never deleted"
         yield Check("SuspendExcParts", "fail", detail, "take them out, and use the pool's static_slices")
@@ -122,9 +140,14 @@ def check_partitions(it: Installation, slurm: Controller | None) -> Iterator[Che
         hosts = {host for slice_id in pool.slice_ids() for host in slice_id.host_names(pool.shape.hosts)}
         if name not in shown:
             yield Check("partitions", "fail", f"slurmctld has no partition {name}", TAKE)
-        elif (nodes := _nodes(shown[name])) != hosts:
+        elif (nodes := nodes_in(shown[name])) != hosts:
             detail = f"{name} has {count(len(nodes), 'node')}, not the config's {len(hosts)}"
             yield Check("partitions", "fail", f"{detail}; {min(nodes ^ hosts)} differs", TAKE)
+        elif (state := shown[name].get("state", "UP")) != "UP":
+            # A state that the config asks for is no fault.
+            status: Verdict = "warn" if state == written.get(name, {}).get("state", "").upper() else "fail"
+            fix = f"run `scontrol update partition={name} state=up`"
+            yield Check("partitions", status, f"{name} is {state}, so it runs no new job", fix)
         elif changed := _changed(written.get(name, {}), shown[name]):
             yield Check("partitions", "warn", f"{name} has {changed}", "run `scontrol reconfigure`")
         else:
@@ -132,8 +155,15 @@ def check_partitions(it: Installation, slurm: Controller | None) -> Iterator[Che
 
 
 def check_nodes(it: Installation, slurm: Controller) -> Iterator[Check]:
-    configured = it.config.fleet().slices_by_host
-    ours = (host for name, host in slurm.hosts().items() if name in configured)
+    fleet = it.config.fleet()
+    ours = [host for name, host in slurm.hosts().items() if name in fleet.slices_by_host]
+    for name, pool in fleet.pools.items():
+        drained = [h.name for h in ours if h.drained_by_admin and fleet.slices_by_host[h.name].pool == name]
+        if len({fleet.slices_by_host[host] for host in drained}) == pool.slices:
+            detail = f"every slice of {name} has a drained host, so no job can run there"
+            yield Check(
+                "nodes", "fail", detail, f"run `scontrol update nodename={fold(drained)} state=resume`"
+            )
     if flagged := [host.name for host in ours if host.wrongly_not_responding]:
         detail = f"Slurm has {fold(flagged)} as not responding, and after a reconfigure may give them no job"
         yield Check("nodes", "warn", detail, "run `slurm-tpu sync`")
@@ -157,26 +187,5 @@ def _changed(written: Line, shown: Line) -> str:
     return "; ".join(f"{key}={has}, not {ours}" for key, ours, has in pairs if ours and has and has != ours)
 
 
-def check_topology(it: Installation, slurm: Controller) -> Iterator[Check]:
-    if not topology.is_needed(it.config):
-        yield Check("topology", "ok", "none is needed: each slice is one host")
-        return
-    if TOPOLOGY_YAML in it.site.files:
-        yield Check("topology", "ok", f"it is in {TOPOLOGY_YAML}, of which only the file is checked")
-        return
-    leaves = {_nodes(line) for line in live_config.leaf_switches(slurm.programs)}
-    pools = (pool for pool in it.config.fleet().pools.values() if pool.shape.hosts > 1)
-    hosts = {each: each.host_names(pool.shape.hosts) for pool in pools for each in pool.slice_ids()}
-    broken = [str(slice_id) for slice_id, names in hosts.items() if frozenset(names) not in leaves]
-    if broken:
-        detail = f"no switch holds exactly {fold(broken)}, so a job may get parts of several slices"
-        yield Check("topology", "fail", detail, TAKE)
-        return
-    yield Check("topology", "ok", "each slice is a switch of its own")
-    if stranded := slurm.hosts().keys() - frozenset().union(*leaves):
-        detail = f"no switch holds {fold(sorted(stranded))}, so no job runs there"
-        yield Check("topology", "warn", detail, TAKE)
-
-
-def _nodes(line: Line) -> frozenset[str]:
+def nodes_in(line: Line) -> frozenset[str]:
     return frozenset(expand(line.get("nodes", "").replace("(null)", "")))

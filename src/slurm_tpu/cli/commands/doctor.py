@@ -22,11 +22,13 @@ _NAME_WIDTH = 19
 
 @click.command()
 @config_option
+@click.option("--all", "show_all", is_flag=True, help="Also print the checks that pass.")
 @json_option
-def command(config_path: Path | None, as_json: bool) -> None:
+def command(config_path: Path | None, show_all: bool, as_json: bool) -> None:
     """Check that slices could be created and deleted, and say how to fix what fails.
 
-    It changes nothing. Exits 1 if a check fails, or 2 if the config is bad; warnings do not count.
+    It changes nothing, and prints what needs attention. Exits 1 if a check fails, or 2 if the config is
+    bad; warnings do not count.
     """
     logs.discard()
     checks = []
@@ -37,7 +39,7 @@ def command(config_path: Path | None, as_json: bool) -> None:
     )
     for check in run_checks(config_path, process):
         checks.append(check)
-        if not as_json:
+        if not as_json and (show_all or check.status != "ok"):
             _show(check)
     failed = {check.name for check in checks if check.status == "fail"}
     if as_json:

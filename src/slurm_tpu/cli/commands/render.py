@@ -13,13 +13,25 @@ from slurm_tpu.cli.output import say, warn
 from slurm_tpu.config.load import load
 from slurm_tpu.config.location import LOG_NAME, slurm_conf_path, source_path
 from slurm_tpu.core.errors import UsageError
-from slurm_tpu.core.site import INCLUDE_NAME, OLDEST_SLURM, SHARED_FILES, Site, Version
+from slurm_tpu.core.site import (
+    INCLUDE_NAME,
+    JOB_SUBMIT,
+    LUA_PLUGIN,
+    OLDEST_SLURM,
+    SHARED_FILES,
+    TOPOLOGY_YAML,
+    YAML_PLUGIN,
+    Site,
+    Version,
+)
 from slurm_tpu.render import epilog
 from slurm_tpu.render.blocks import without_blocks
 from slurm_tpu.render.files import render
+from slurm_tpu.render.notes import shortcomings
 from slurm_tpu.render.service import logrotate, sync_unit
 from slurm_tpu.slurm.conf import read_site_with_files
 from slurm_tpu.slurm.files import EXECUTABLE, READABLE, decoded, encoded, replace_file
+from slurm_tpu.slurm.plugins import with_plugins
 from slurm_tpu.slurm.version import installed_version, parse_version, supported
 
 
@@ -75,17 +87,28 @@ def command(
         click.echo(logrotate(log, site.slurm_user, _group_of(site.slurm_user)), nl=False)
         return
     version = _chosen(slurm_version) if slurm_version else installed_version(config.slurm.bin_dir)
-    files = render(config, site, supported(version or OLDEST_SLURM), program_dir)
+    site, version = with_plugins(site, config.slurm.bin_dir), supported(version or OLDEST_SLURM)
+    files = render(config, site, version, program_dir)
+    for problem in shortcomings(config, site, version):
+        warn(f"warning: {problem}")
+    if site.plugins is None:
+        for name, plugin in ((JOB_SUBMIT, LUA_PLUGIN), (TOPOLOGY_YAML, YAML_PLUGIN)):
+            if files.get(name):
+                warn(f"warning: check that the controller has the plugin {plugin}, which {name} needs")
     if out is None:
         click.echo(encoded(files.pop(INCLUDE_NAME)), nl=False)
-        if files:
-            warn(f"Slurm also needs {' and '.join(files)}: write them all with --out DIR")
+        if needed := [name for name, text in files.items() if text]:
+            warn(f"Slurm also needs {' and '.join(needed)}: write them all with --out DIR")
         return
     _refuse_to_overwrite(out, files, site)
     out.mkdir(parents=True, exist_ok=True)
     for name, text in files.items():
-        replace_file(out / name, text, EXECUTABLE if name == epilog.NAME else READABLE)
-        say(f"wrote {out / name}")
+        if text:
+            replace_file(out / name, text, EXECUTABLE if name == epilog.NAME else READABLE)
+            say(f"wrote {out / name}")
+        elif (out / name).exists():  # It held only our lines, and Slurm refuses an empty topology.yaml.
+            (out / name).unlink()
+            say(f"removed {out / name}")
 
 
 def _group_of(user: str) -> str:

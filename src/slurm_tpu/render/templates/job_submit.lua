@@ -8,12 +8,73 @@ local function given16(value)
   if value ~= slurm.NO_VAL16 then return given(value) end
 end
 
-local function default_partition(part_list)
+local function refuse(code, format, ...)
+  slurm.log_user("%s", "slurm-tpu: " .. string.format(format, ...))
+  return code or slurm.ERROR
+end
+
+local function either(choices)
+  local last = table.remove(choices)
+  return #choices == 0 and last or table.concat(choices, ", ") .. " or " .. last
+end
+
+-- As in Slurm, a script that fails or returns no number lets the job through.
+local function site_verdict(script, ...)
+  if not script then return slurm.SUCCESS end
+  local ran, verdict = pcall(script, ...)
+  if not ran then slurm.log_error("%s", tostring(verdict)) end
+  return ran and tonumber(verdict) or slurm.SUCCESS
+end
+
+local function partitions_of(job, part_list)
+  local reservation = job.reservation and slurm.reservations[job.reservation]
+  local named = job.partition or reservation and reservation.partition
+  if named then return named end
   for name, part in pairs(part_list) do
     if part.flag_default == 1 then return name end
   end
   return ""
 end
+
+-- The pools among a job's partitions, and whether it has no other partition.
+local function pools_in(partitions)
+  local names, only_pools = {}, true
+  for name in string.gmatch(partitions, "[^,]+") do
+    if pools[name] then table.insert(names, name) else only_pools = false end
+  end
+  return names, only_pools and #names > 0
+end
+
+-- Chips
+
+-- The generation and count in a request such as gres:tpu:v6e:4, gres/tpu=4 or tpu:v6e, if it is for TPUs.
+local function chips_in(request)
+  local rest = string.match(string.gsub(request, "^gres[:/]", "") .. ":", "^tpu[:=](.*)")
+  if rest then return string.match(rest, "^(%a[^:=]*)"), tonumber(string.match(":" .. rest, "[:=](%d+):$")) or 1 end
+end
+
+local function check_chips(job, names, only_pools)
+  if site_has_tpus and not only_pools then return slurm.SUCCESS end
+  for request in string.gmatch((job.tres_per_node or "") .. "," .. (job.tres_per_task or ""), "[^,]+") do
+    local generation, count = chips_in(request)
+    local met = not count or count == 0
+    for _, name in ipairs(names) do
+      met = met or count <= pools[name].chips and (generation or pools[name].generation) == pools[name].generation
+    end
+    if not met then
+      local offers = {}
+      for name, pool in pairs(pools) do
+        table.insert(offers, string.format("-p %s --gres=tpu:%s:%d", name, pool.generation, pool.chips))
+      end
+      table.sort(offers)
+      local asked = string.gsub(request, "^gres[:/]", "")
+      return refuse(slurm.ESLURM_INVALID_GRES, "no host in this job's partition has %s: ask for %s", asked, either(offers))
+    end
+  end
+  return slurm.SUCCESS
+end
+
+-- Nodes
 
 local function node_counts(pool)
   local counts = {}
@@ -24,11 +85,14 @@ local function node_counts(pool)
       table.insert(counts, "...")
     end
   end
-  local last = table.remove(counts)
-  return #counts == 0 and last or table.concat(counts, ", ") .. " or " .. last
+  return either(counts)
 end
 
--- How many nodes a job with no -N needs for its tasks, if one slice is too few.
+local function refuse_count(name)
+  local counts = node_counts(pools[name])
+  return refuse(slurm.ESLURM_INVALID_NODE_COUNT, "a job in %s takes whole slices: ask for %s nodes", name, counts)
+end
+
 local function nodes_for_tasks(pool, job)
   local tasks, per_node = given(job.num_tasks), given16(job.ntasks_per_node)
   local per_task = given16(job.cpus_per_task) or 1
@@ -36,72 +100,122 @@ local function nodes_for_tasks(pool, job)
   if given(job.min_cpus) and per_task <= pool.cpus then
     nodes = math.max(nodes, math.ceil(job.min_cpus / (pool.cpus - pool.cpus % per_task)))
   end
-  if nodes > pool.hosts then return nodes end
+  return nodes
 end
 
--- How many slices a request for `least` to `most` nodes is, or nil if it is not whole slices.
-local function slices_in(pool, least, most)
-  if least == nil then return 1 end
-  if pool.most == 1 then return least <= pool.hosts and pool.hosts <= most and 1 or nil end
-  if least == most and least % pool.hosts == 0 and least <= pool.hosts * pool.most then
-    return math.floor(least / pool.hosts)
+-- The nodes that a request for `least` to `most` means in a pool, or nil if that is not whole slices.
+-- Only -N sets `most`. One node means one slice, since that is what launchers ask for by default.
+local function nodes_in(pool, job, least, most)
+  if not most or most == 1 then
+    least = math.max(least or 1, pool.hosts, most and 1 or nodes_for_tasks(pool, job))
+    most = least
   end
+  if pool.most == 1 then return least <= pool.hosts and pool.hosts <= most and pool.hosts or nil end
+  if least == most and least % pool.hosts == 0 and least <= pool.hosts * pool.most then return least end
 end
 
-local function refuse(format, ...)
-  slurm.log_user("%s", "slurm-tpu: " .. string.format(format, ...))
-  return slurm.ESLURM_INVALID_NODE_COUNT or slurm.ERROR
+-- The fewest nodes that are whole slices of one of the pools. Slurm passes over the pools of other sizes.
+local function fewest_nodes(job, names, least, most)
+  local fewest
+  for _, name in ipairs(names) do
+    local nodes = nodes_in(pools[name], job, least, most)
+    if nodes and (not fewest or nodes < fewest) then fewest = nodes end
+  end
+  return fewest
 end
 
-local function keep_slices_whole(job, partitions, least, most)
-  local ours, switches, nodes = false, nil, nil
-  for name in string.gmatch(partitions, "[^,]+") do
+-- A verdict on the pools whose partitions would admit `least` to `most` nodes, and the job's slices there.
+local function slices_of(names, least, most)
+  local slices
+  for _, name in ipairs(names) do
     local pool = pools[name]
-    if pool then
-      ours = true
-      local needed = least or nodes_for_tasks(pool, job)
-      local slices = slices_in(pool, needed, least and most or needed)
-      if slices == nil then
-        return refuse("a job in %s takes whole slices: ask for %s nodes", name, node_counts(pool))
+    if pool.hosts > 1 and pool.most > 1 and least >= pool.hosts and most <= pool.hosts * pool.most then
+      if least ~= most or least % pool.hosts ~= 0 then return refuse_count(name) end
+      if slices and slices * pool.hosts ~= least then
+        local message = "this job is not the same number of slices in each of %s: choose one"
+        return refuse(slurm.ESLURM_INVALID_NODE_COUNT, message, table.concat(names, ","))
       end
-      if pool.most > 1 and pool.hosts > 1 then
-        if switches and (switches ~= slices or nodes ~= needed) then
-          return refuse("this job is not the same number of slices in each of %s: choose one", partitions)
-        end
-        switches, nodes = slices, needed
-      end
+      slices = math.floor(least / pool.hosts)
     end
   end
-  if ours then
-    job.req_switch, job.wait4switch = switches or 1, our_wait
-    if nodes and not least then job.min_nodes = nodes end
-    if nodes then job.max_nodes = nodes end
-  elseif given(job.req_switch) and job.wait4switch > site_wait then
+  return slurm.SUCCESS, slices
+end
+
+-- Slurm gives a job no more nodes than it has tasks, so each node that we add gets tasks too.
+local function set_nodes(job, nodes)
+  local tasks = given(job.num_tasks)
+  if tasks then
+    local per_node = given16(job.ntasks_per_node)
+    if per_node and tasks <= per_node * (nodes - 1) then tasks = per_node * nodes end
+    job.num_tasks = math.max(tasks, nodes)
+  end
+  local cpus = (given(job.num_tasks) or nodes) * (given16(job.cpus_per_task) or 1)
+  if given(job.min_cpus) then job.min_cpus = math.max(job.min_cpus, cpus) end
+  job.min_nodes, job.max_nodes = nodes, nodes
+end
+
+-- Placement
+
+-- Each of these options would have Slurm choose nodes without regard to their slices.
+local function follow_the_topology(job)
+  if given16(job.contiguous) then job.contiguous = 0 end
+  if given16(job.segment_size) then job.segment_size = slurm.NO_VAL16 end
+  if math.floor(job.bitflags / slurm.SPREAD_JOB) % 2 == 1 then job.bitflags = job.bitflags - slurm.SPREAD_JOB end
+end
+
+local function limit_switches(job, names, slices)
+  if slices and joins_slices then
+    job.req_switch, job.wait4switch = slices, our_wait
+  elseif #names > 0 and tree_is_optional then
+    job.req_switch, job.wait4switch = 1, 0
+  elseif adds_tree and given(job.req_switch) then
+    job.req_switch = 0 -- It meant nothing before we added the tree.
+  elseif joins_slices and given(job.req_switch) and job.wait4switch > site_wait then
     job.wait4switch = site_wait
   end
+end
+
+-- A job that may also run in a partition of the site's keeps the node count that it asked for.
+local function keep_slices_whole(job, partitions, least, most)
+  local names, only_pools = pools_in(partitions)
+  if only_pools then
+    local nodes = fewest_nodes(job, names, least, most)
+    if not nodes then return refuse_count(names[1]) end
+    if nodes ~= least or nodes ~= most then set_nodes(job, nodes) end
+    least, most = nodes, nodes
+  end
+  local verdict, slices = slices_of(names, least or 1, most or least or 1)
+  if verdict ~= slurm.SUCCESS then return verdict end
+  if #names > 0 then follow_the_topology(job) end
+  limit_switches(job, names, slices)
   return slurm.SUCCESS
 end
 
 -- The site's script goes first, because it may choose the partition.
 function slurm_job_submit(job, part_list, uid)
-  local verdict = site_submit and site_submit(job, part_list, uid) or slurm.SUCCESS
+  local verdict = site_verdict(site_submit, job, part_list, uid)
   if verdict ~= slurm.SUCCESS then return verdict end
-  local partitions = job.partition or default_partition(part_list)
+  local partitions = partitions_of(job, part_list)
+  verdict = check_chips(job, pools_in(partitions))
+  if verdict ~= slurm.SUCCESS then return verdict end
   return keep_slices_whole(job, partitions, given(job.min_nodes), given(job.max_nodes))
 end
 
 function slurm_job_modify(change, job, part_list, uid)
-  local verdict = site_modify and site_modify(change, job, part_list, uid) or slurm.SUCCESS
+  local verdict = site_verdict(site_modify, change, job, part_list, uid)
   if verdict ~= slurm.SUCCESS then return verdict end
-  local resized = given(change.min_nodes)
-  if not (resized or change.partition or change.req_switch ~= slurm.NO_VAL or change.wait4switch ~= slurm.NO_VAL) then
-    return slurm.SUCCESS
+  local names = pools_in(job.partition)
+  if given(change.min_nodes) or change.partition then
+    -- A job that leaves our pools leaves our limit behind.
+    if #names > 0 and change.req_switch == slurm.NO_VAL then change.req_switch, change.wait4switch = 0, 0 end
+    local asked = given(change.min_nodes) and change or job
+    return keep_slices_whole(change, change.partition or job.partition, given(asked.min_nodes), given(asked.max_nodes))
   end
-  -- A job that leaves our pools leaves our limit behind.
-  if job.wait4switch == our_wait and change.req_switch == slurm.NO_VAL then
-    change.req_switch, change.wait4switch = 0, site_wait
+  if #names > 0 then follow_the_topology(change) end
+  if change.req_switch ~= slurm.NO_VAL or change.wait4switch ~= slurm.NO_VAL then
+    -- A job from before the filter may have a count that is not whole slices. It is held to one.
+    local counted, slices = slices_of(names, job.min_nodes, job.min_nodes)
+    limit_switches(change, names, counted ~= slurm.SUCCESS and 1 or slices)
   end
-  local least, most = resized, given(change.max_nodes)
-  if not resized and given(job.max_nodes) then least, most = job.min_nodes, job.max_nodes end
-  return keep_slices_whole(change, change.partition or job.partition, least, most)
+  return slurm.SUCCESS
 end
