@@ -15,7 +15,7 @@ from slurm_tpu.render.scheduling import TOPOLOGY_PER_PARTITION
 from tests.support.packaging import FIRST_RELEASE, export
 from tests.support.site import ONE_HOST, BareLab, slurm_version, under_a_tree, with_topology_yaml
 
-SITE_JOBS = ("-N1", "-N2", "-N2 --contiguous", "-n2 --spread-job", "-N2 --switches=1", "--mem=1T")
+SITE_JOBS = ("-N1", "-N2", "-N2 --contiguous", "-N2 --spread-job", "-N2 --switches=1", "--mem=1T")
 BIG = {"big": {"accelerator": "v5p-16", "slices": 2}}
 """Two slices of two hosts."""
 TREE = {"TopologyPlugin": "topology/tree"}
@@ -142,7 +142,7 @@ def test_a_site_with_gpus_strict_limits_cloud_dns_and_dynamic_nodes(site):
 
 
 def test_a_site_with_a_tree_and_only_pools_of_one_host(site):
-    files = {"topology.conf": "Include islands.conf", "islands.conf": TWO_ISLANDS}
+    files = {"topology.conf": "Include islands.conf\n", "islands.conf": TWO_ISLANDS}
     site.start({"one": ONE_HOST}, site_nodes=2, slurm_conf=TREE | {"EnforcePartLimits": "ANY"}, files=files)
     with installed(site) as before:
         assert isinstance(before["-N2"], str), "no switch joins the site's two nodes"

@@ -21,7 +21,9 @@ def test_a_plugin_in_any_of_the_sites_directories_counts(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "damage", [lambda it: it[:20], lambda it: it.replace(b"libc.so.6", b"libq.so.6")], ids=["cut", "no library"]
+    "damage",
+    [lambda it: it[:20], lambda it: it.replace(b"libc.so.6", b"libq.so.6")],
+    ids=["cut", "no library"],
 )
 def test_a_plugin_that_cannot_be_loaded_does_not_count(tmp_path, damage):
     plugin = tmp_path / "job_submit_lua.so"
