@@ -9,6 +9,7 @@ from slurm_tpu.admin.apply.drain import REASON
 from slurm_tpu.core.site import INCLUDE_NAME
 from slurm_tpu.emulator.cluster.processes import SLURM_TPU
 from slurm_tpu.render.scheduling import TOPOLOGY_PER_PARTITION
+from slurm_tpu.slurm import bundle_record
 from slurm_tpu.slurm.files import ConfDir, Edit
 from tests.support.lab import ZONE
 from tests.support.site import ONE_HOST, BareLab, slurm_version, under_a_tree
@@ -109,6 +110,7 @@ def test_a_first_install_leaves_the_sites_job_running_and_can_be_undone_to_the_b
         assert "and apply that first" in refusal(site, "--uninstall")
         site.tpu("apply")
 
+    (site.dir / bundle_record.NAME).write_text("{}")
     site.tpu("apply", "--uninstall")
     assert site.slurm_files() == original
     assert set(site.nodes()) == {"cpu0"}

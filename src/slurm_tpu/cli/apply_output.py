@@ -115,7 +115,7 @@ def show(proposal: Proposal, directory: Path, *, diff: bool) -> None:
             click.secho(line, fg={"+": "green", "-": "red"}.get(line[:1]))
     if proposal.reload is not Reload.NONE:
         say(f"{proposal.reload.value} slurmctld")
-    for note in proposal.notes:
+    for note in proposal.notes if proposal.changes_anything else ():
         say(f"note: {note}")
 
 

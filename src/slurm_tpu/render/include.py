@@ -63,7 +63,7 @@ def cluster_settings(
     # Workers learn the cluster's users from nss_slurm, but Slurm refuses it with disable_send_gids.
     if "disable_send_gids" not in site.get("LaunchParameters").lower():
         extend("LaunchParameters", "enable_nss_slurm")
-    settings |= memlock_not_propagated(site)
+    settings |= limits_not_propagated(site)
     pools = config.pools.items()
     extend("SuspendExcNodes", *(nodes_of(name, p, p.static_slices) for name, p in pools if p.static_slices))
     if version < (23, 2):
@@ -91,16 +91,20 @@ def max_node_count(config: Config, site: Site) -> int | None:
     return min(int(theirs) + node_count(config), MOST_NODES) if theirs.isdecimal() and int(theirs) else None
 
 
-def memlock_not_propagated(site: Site) -> dict[str, str]:
-    """libtpu pins memory, so a job must not inherit its submitter's limit. The `Except` key wins."""
+def limits_not_propagated(site: Site) -> dict[str, str]:
+    """libtpu pins memory and opens many files, so a job must not inherit its submitter's limits on those.
+
+    Slurm has no such setting for a partition. The `Except` key wins.
+    """
+    ours = ("MEMLOCK", "NOFILE")
     excepted = [name.upper() for name in site.values("PropagateResourceLimitsExcept")]
     listed = [name.upper() for name in site.values("PropagateResourceLimits")] or ["ALL"]
     if excepted or "ALL" in listed:
-        if {"MEMLOCK", "ALL"}.isdisjoint(excepted):
+        if "ALL" not in excepted and (added := [name for name in ours if name not in excepted]):
             kept = [name for name in excepted if name != "NONE"]
-            return {"PropagateResourceLimitsExcept": ",".join([*kept, "MEMLOCK"])}
-    elif "MEMLOCK" in listed:
-        return {"PropagateResourceLimits": ",".join(name for name in listed if name != "MEMLOCK") or "NONE"}
+            return {"PropagateResourceLimitsExcept": ",".join(kept + added)}
+    elif any(name in ours for name in listed):
+        return {"PropagateResourceLimits": ",".join(name for name in listed if name not in ours) or "NONE"}
     return {}
 
 

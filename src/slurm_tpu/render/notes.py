@@ -6,7 +6,7 @@ from slurm_tpu.config.schema import Config
 from slurm_tpu.core.errors import Problem
 from slurm_tpu.core.site import GRES_CONF, JOB_SUBMIT, TOPOLOGY_CONF, TOPOLOGY_YAML, Site, Version
 from slurm_tpu.render.gres import detects_everywhere
-from slurm_tpu.render.include import max_node_count, memlock_not_propagated
+from slurm_tpu.render.include import limits_not_propagated, max_node_count
 from slurm_tpu.render.scheduling import Scheduling, Topology, choose, site_plugin, site_runs_lua
 from slurm_tpu.render.topology_yaml import holds_the_default
 
@@ -33,8 +33,8 @@ def changes_for_the_site(config: Config, site: Site, version: Version) -> Iterat
         yield f"MaxNodeCount rises from {site.get('MaxNodeCount')} to {most}, to make room for the TPU hosts"
     if detects_everywhere(site):
         yield f"AutoDetect in {GRES_CONF} is switched off for the TPU hosts only"
-    if memlock_not_propagated(site):
-        yield "every job takes its limit on locked memory from its node, and not from the login node"
+    if limits_not_propagated(site):
+        yield "every job takes its limits on locked memory and open files from its node, not the login node"
 
 
 def shortcomings(config: Config, site: Site, version: Version) -> Iterator[Problem]:

@@ -7,6 +7,7 @@ from enum import Enum
 from pathlib import Path
 
 from slurm_tpu.admin.apply.drain import in_the_way, jobs_on, remains
+from slurm_tpu.admin.doctor.worker import remarks_on_workers
 from slurm_tpu.admin.partitions import partitions_taking_our_nodes
 from slurm_tpu.config.changes import Change, changes
 from slurm_tpu.config.fields import Policy
@@ -24,6 +25,7 @@ from slurm_tpu.render import epilog, installation
 from slurm_tpu.render.files import render
 from slurm_tpu.render.notes import changes_for_the_site, shortcomings
 from slurm_tpu.render.scheduling import choose
+from slurm_tpu.slurm import bundle_record
 from slurm_tpu.slurm.conf import read_site, read_site_with_files
 from slurm_tpu.slurm.daemon import Slurmctld
 from slurm_tpu.slurm.files import EXECUTABLE, ConfDir, Edit, decoded, encoded
@@ -75,7 +77,7 @@ class Proposal:
     """Problems that waiting would not fix."""
     warnings: Sequence[str] = ()
     notes: Sequence[str] = ()
-    """What the new files mean for the site's own jobs."""
+    """What the files mean for the site's own jobs, and what workers get of the site's."""
 
     @property
     def changes_anything(self) -> bool:
@@ -115,11 +117,11 @@ def propose(request: Request) -> Proposal:
 
 def _explained(proposal: Proposal, request: Request, site: Site) -> Proposal:
     config, version = request.config, request.version
-    rewrites = any(edit.name != APPLIED_NAME for edit in proposal.edits)
+    lacking, supplied = remarks_on_workers(config, site)
     return replace(
         proposal,
-        warnings=[*warnings(config), *map(str, shortcomings(config, site, version))],
-        notes=list(changes_for_the_site(config, site, version)) if rewrites else (),
+        warnings=[*warnings(config), *map(str, shortcomings(config, site, version)), *lacking],
+        notes=[*changes_for_the_site(config, site, version), *supplied],
     )
 
 
@@ -134,9 +136,9 @@ def _applied(conf: ConfDir) -> Config | None:
 def _edits(request: Request, site: Site) -> list[Edit]:
     """The applied copy is written first: a hook must know every node that Slurm may call it for."""
     conf, name = request.conf, request.conf.slurm_conf.name
-    now = {each: conf.read(each) for each in (APPLIED_NAME, *installation.touched(name))}
+    now = {each: conf.read(each) for each in (APPLIED_NAME, bundle_record.NAME, *installation.touched(name))}
     if request.content is None:
-        wanted = {**installation.uninstalled(now, name), APPLIED_NAME: None}
+        wanted = {**installation.uninstalled(now, name), APPLIED_NAME: None, bundle_record.NAME: None}
     else:
         rendered = render(request.config, site, request.version, request.program_dir)
         wanted = {APPLIED_NAME: decoded(request.content), **installation.installed(now, rendered, site, name)}
@@ -165,7 +167,7 @@ def _with_slurm(proposal: Proposal, request: Request, site: Site, before: Site, 
 
     reload = Reload.NONE
     read_by_slurm = {edit.name for edit in proposal.edits if not edit.name.endswith(installation.ORIGINAL)}
-    if read_by_slurm - {APPLIED_NAME} or live.keys() != will_be.keys():
+    if read_by_slurm - {APPLIED_NAME, bundle_record.NAME} or live.keys() != will_be.keys():
         restart = request.version < RECONFIGURES_NODES and (
             before.nodes != after.nodes
             or any(before.get(key) != after.get(key) for key in _READ_AT_START)

@@ -13,7 +13,7 @@ from slurm_tpu.admin.doctor.check import Check, failures
 from slurm_tpu.admin.doctor.cloud import check_cloud
 from slurm_tpu.admin.doctor.host import check_directories, check_hooks, check_sync
 from slurm_tpu.admin.doctor.scheduling import check_filter, check_plugins, check_topology
-from slurm_tpu.admin.doctor.worker import check_worker
+from slurm_tpu.admin.doctor.worker import check_stored_bundle, check_workers
 from slurm_tpu.config.load import load
 from slurm_tpu.config.location import active_path, slurm_conf_path, source_path
 from slurm_tpu.config.partial import load_partially
@@ -78,6 +78,7 @@ def run_checks(option: Path | None, process: Process) -> Iterator[Check]:
             if applied:
                 yield from _guarded("sync", check_sync(cluster))
             yield from _guarded("api", check_cloud(cluster))
+            yield from _guarded("bundle", check_stored_bundle(cluster))
 
 
 def _guarded(name: str, checks: Iterable[Check]) -> Iterator[Check]:
@@ -126,7 +127,7 @@ def _slurm(
         yield from _guarded("files", slurm_checks.check_before_applying(it))
     yield from check_plugins(it)
     if version:
-        yield from check_worker(config, live.get("slurm_version") or written_version(version))
+        yield from check_workers(config, site, live.get("slurm_version") or written_version(version))
 
 
 def _applied(it: slurm_checks.Installation, slurmctld: Slurmctld, live: Line) -> Iterator[Check]:
