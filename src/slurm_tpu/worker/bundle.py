@@ -9,10 +9,11 @@ import os
 import platform
 import shutil
 import tarfile
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from slurm_tpu.worker.download import download
-from slurm_tpu.worker.errors import PermanentFailure
+from slurm_tpu.worker.errors import Failure, PermanentFailure
 from slurm_tpu.worker.machine import Machine
 from slurm_tpu.worker.metadata import Metadata
 from slurm_tpu.worker.settings import HOME, Package
@@ -23,7 +24,8 @@ LIBRARY_PATH = f"{PREFIX}/lib:{PREFIX}/glibc"
 MANIFEST = "manifest.json"
 NSS_SLURM = "lib/libnss_slurm.so.2"
 
-_INSTALLED = f"{PREFIX}/sha256"
+_KEPT = f"{HOME}/slurm.tar.gz"
+_UNPACKED = "/run/slurm-tpu/unpacked"
 _MUNGE_SOCKET = "/run/munge/munge.socket.2"
 _MUNGE = f"""\
 [Unit]
@@ -63,17 +65,16 @@ class Manifest(NamedTuple):
 
 
 def unpack(machine: Machine, metadata: Metadata, bundle: Package) -> None:
-    """After a reboot the files are still there, and nothing is fetched."""
-    if machine.read(_INSTALLED) != bundle.sha256:
-        content = download(machine, metadata, bundle)
+    """Once in each boot, since a host that lost power may have lost parts of the files."""
+    if machine.read(_UNPACKED) != bundle.sha256:
+        content = _kept_or_fetched(machine, metadata, bundle)
         shutil.rmtree(machine.path(PREFIX), ignore_errors=True)
         with tarfile.open(fileobj=io.BytesIO(content), mode="r|gz") as archive:
             for member in archive:
                 if file := archive.extractfile(member):
                     machine.write(f"{PREFIX}/{member.name}", file.read(), member.mode)
         _suit_this_host(machine, _manifest(machine))
-        os.sync()  # A host that loses power must not find the mark without the files.
-        machine.write(_INSTALLED, bundle.sha256)
+        machine.write(_UNPACKED, bundle.sha256)
     if not machine.which("gcsfuse") and machine.which(f"{PREFIX}/bin/gcsfuse"):
         _link(machine, "/usr/bin/gcsfuse", f"{PREFIX}/bin/gcsfuse")
         _link(machine, "/usr/sbin/mount.gcsfuse", f"{PREFIX}/sbin/mount.gcsfuse")
@@ -91,6 +92,14 @@ def install(machine: Machine) -> None:
             machine.run("mount", "--bind", ours, folder)
     if "munged" in manifest.programs:
         _provide_munge(machine, manifest)
+
+
+def _kept_or_fetched(machine: Machine, metadata: Metadata, bundle: Package) -> bytes:
+    with suppress(Failure):
+        return download(machine, metadata, bundle._replace(url=_KEPT))
+    content = download(machine, metadata, bundle)
+    machine.write(_KEPT, content)
+    return content
 
 
 def _manifest(machine: Machine) -> Manifest:

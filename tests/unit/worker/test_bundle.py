@@ -2,6 +2,7 @@ import hashlib
 import io
 import json
 import platform
+import shutil
 import tarfile
 
 import pytest
@@ -59,11 +60,15 @@ def test_an_archive_with_another_checksum_is_never_unpacked(machine, metadata, s
     assert not machine.path(bundle.PREFIX).exists()
 
 
-def test_a_reboot_fetches_nothing_but_a_new_host_misses_the_file(machine, metadata, shared):
+def test_a_reboot_mends_the_files_without_fetching_them(machine, metadata, shared):
     bundle.unpack(machine, metadata, wanted := shared())
     machine.path(wanted.url).unlink()
+    shutil.rmtree(machine.path("/run"))
+    machine.write(f"{bundle.PREFIX}/sbin/munged", "")
 
     bundle.unpack(machine, metadata, wanted)
+
+    assert machine.read(f"{bundle.PREFIX}/sbin/munged") == "x"
     with pytest.raises(Failure, match=r"worker\.mounts"):
         bundle.unpack(machine, metadata, wanted._replace(sha256=64 * "0"))
 

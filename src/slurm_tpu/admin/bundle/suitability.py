@@ -7,7 +7,7 @@ from slurm_tpu.config.schema import Config
 from slurm_tpu.core.site import Site
 from slurm_tpu.slurm.bundle_record import UPLOAD
 from slurm_tpu.worker.bundle import Manifest
-from slurm_tpu.worker.versions import version_conflict
+from slurm_tpu.worker.versions import version_conflict, version_in
 
 NAME = "bundle"
 TPU_HOSTS = "x86_64"
@@ -18,7 +18,7 @@ def misfits(bundle: Manifest, config: Config, site: Site, controller: str) -> It
     """`controller` is slurmctld's version, with or without its last number."""
     if conflict := version_conflict(bundle.version, controller):
         yield Check(NAME, "fail", f"{conflict} (from the bundle)", UPLOAD)
-    elif not f"{bundle.version}.".startswith(f"{controller}."):
+    elif not f"{bundle.version}.".startswith(f"{version_in(controller)}."):
         yield Check(
             NAME, "warn", f"the bundle has Slurm {bundle.version}, and the controller {controller}", UPLOAD
         )
