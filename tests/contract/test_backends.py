@@ -289,6 +289,11 @@ def test_the_zone_of_a_slice_is_among_the_projects(bench, order, ready):
     assert order().ref.location in bench.cloud.locations(order().pool.api)
 
 
+def test_a_create_is_denied_without_the_right_to_act_as_the_workers_account(bench, order):
+    bench.google.configure(forbidden_accounts=(bench.cloud.default_account(),))
+    assert bench.create(order()).cause is Cause.DENIED
+
+
 def test_readiness_names_what_is_missing(bench, order):
     pool = order().pool
     assert bench.cloud.missing_permissions([pool]) == []

@@ -74,6 +74,12 @@ class PoolConfig(Section):
     reservation: values.Resource | None = setting(
         None, _NEXT, "The reservation's name or link, with `capacity: reserved`. Compute requires it."
     )
+    reservation_mode: Annotated[Literal["standard", "calendar"], LOWER_CASE] | None = setting(
+        None,
+        _NEXT,
+        "`calendar` binds slices to the reservation's term, which one made in calendar mode requires. "
+        "If left out: `standard` on the TPU API, and `calendar` on Compute.",
+    )
     max_run_time: PositiveDuration | None = setting(
         None, _NEXT, "How long a flex-start slice lives before Google deletes it, up to `7d`."
     )
@@ -126,6 +132,11 @@ class PoolConfig(Section):
     @property
     def shape(self) -> Shape:
         return shape_of(self.accelerator, self.topology)
+
+    @property
+    def reservation_bound(self) -> bool:
+        usual = "calendar" if self.api == "compute" else "standard"
+        return self.capacity == "reserved" and (self.reservation_mode or usual) == "calendar"
 
     @property
     def declared_cpus(self) -> int:

@@ -19,6 +19,8 @@ class Host(NamedTuple):
     vcpus: int
     ram_gb: int
     machine_type: str | None = None
+    one_thread_a_core: bool = False
+    """It then shows half the vCPUs that Google lists for it, and Compute must be told so."""
 
 
 class Generation(NamedTuple):
@@ -67,7 +69,7 @@ GENERATIONS = {
         {
             1: Host(44, 176, "ct6e-standard-1t"),
             4: Host(180, 720, "ct6e-standard-4t"),
-            8: Host(360, 1440, "ct6e-standard-8t"),
+            8: Host(180, 1440, "ct6e-standard-8t", one_thread_a_core=True),
         },
         {"tpu": "v2-alpha-tpuv6e", "compute": _IMAGE},
         _FLAT,
@@ -95,6 +97,7 @@ class Shape:
     vcpus: int
     ram_gb: int
     machine_type: str | None
+    one_thread_a_core: bool
     api_enum: str | None
     size: int
     """The number in the type."""

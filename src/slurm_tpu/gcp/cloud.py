@@ -32,6 +32,8 @@ T = TypeVar("T")
 K = TypeVar("K")
 V = TypeVar("V")
 
+_ACT_AS = "iam.serviceAccounts.actAs"
+
 
 def connect(
     project: str,
@@ -141,6 +143,23 @@ class Cloud:
         if isinstance(granted, Fault):
             return granted
         return [it for it in needed if it not in granted.get("permissions", ())]
+
+    def default_account(self) -> str | Fault:
+        """The service account that workers get if their pool names none."""
+        api = self.project.service("cloudresourcemanager", "v1")
+        found = self.project.client(api).one(api["projects"].get(projectId=self.project.id))
+        if isinstance(found, Fault):
+            return found
+        return f"{found.get('projectNumber')}-compute@developer.gserviceaccount.com"
+
+    def may_act_as(self, account: str) -> bool | Fault:
+        """Asked of the account itself, since the right may be granted there or on any project above it."""
+        api = self.project.service("iam", "v1")
+        request = api["projects.serviceAccounts"].testIamPermissions(
+            resource=f"projects/-/serviceAccounts/{account}", body={"permissions": [_ACT_AS]}
+        )
+        granted = self.project.client(api).one(request)
+        return granted if isinstance(granted, Fault) else _ACT_AS in granted.get("permissions", ())
 
     def offers(self, pool: PoolConfig, zone: str) -> Offer:
         return self._backend(pool.api).offers(pool, zone)

@@ -21,6 +21,8 @@ def check_cloud(cluster: Cluster) -> Iterator[Check]:
         return
     yield Check("credentials", "ok", "anonymous" if config.cloud.in_the_clear else config.cloud.credentials)
     yield _permissions(config, cloud)
+    named = (pool.service_account.email if pool.service_account else None for pool in config.pools.values())
+    yield from (_account(config, cloud, email) for email in dict.fromkeys(named))
 
     locations = sorted(cluster.fleet.locations)
     listing = cloud.list(locations)
@@ -44,6 +46,23 @@ def _permissions(config: Config, cloud: Cloud) -> Check:
     return Check("permissions", "ok", f"all that the pools need on {config.project}")
 
 
+def _account(config: Config, cloud: Cloud, email: str | None) -> Check:
+    """Without the right to act as the workers' account, every create is refused."""
+    account = email or cloud.default_account()
+    allowed = account if isinstance(account, Fault) else cloud.may_act_as(account)
+    if isinstance(allowed, Fault) and allowed.cause is Cause.NOT_FOUND and isinstance(account, str):
+        fix = "create it, or correct the pools' service_account"
+        return Check("account", "fail", f"the workers' account {account} does not exist", fix)
+    if isinstance(allowed, Fault):
+        api = "cloudresourcemanager" if isinstance(account, Fault) else "iam"
+        fix = _fix_for(allowed, f"gcloud services enable {api}.googleapis.com --project {config.project}")
+        return Check("account", "warn", f"the right to act as the workers' cannot be checked: {allowed}", fix)
+    if allowed:
+        return Check("account", "ok", f"the controller may act as {account}")
+    fix = f"grant the controller's account roles/iam.serviceAccountUser on {account}"
+    return Check("account", "fail", f"the controller may not act as {account}, which workers run as", fix)
+
+
 def _access(config: Config, location: Location, fault: Fault | None) -> Check:
     if fault is None:
         return Check("api", "ok", f"the {location.api} API lists {location.zone}")
@@ -51,6 +70,8 @@ def _access(config: Config, location: Location, fault: Fault | None) -> Check:
     if fault.cause is Cause.DENIED:
         enable = f"gcloud services enable {location.api}.googleapis.com --project {config.project}"
         fix = f"run `{enable}`, and grant the controller's account {APIS[location.api].role}"
+    elif fault.cause is Cause.NOT_ENTITLED:
+        fix = "check the zone's name in the pool's `zones`"
     detail = f"the {location.api} API cannot list {location.zone}: {fault}"
     return Check("api", "fail", detail, _fix_for(fault, fix))
 
@@ -73,7 +94,10 @@ def _offer(cloud: Cloud, name: str, pool: PoolConfig, zone: str) -> Iterator[Che
     ):
         if isinstance(there, Fault):
             grant = f"grant the controller's account {APIS[pool.api].role}"
-            fix = _fix_for(there, f"{grant}, or check pools.{name}")
+            check_pool = f"check pools.{name}"
+            fix = _fix_for(
+                there, check_pool if there.cause is Cause.NOT_ENTITLED else f"{grant}, or {check_pool}"
+            )
             yield Check(check, "warn", f"cannot look up {what} in {where}: {there}", fix)
         elif there:
             yield Check(check, "ok", f"{what} is offered in {where}")

@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from pydantic import NonNegativeInt
 
-from slurm_tpu.emulator.cloud import shapes
+from slurm_tpu.emulator.cloud import accounts, shapes
 from slurm_tpu.emulator.cloud.compute.api import ComputeApi
 from slurm_tpu.emulator.cloud.failures import Failure, Mode
 from slurm_tpu.emulator.cloud.frontend import Frontend
@@ -51,7 +51,7 @@ class Cloud:
         self._apis: dict[str, TpuApi | ComputeApi] = {"tpu": self._tpu, "compute": self._compute}
         handlers = {f"tpu.projects.locations.{name}": each for name, each in self._tpu.handlers.items()}
         handlers |= {f"compute.{name}": each for name, each in self._compute.handlers.items()}
-        handlers["cloudresourcemanager.projects.testIamPermissions"] = self._project.test_permissions
+        handlers |= accounts.handlers(self._project)
         self._frontend = Frontend(self._project, handlers)
         self.storage = Storage(self._project)
 

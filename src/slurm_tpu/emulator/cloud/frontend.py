@@ -94,7 +94,8 @@ class Frontend:
         parts = urlsplit(url)
         path = unquote(parts.path).lstrip("/")
         version = path.partition("/")[0]
-        schema = document(DOCUMENTS[version]) if version in DOCUMENTS and path.startswith(roots) else None
+        api = "iam.v1" if version == "v1" and "/serviceAccounts/" in path else DOCUMENTS.get(version)
+        schema = document(api) if api and path.startswith(roots) else None
         route = schema and schema.route(verb, path, self._served)
         if not schema or not route:
             return ApiError(404, f"The emulator does not serve {verb} /{path} here.").response()
@@ -161,7 +162,7 @@ class Frontend:
             service = f"{call.api}.googleapis.com"
             message = f"{service} has not been used in project {call.project} before or it is disabled."
             raise ApiError(403, message, code="accessNotConfigured" if call.api == "compute" else None)
-        if call.project != NUMBER and not call.method.startswith("compute.images."):
+        if call.project not in (NUMBER, "-") and not call.method.startswith("compute.images."):
             if settings.project not in (None, call.project):
                 raise ApiError(403, f"Permission denied on resource project {call.project}.")
             project.id = call.project

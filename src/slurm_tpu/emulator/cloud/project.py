@@ -10,7 +10,7 @@ from slurm_tpu.emulator.cloud.records import Counts, Deletion
 from slurm_tpu.emulator.cloud.settings import Settings
 from slurm_tpu.emulator.cloud.shapes import Shape
 from slurm_tpu.emulator.cloud.timeline import Step, Timeline
-from slurm_tpu.emulator.cloud.wire import ApiError, Call, Json, sparse
+from slurm_tpu.emulator.cloud.wire import ApiError
 
 NUMBER = "123456789012"
 LABEL_KEY = re.compile(r"[a-z][a-z0-9_-]{0,62}")
@@ -111,10 +111,6 @@ class Project:
         self, kind: str, location: str, name: str, state: str, labels: Mapping[str, str]
     ) -> None:
         self.deletions.append(Deletion(self.now, kind, location, name, state, dict(labels)))
-
-    def test_permissions(self, call: Call) -> Json:
-        asked = call.body.get("permissions", [])
-        return sparse({"permissions": [it for it in asked if it not in self.settings.denied_permissions]})
 
     def check_contents(self, labels: Mapping[str, str], metadata: Mapping[str, str]) -> None:
         if len(labels) > 64:

@@ -26,6 +26,7 @@ class Settings:
     project: str | None = None
     zones: tuple[str, ...] = ZONES
     any_zone: bool = True
+    calendar_reservations: tuple[str, ...] = ()
     address_range: str = "127.16.0.0/16"
 
     # Seconds.
@@ -54,6 +55,7 @@ class Settings:
     unentitled_accelerators: tuple[str, ...] = ()
     missing_accelerators: tuple[str, ...] = ()
     denied_permissions: tuple[str, ...] = ()
+    forbidden_accounts: tuple[str, ...] = ()
     disabled_apis: tuple[str, ...] = ()
     batch_refusal: int | None = None
 
@@ -77,6 +79,7 @@ class Settings:
     startup_script_on_every_boot: bool = True
     vm_order_is_worker_order: bool = True
     tpu7x_needs_hyperdisk: bool = True
+    only_calendar_is_bound: bool = False
     compute_serves_v5e: bool = False
 
     def __post_init__(self) -> None:

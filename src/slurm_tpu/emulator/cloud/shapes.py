@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 from functools import lru_cache
 from math import prod
+from typing import NamedTuple
 
 FLAT = {
     "v2": ("2x2", "4x4", "8x8", "8x16", "16x16"),
@@ -16,6 +17,30 @@ MOST_CUBES = {"v4": 64, "v5p": 140, "tpu7x": 144}
 COUNTED_IN_CHIPS = ("v5litepod", "v6e")
 
 
+class Hardware(NamedTuple):
+    """What one VM's kernel shows. Google's gigabytes are binary."""
+
+    cpus: int
+    gigabytes: int
+    threads_per_core: int = 2
+
+
+# By generation and the chips on the VM.
+HARDWARE = {
+    ("v2", 4): Hardware(96, 334),
+    ("v3", 4): Hardware(96, 334),
+    ("v4", 4): Hardware(240, 400),
+    ("v5litepod", 1): Hardware(24, 48),
+    ("v5litepod", 4): Hardware(112, 192),
+    ("v5litepod", 8): Hardware(224, 384),
+    ("v5p", 4): Hardware(208, 448),
+    ("v6e", 1): Hardware(44, 176),
+    ("v6e", 4): Hardware(180, 720),
+    ("v6e", 8): Hardware(180, 1440, threads_per_core=1),
+    ("tpu7x", 4): Hardware(224, 960),
+}
+
+
 @dataclass(frozen=True)
 class Shape:
     generation: str
@@ -26,6 +51,10 @@ class Shape:
     @property
     def type(self) -> str:
         return f"{self.generation}-{self.chips * self.cores_per_chip}"
+
+    @property
+    def hardware(self) -> Hardware:
+        return HARDWARE[self.generation, self.chips // self.hosts]
 
     @property
     def cores_per_chip(self) -> int:

@@ -85,6 +85,7 @@ def _properties(request: CreateRequest, project: str) -> Json:
             if account
             else {"email": "default", "scopes": [CLOUD_PLATFORM]}
         ],
+        **({"advancedMachineFeatures": {"threadsPerCore": 1}} if pool.shape.one_thread_a_core else {}),
         **_capacity(pool, project),
     }
 
@@ -119,21 +120,23 @@ def _interface(request: CreateRequest, project: str) -> Json:
 
 def _capacity(pool: PoolConfig, project: str) -> Json:
     scheduling: Json = {"onHostMaintenance": "TERMINATE"}
+    standard = scheduling | {"provisioningModel": "STANDARD"}
     if pool.capacity == "on-demand":
-        return {"scheduling": scheduling | {"provisioningModel": "STANDARD"}}
+        return {"scheduling": standard}
     if pool.capacity == "spot":
         # A VM that is stopped stays listed, as proof that it was preempted.
         spot = {"provisioningModel": "SPOT", "automaticRestart": False, "instanceTerminationAction": "STOP"}
         return {"scheduling": scheduling | spot}
-    scheduling["instanceTerminationAction"] = "DELETE"
+    ends = scheduling | {"instanceTerminationAction": "DELETE"}
     if pool.capacity == "flex-start":
         run = {"seconds": str(pool.max_run_time or LONGEST_FLEX_RUN)}
         return {
-            "scheduling": scheduling | {"provisioningModel": "FLEX_START", "maxRunDuration": run},
+            "scheduling": ends | {"provisioningModel": "FLEX_START", "maxRunDuration": run},
             "reservationAffinity": {"consumeReservationType": "NO_RESERVATION"},
         }
+    bound = ends | {"provisioningModel": "RESERVATION_BOUND"}
     return {
-        "scheduling": scheduling | {"provisioningModel": "RESERVATION_BOUND"},
+        "scheduling": bound if pool.reservation_bound else standard,
         "reservationAffinity": {
             "consumeReservationType": "SPECIFIC_RESERVATION",
             "key": "compute.googleapis.com/reservation-name",

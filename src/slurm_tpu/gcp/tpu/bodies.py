@@ -7,6 +7,8 @@ from slurm_tpu.gcp.backend import CreateRequest
 from slurm_tpu.gcp.discovery import Json
 from slurm_tpu.gcp.links import within
 
+_BOUND: Json = {"provisioningModel": "RESERVATION_BOUND"}
+
 
 def is_queued(request: CreateRequest) -> bool:
     return request.wait > 0 or request.pool.capacity == "flex-start"
@@ -15,8 +17,8 @@ def is_queued(request: CreateRequest) -> bool:
 def version(request: CreateRequest) -> str:
     """v2, unless the request needs a field that only v2alpha1 has."""
     pool = request.pool
-    # v2 cannot name a node's reservation, and its `guaranteed` alone asks for on-demand capacity.
-    reserves = pool.capacity == "reserved" and (pool.reservation or is_queued(request))
+    # v2 has no provisioning models, and can name a reservation only on a queued resource.
+    reserves = pool.reservation_bound or (pool.reservation and not is_queued(request))
     return "v2alpha1" if pool.capacity == "flex-start" or pool.boot_disk.size_gb or reserves else "v2"
 
 
@@ -25,7 +27,8 @@ def node(request: CreateRequest, project: str) -> Json:
     if pool.capacity == "spot":
         body["schedulingConfig"] = {"spot": True}
     elif pool.capacity == "reserved":
-        body["schedulingConfig"] = {"reserved": True, **_reservation(request, project)}
+        how = _BOUND if pool.reservation_bound else {"reserved": True}
+        body["schedulingConfig"] = how | (_reservation(request, project) if pool.reservation else {})
     return body
 
 
@@ -41,9 +44,10 @@ def queued_resource(request: CreateRequest, project: str) -> Json:
     body: Json = {"tpu": {"nodeSpec": [spec]}, "queueingPolicy": {"validUntilDuration": expiry}}
     if pool.capacity == "spot":
         body["spot"] = {}
-    elif pool.capacity == "reserved":
+    elif pool.capacity == "reserved" and not pool.reservation and version(request) == "v2alpha1":
         body["guaranteed"] = {"reserved": True}
-        body |= _reservation(request, project)
+    elif pool.capacity == "reserved":
+        body |= _reservation(request, project) | (_BOUND if pool.reservation_bound else {})
     elif pool.capacity == "flex-start":
         body["provisioningModel"] = "FLEX_START"
         body["runDuration"] = {"maxRunDuration": f"{pool.max_run_time or LONGEST_FLEX_RUN}s"}
@@ -86,6 +90,6 @@ def _accelerator(pool: PoolConfig) -> Json:
 
 
 def _reservation(request: CreateRequest, project: str) -> Json:
-    name = request.pool.reservation
+    """`-` stands for any that fits."""
     reservations = f"projects/{project}/locations/{request.zone}/reservations"
-    return {"reservationName": within(reservations, name)} if name else {}
+    return {"reservationName": within(reservations, request.pool.reservation or "-")}

@@ -2,9 +2,11 @@
 
 import re
 
+from slurm_tpu.emulator.cloud.accounts import check_account
 from slurm_tpu.emulator.cloud.compute.catalog import MachineType, image, machine_type
 from slurm_tpu.emulator.cloud.compute.collection import invalid
 from slurm_tpu.emulator.cloud.project import Project
+from slurm_tpu.emulator.cloud.reservations import check_reservation
 from slurm_tpu.emulator.cloud.slices import LONGEST_RUN
 from slurm_tpu.emulator.cloud.wire import Json
 
@@ -35,7 +37,15 @@ def check_properties(project: Project, machine: MachineType, properties: Json) -
     if not properties.get("networkInterfaces"):
         raise invalid("networkInterfaces", "", "At least one network interface is required.")
     _check_boot_disk(project, machine, properties.get("disks", []))
-    _check_scheduling(properties.get("scheduling", {}), properties.get("reservationAffinity", {}))
+    threads = properties.get("advancedMachineFeatures", {}).get("threadsPerCore")
+    if machine.shape.hardware.threads_per_core == 1 and threads != 1:
+        raise invalid("advancedMachineFeatures.threadsPerCore", threads, "This machine type needs 1.")
+    for account in properties.get("serviceAccounts", []):
+        check_account(project, account.get("email", ""))
+    scheduling, affinity = properties.get("scheduling", {}), properties.get("reservationAffinity", {})
+    _check_scheduling(scheduling, affinity)
+    for reservation in affinity.get("values", []):
+        check_reservation(project, reservation, scheduling.get("provisioningModel"))
 
 
 def _check_boot_disk(project: Project, machine: MachineType, disks: list[Json]) -> None:
@@ -44,7 +54,10 @@ def _check_boot_disk(project: Project, machine: MachineType, disks: list[Json]) 
     if "source" in disks[0]:
         return
     parameters = disks[0].get("initializeParams", {})
-    source = parameters.get("sourceImage", "")
+    # gcloud names a family by its view in a zone.
+    source = re.sub(
+        r"zones/[^/]+/imageFamilyViews/", "global/images/family/", parameters.get("sourceImage", "")
+    )
     match = re.fullmatch(r"(?:(?:.*/)?projects/([^/]+)/)?global/images/((?:family/)?[^/]+)", source)
     if not match:
         raise invalid("disks[0].initializeParams.sourceImage", source, "The URL is malformed.")

@@ -40,7 +40,8 @@ class Nodes:
     def _stockout(self, node: Node) -> ApiError | None:
         if self._project.in_stock(node.zone):
             return None
-        if node.spec.get("schedulingConfig", {}).get("reserved"):
+        scheduling = node.spec.get("schedulingConfig", {})
+        if scheduling.get("reserved") or scheduling.get("reservationName"):
             return ApiError(429, "Insufficient reserved capacity. Contact customer support.")
         return ApiError(429, f'There is no more capacity in the zone "{node.zone}"; try another zone.')
 

@@ -4,6 +4,7 @@ from datetime import datetime
 
 from slurm_tpu.emulator.cloud.project import Project, check_id
 from slurm_tpu.emulator.cloud.records import SliceInfo
+from slurm_tpu.emulator.cloud.reservations import check_reservation
 from slurm_tpu.emulator.cloud.shapes import Shape
 from slurm_tpu.emulator.cloud.slices import LONGEST_RUN, Lifecycle
 from slurm_tpu.emulator.cloud.tpu.node import Node
@@ -220,6 +221,7 @@ def _check(project: Project, call: Call) -> Shape:
         raise ApiError(400, "node_spec.parent must be the queued resource's own parent.")
     if len(body.keys() & {"spot", "guaranteed", "bestEffort"}) > 1:
         raise ApiError(400, "At most one of spot, guaranteed and best_effort can be set.")
+    check_reservation(project, body.get("reservationName", ""), body.get("provisioningModel"))
     policy, run = body.get("queueingPolicy", {}), body.get("runDuration", {})
     if len(policy) > 1 or len(run) > 1:
         raise ApiError(400, "Only one field of queueing_policy, and one of run_duration, can be set.")

@@ -1,7 +1,9 @@
 """The rules for a node's specification that the discovery document cannot state."""
 
 from slurm_tpu.emulator.cloud import shapes
+from slurm_tpu.emulator.cloud.accounts import check_account
 from slurm_tpu.emulator.cloud.project import Project, check_id
+from slurm_tpu.emulator.cloud.reservations import check_reservation
 from slurm_tpu.emulator.cloud.shapes import Shape
 from slurm_tpu.emulator.cloud.wire import ApiError, Json
 
@@ -26,6 +28,8 @@ def check_node(project: Project, zone: str, name: str, spec: Json) -> Shape:
     scheduling = spec.get("schedulingConfig", {})
     if sum(bool(scheduling.get(key)) for key in ("spot", "preemptible", "reserved")) > 1:
         raise ApiError(400, "At most one of spot, preemptible and reserved can be set.")
+    check_reservation(project, scheduling.get("reservationName", ""), scheduling.get("provisioningModel"))
+    check_account(project, spec.get("serviceAccount", {}).get("email", "default"))
     shape, asked = _shape(spec)
     if not shape or shape.generation not in ENUMS or not project.offers(zone, shape):
         raise ApiError(400, f'Accelerator type "{asked}" was not found in zone "{zone}".')
