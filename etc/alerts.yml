@@ -52,10 +52,11 @@ groups:
 
       - alert: SlurmTpuPoolPaused
         expr: slurm_tpu_pool_paused == 1
+        for: 15m
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.pool }} is paused, and creates no slices"
-          action: "`slurm-tpu status` says why. Put that right, then run `slurm-tpu unpause`."
+          action: "`slurm-tpu status` says why. It tries again by itself, unless an admin paused it."
 
       - alert: SlurmTpuPoolStuck
         expr: slurm_tpu_pool_stuck == 1

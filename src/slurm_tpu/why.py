@@ -37,15 +37,24 @@ _ENDINGS = {
 }
 
 
-def explain(job: Job, hosts: Mapping[str, Host], now: float) -> str:
+def explain(job: Job, hosts: Mapping[str, Host], now: float, prolog: str = "") -> str:
+    """`prolog` is the site's Prolog, which only a job that `launch_failed` needs."""
     own = [hosts[name] for name in job.hosts if name in hosts]
     failure = str(from_slurm(job.admin_comment) or "")
     if job.ended:
         return f"Job {job.id} {_ended(job, failure)}."
+    if launch_failed(job):
+        cause = (
+            f"most likely the Prolog {prolog} failed or is missing there"
+            if prolog
+            else "slurmd's log there says why"
+        )
+        release = f"once that is put right, run `scontrol release {job.id}`"
+        return f"Job {job.id} is held because Slurm could not launch it on its nodes: {cause}; {release}."
     if job.pending:
         pools = {name: [it for it in hosts.values() if name in it.partitions] for name in job.partitions}
         state = _pending(job, pools, now)
-    elif job.state == "CONFIGURING":
+    elif job.configuring:
         state = _configuring(own, now) if own else f"is waiting for {fold(job.hosts)} to come up"
     else:
         # Only a repair leaves a note on the hosts of a running job, and it drains them too.
@@ -55,6 +64,11 @@ def explain(job: Job, hosts: Mapping[str, Host], now: float) -> str:
     because = "for that reason" if failure[:100] in state else f"because {failure}"
     before = f"; it was requeued {_times(job)} {because}" if failure and job.restarts else ""
     return f"Job {job.id} {state}{before}."
+
+
+def launch_failed(job: Job) -> bool:
+    """Slurm holds such a job, and the drain that says why ends with the slice."""
+    return job.pending and job.reason.replace("_", " ").startswith(("launch fail", "JobHoldMaxRequeue"))
 
 
 def _times(job: Job) -> str:
@@ -104,7 +118,7 @@ def _pending(job: Job, pools: Mapping[str, Sequence[Host]], now: float) -> str:
     free = [name for name, hosts in pools.items() if fits(job, _slices(hosts))]
     closed = {name: why for name, hosts in pools.items() if (why := _why_closed(hosts))}
     if closed and not free:
-        late = "still drained after its cooldown, so `slurm-tpu sync` does not seem to be running"
+        late = "still drained after its cooldown or pause, so `slurm-tpu sync` does not seem to be running"
         states = {name: late if _overdue(why, now) else why.text for name, why in closed.items()}
         each = " and ".join(f"pool {name} is {state}" for name, state in states.items())
         paused = any(why.code is Code.PAUSED for why in closed.values())

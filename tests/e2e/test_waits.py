@@ -19,16 +19,17 @@ def queued_job(pool):
 
 
 @story()
-def test_three_failed_boots_pause_the_pool_until_an_admin_unpauses_it(pool):
+def test_three_failed_boots_pause_the_pool_until_a_probe_boots(pool):
     pool.cloud.miscount(pool.zone, pool.slice(), 2)
     job = pool.submit()
     pool.wait_for(lambda: "paused" in pool.lab.node(f"{pool.name}-0").reason)
     assert "is paused: 3 boots failed in a row" in pool.why(job)
+    assert "; next try at 20" in pool.why(job)
     assert len(pool.creates()) == 3
 
     pool.cloud.miscount(pool.zone, pool.slice(), None)
-    assert "is open again" in pool.lab.tpu("unpause", pool.name)
     assert pool.wait_for_job(job, "COMPLETED").restarts == 3
+    pool.wait_for(lambda: f"pool {pool.name} is open again" in pool.log())
 
 
 @story(accelerator=TWO_HOSTS, boot_timeout="30s")

@@ -118,9 +118,9 @@ def test_a_zone_that_is_down_for_minutes_is_passed_over(world_of):
 def test_a_slice_that_can_never_fit_the_quota_pauses_the_pool(world_of, api, wait):
     world = world_of({f"{api}_chip_quota": 8}, wait_for_capacity=wait)
     job = world.slurm.submit("a")
-    world.run(1000, every=20)
+    world.until(lambda: job.restarts and world.pool("a").paused)
     assert "never fit" in world.pool("a").paused
-    assert job.restarts == 1
+    assert job.restarts == 2
 
     world.google.configure(**{f"{api}_chip_quota": 16})
     with world.running() as current:
@@ -141,9 +141,10 @@ def test_a_quota_that_is_only_in_use_is_tried_again(world_of, api):
 def test_a_pause_ends_when_the_pools_config_changes(world_of, api):
     world = world_of({"missing_accelerators": (f"{A}/v6e",)})
     job = world.slurm.submit("a")
-    world.until(lambda: job.restarts)
-    assert world.pool("a").paused
+    world.until(lambda: job.restarts and world.pool("a").paused)
     world.configure({"a": {"api": api, "zones": [A, B]}})
+    world.sync()
+    assert not world.pool("a").paused
     world.until(lambda: job.state == "RUNNING")
 
 
@@ -155,7 +156,8 @@ def test_a_switched_off_api_fails_the_job_at_once_and_creates_nothing(world_of, 
     assert world.hook("a-0")
     assert world.clock.now - started < 5
     assert "access denied" in job.comment
-    assert world.pool("a").paused
+    world.until(lambda: world.pool("a").paused)
+    assert (job.restarts, world.google.resources()) == (2, [])
 
 
 def test_forty_slices_are_all_created_once_at_ten_creates_a_minute(world_with):

@@ -273,9 +273,9 @@ def test_three_failed_boots_in_a_row_pause_the_pool_with_the_stage(world_of):
         worker = world.google.workers(A, "lab-a-0")[1]
         world.google.set_guest_attribute(worker, "slurm-tpu/failed", "mounts: /home timed out")
         world.until(lambda attempt=attempt: job.restarts > attempt, within=30)
-    world.run(600, every=30)
     assert "mounts: /home timed out" in world.pool("a").paused
-    assert (job.restarts, world.google.resources()) == (3, [])
+    world.until(lambda: not world.google.resources())
+    assert (job.restarts, job.state) == (3, "PENDING")
 
 
 def test_a_boot_that_hangs_fails_only_at_its_timeout_and_with_the_stage(world_of):

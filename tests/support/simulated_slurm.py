@@ -219,7 +219,7 @@ class SimulatedSlurm(Programs):
         self._launch_timeouts = [it for it in self._launch_timeouts if it[0] > now]
 
     def _schedule(self, job, now):
-        if self._judge_dependency(job):
+        if job.reason == "JobHeldUser" or self._judge_dependency(job):
             return
         job.reason = "BeginTime" if now < job.eligible_at else "Resources"
         for pool in job.pools if now >= job.eligible_at else ():
@@ -291,7 +291,7 @@ class SimulatedSlurm(Programs):
                 frozen = [it.name for it in job.nodes if it.address == it.name]
                 assert not (frozen and by_us), f"slurmctld would freeze on {frozen}"
                 self.on_job_killed(job)
-                if job.batch and (job.may_requeue or job.state == "CONFIGURING"):
+                if job.batch and job.may_requeue:
                     self._requeue(job)
                 else:
                     self.end(job, "NODE_FAIL")
@@ -395,6 +395,9 @@ class SimulatedSlurm(Programs):
         if args[0] == "notify":
             self.jobs[int(args[1])].notices.append(args[2])
             return
+        if args[0] in ("uhold", "release"):
+            self.jobs[int(args[1])].reason = "JobHeldUser" if args[0] == "uhold" else "None"
+            return
         if args[0] == "requeue":
             job = self.jobs[int(args[1])]
             assert not job.active and job.state != "PENDING", f"job {job.id} was requeued twice"
@@ -404,8 +407,9 @@ class SimulatedSlurm(Programs):
         if "jobid" in given:
             job = self.jobs[int(given["jobid"])]
             job.comment = given.get("admincomment", job.comment)
+            job.may_requeue = bool(int(given.get("requeue", job.may_requeue)))
             if "starttime" in given:
-                job.eligible_at = self.clock.time()
+                job.eligible_at = self.clock.time() + int(given["starttime"].partition("+")[2] or 0)
             if "dependency" in given:
                 job.dependency = dict.fromkeys(re.split("[,?]", given["dependency"]), False)
             return

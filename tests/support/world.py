@@ -43,9 +43,13 @@ class _Clock:
     def __init__(self):
         self.now = 1_800_000_000.0
         self.on_sleep = None
+        self.stepped_back = 0
 
     def time(self):
         return self.now
+
+    def monotonic(self):
+        return self.now + self.stepped_back
 
     def sleep(self, seconds):
         self.now += max(seconds, 0.001)

@@ -109,8 +109,7 @@ def clean(current: Current, found: Survey, progress: Callable[[Mapping[str, Wait
     current().insist_on_control()
     with current().lock.held():
         cluster = current()
-        state = cluster.store.state()
-        cluster.store.save(pools=overrides.pause(state, cluster.fleet, found.to_pause, TORN_DOWN))
+        cluster.store.save(pools=overrides.pause(found.to_pause, TORN_DOWN))
         if found.to_pause and not found.slurm_problem:
             # This drains the pools' other nodes, where a requeued job would otherwise land.
             reconcile(cluster)

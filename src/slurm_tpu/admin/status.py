@@ -26,6 +26,9 @@ class SliceStatus:
     note: str
     state: str | None
     """The planner's name for it. None if Slurm could not be read."""
+    health: str | None
+    symptoms: list[str]
+    """These two are Google's own words, where its API has them."""
 
 
 @dataclass(frozen=True)
@@ -51,13 +54,14 @@ def status(cluster: Cluster) -> Status:
         seen.stuck_pools,
         None if synced_at is None else max(int(now - synced_at), 0),
         not seen.database_problem,
-        seen.cluster_problems,
+        [*filter(None, [cluster.lock.problem()]), *seen.cluster_problems],
     )
 
 
 def slice_status(cluster: Cluster, s: Slice, plan: Plan, now: float) -> SliceStatus:
     decision, state, found = plan.decisions.get(s.id), plan.states.get(s.id), s.found
-    drain = next((f"{host.name} is drained: {host.reason}" for host in s.hosts if host.drained_by_admin), "")
+    out = (host for host in s.hosts if host.drained_by_admin)
+    drain = next((f"{it.name} is {'drained' if it.drained else 'down'}: {it.reason}" for it in out), "")
     if not drain and any(host.wrongly_not_responding for host in s.hosts):
         drain = "Slurm has it as not responding, and may give it no job until `sync` has put that right"
     return SliceStatus(
@@ -70,9 +74,19 @@ def slice_status(cluster: Cluster, s: Slice, plan: Plan, now: float) -> SliceSta
         zone=found.zone if found else None,
         jobs=s.job_ids,
         age_seconds=found.age(now) if found else None,
-        note=(decision and (decision.problem or str(decision.record.failure or decision.note))) or drain,
+        note=(decision and (decision.problem or str(decision.record.failure or decision.note)))
+        or drain
+        or _health(s),
         state=state.value if state else None,
+        health=found.health or None if found else None,
+        symptoms=list(found.symptoms) if found else [],
     )
+
+
+def _health(s: Slice) -> str:
+    if s.found is None or not (s.found.symptoms or s.found.health not in ("", "HEALTHY")):
+        return ""
+    return f"Google reports {', '.join(filter(None, (s.found.health, *s.found.symptoms)))}"
 
 
 def _slurm_state(s: Slice) -> str:

@@ -16,6 +16,18 @@ from slurm_tpu.core.hosts import HEALTH_CHECKS
 SPEC_VERSION = 1
 """Raise this whenever a release hashes an unchanged config differently. Otherwise it replaces every slice."""
 
+_IMAGES = "projects/ubuntu-os-accelerator-images/global/images/family"
+_FIRST_DEFAULT_RUNTIMES = {
+    **dict.fromkeys((("tpu", "v2"), ("tpu", "v3"), ("tpu", "v4")), "tpu-ubuntu2204-base"),
+    ("tpu", "v5litepod"): "v2-alpha-tpuv5-lite",
+    ("tpu", "v5p"): "v2-alpha-tpuv5",
+    ("tpu", "v6e"): "v2-alpha-tpuv6e",
+    ("compute", "v5p"): f"{_IMAGES}/ubuntu-accel-2204-amd64-tpu-v5e-v5p-v6e",
+    ("compute", "v6e"): f"{_IMAGES}/ubuntu-accel-2204-amd64-tpu-v5e-v5p-v6e",
+    ("compute", "tpu7x"): f"{_IMAGES}/ubuntu-accel-2404-amd64-tpu-tpu7x",
+}
+"""These are hashed in place of today's defaults, so that a new default replaces no slice. Never edit one."""
+
 _NOW, _FIXED = Policy.NOW, Policy.FIXED
 
 
@@ -47,7 +59,9 @@ class CloudConfig(Section):
         _FIXED,
         "One root for every API: an emulator or a private endpoint. http:// gets no credentials.",
     )
-    request_timeout: PositiveDuration = setting(20, _NOW, "How long to wait for one reply.")
+    request_timeout: PositiveDuration = setting(
+        20, _NOW, "How long one request may take in all. A listing may take three times this."
+    )
     creates_per_minute: int | None = setting(
         None, _NOW, "A limit on create requests, to stay within the project's quota.", ge=1
     )
@@ -62,6 +76,13 @@ class SyncConfig(Section):
     metrics_file: AbsolutePath | None = setting(None, _NOW, "Where `sync` writes Prometheus metrics.")
 
 
+class NotifyConfig(Section):
+    command: values.Command = setting(
+        (), _NOW, "Run once for each event, as SlurmUser, with the event as JSON on standard input. No shell."
+    )
+    timeout: PositiveDuration = setting(30, _NOW, "How long it may run before it is killed.")
+
+
 class Config(Section):
     cluster: values.Name = setting(
         ..., _FIXED, "Begins each slice's name and is in its labels, so it must be unique in the project."
@@ -74,6 +95,9 @@ class Config(Section):
     slurm: SlurmConfig = setting(SlurmConfig(), None, "The site's Slurm.")
     cloud: CloudConfig = setting(CloudConfig(), None, "How to reach Google Cloud.")
     sync: SyncConfig = setting(SyncConfig(), None, "The `slurm-tpu sync` service.")
+    notify: NotifyConfig = setting(
+        NotifyConfig(), None, "How to tell an admin of a pool or a delete in trouble."
+    )
     worker: WorkerConfig = setting(
         WorkerConfig(), None, "How a TPU host becomes a Slurm node, in every pool."
     )
@@ -103,12 +127,20 @@ class Config(Section):
                 repair_timeout=pool.repair_timeout,
                 cooldown=pool.cooldown,
                 orphan_grace=pool.orphan_grace,
-                spec=_spec(pool, worker),
+                spec=_spec(_with_the_first_default(pool), worker),
+                equivalent_spec=_spec(pool, worker),
                 revision=_digest([pool.model_dump(mode="json"), shared]),
             )
             for name, pool in self.pools.items()
         }
         return Fleet(self.cluster, pools, controller, self.cloud.creates_per_minute)
+
+
+def _with_the_first_default(pool: PoolConfig) -> PoolConfig:
+    if pool.runtime != pool.shape.default_runtime(pool.api):
+        return pool
+    first = _FIRST_DEFAULT_RUNTIMES.get((pool.api, pool.shape.generation), pool.runtime)
+    return pool.model_copy(update={"runtime": first})
 
 
 def _spec(pool: PoolConfig, worker_digest: str) -> str:

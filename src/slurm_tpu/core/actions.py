@@ -148,6 +148,26 @@ class ClearBeginTime(OnJob):
 
 
 @dataclass(frozen=True)
+class Postpone(OnJob):
+    kind, command = "postpone", "set StartTime"
+    seconds: int
+
+
+class Hold(OnJob):
+    """Its owner may release it."""
+
+    kind, command = "hold", "uhold"
+
+
+class AllowRequeue(OnJob):
+    kind, command = "allow requeue", "requeue=1"
+
+
+class ForbidRequeue(OnJob):
+    kind, command = "forbid requeue", "requeue=0"
+
+
+@dataclass(frozen=True)
 class SetDependency(OnJob):
     kind, command = "dependency", "set Dependency"
     dependency: str

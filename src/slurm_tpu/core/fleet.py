@@ -33,8 +33,10 @@ class Pool:
     orphan_grace: float = DEFAULT_ORPHAN_GRACE
     spec: str = ""
     """`VERSION-HASH` of the settings that only a new slice can take. Only equal versions are compared."""
+    equivalent_spec: str = ""
+    """What `spec` was under a release in which the pool's runtime was not the default."""
     revision: str = ""
-    """A hash of every setting that bears on the pool. A pause ends when it changes."""
+    """A hash of every setting that bears on the pool. A pause that we set ends when it changes."""
 
     def slice_ids(self) -> Iterator[SliceId]:
         return (SliceId(self.name, number) for number in range(self.slices))

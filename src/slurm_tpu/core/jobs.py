@@ -56,6 +56,15 @@ class Job:
         return self.state == "PENDING"
 
     @property
+    def held(self) -> bool:
+        return self.pending and self.reason.startswith("JobHeld")
+
+    @property
+    def configuring(self) -> bool:
+        """It has its hosts, and waits for them to boot."""
+        return self.state == "CONFIGURING"
+
+    @property
     def holds_hosts(self) -> bool:
         return self.state in _HOLDS_HOSTS
 

@@ -11,6 +11,8 @@ WINDOW = 60
 LARGEST_WAVE = 100
 LONGEST_PAUSE = 16
 FORGET_AFTER = 600
+LONGEST_RETRY_AFTER = 120
+"""A longer wait that a reply asks for is cut to this."""
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,7 @@ class RateLimit:
 
     def allowance(self, now: float, configured: int | None) -> int:
         """How many creates may be sent now."""
-        if now < self.not_before:
+        if now < self._paused_until:
             return 0
         recent = sum(size for _, size in self._recent(now))
         limits = [LARGEST_WAVE]
@@ -43,7 +45,7 @@ class RateLimit:
     def opens_at(self, now: float, configured: int | None) -> float:
         if self.allowance(now, configured):
             return now
-        return self.not_before if now < self.not_before else self._frees_at(now)
+        return self._paused_until if now < self._paused_until else self._frees_at(now)
 
     def after(self, now: float, accepted: int, throttled: int, retry_after: float | None) -> RateLimit:
         waves = self._recent(now) + (((now, accepted),) if accepted else ())
@@ -53,6 +55,10 @@ class RateLimit:
         pause = backoff(self.strikes + 1, 2, LONGEST_PAUSE)
         not_before = now + retry_after if retry_after else min(now + pause, counted._frees_at(now))
         return replace(counted, strikes=self.strikes + 1, not_before=not_before)
+
+    @property
+    def _paused_until(self) -> float:
+        return min(self.not_before, self.throttled_at + LONGEST_RETRY_AFTER)
 
     def _recent(self, now: float) -> tuple[tuple[float, int], ...]:
         return tuple(wave for wave in self.accepted if now < wave[0] + WINDOW)

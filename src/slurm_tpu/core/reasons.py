@@ -64,7 +64,9 @@ _FIRST_WORDS = {
     "preemption notice": Code.PREEMPTION_NOTICE,  # A worker writes this one.
     "stuck": Code.STUCK,
 }
-_DEADLINE = re.compile(r"[^:]* until (2\d{3})-(0[1-9]|1[0-2])-(\d\d) (\d\d):(\d\d):(\d\d) UTC")
+_DEADLINE = re.compile(
+    r"(?:[^:]* until|paused: .*; next try at) (2\d{3})-(0[1-9]|1[0-2])-(\d\d) (\d\d):(\d\d):(\d\d) UTC"
+)
 
 
 @dataclass(frozen=True)
@@ -99,6 +101,12 @@ def in_comment(comment: str, reason: Reason | None) -> str:
 
 def paused(why: str) -> Reason:
     return Reason(Code.PAUSED, f"paused: {why}")
+
+
+def paused_until_probed(why: str, next_try: float | None) -> Reason:
+    """`why` is cut short where Slurm would cut off the end."""
+    end = f"next try at {moment(next_try)}" if next_try else "one slice is open, to try again"
+    return Reason(Code.PAUSED, f"paused: {why[:500]}; {end}", next_try)
 
 
 def cooldown(until: float, why: str) -> Reason:

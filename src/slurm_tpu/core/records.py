@@ -12,10 +12,11 @@ from typing import Literal
 
 from slurm_tpu.core import reasons
 from slurm_tpu.core.backoff import backoff
+from slurm_tpu.core.clock import Time
 from slurm_tpu.core.cloud import Location
 from slurm_tpu.core.faults import Cause, Fault
 from slurm_tpu.core.names import SliceId
-from slurm_tpu.core.rate_limit import RateLimit
+from slurm_tpu.core.rate_limit import LONGEST_RETRY_AFTER, RateLimit
 from slurm_tpu.core.reasons import Code, Reason
 
 LONGEST_BACKOFF = 60
@@ -39,7 +40,7 @@ class Call:
     """The latest request to the cloud about a slice. It is stored before it is sent, as unanswered."""
 
     verb: Verb
-    sent_at: float
+    sent_at: Time
     tries: int = 1
     operations: tuple[str, ...] = ()
     fault: Fault | None = _NO_REPLY
@@ -52,11 +53,17 @@ class Call:
     def retry_at(self) -> float:
         if self.fault is None:
             return self.sent_at
-        # A throttled create waits for the rate limit that all of them share, and needs no backoff of its own.
-        limited = self.verb is Verb.CREATE and self.fault.cause is Cause.THROTTLED and not self.accepted
         # The clock's microseconds are as good as a random number, and keep the planner pure.
-        pause = backoff(1 if limited else self.tries, 1, LONGEST_BACKOFF, chance=self.sent_at * 1000 % 1)
-        return self.sent_at + max(pause, self.fault.retry_after or 0)
+        pause = backoff(
+            1 if self.rate_limited else self.tries, 1, LONGEST_BACKOFF, chance=self.sent_at * 1000 % 1
+        )
+        return self.sent_at + max(pause, min(self.fault.retry_after or 0, LONGEST_RETRY_AFTER))
+
+    @property
+    def rate_limited(self) -> bool:
+        """Such a create waits for the rate limit that all of them share, and needs no backoff of its own."""
+        throttled = self.fault is not None and self.fault.cause is Cause.THROTTLED
+        return throttled and self.verb is Verb.CREATE and not self.accepted
 
     @property
     def surely_failed(self) -> bool:
@@ -79,11 +86,11 @@ class Placement:
     """The search for a zone with capacity. `planner.placement` writes it."""
 
     location: Location | None = None
-    since: float = 0
+    since: Time = 0
     errors: tuple[tuple[str, Fault], ...] = ()
     """The zones that have been given up, each with its create error."""
-    not_before: float = 0
-    granted_at: float | None = None
+    not_before: Time = 0
+    granted_at: Time | None = None
     """When the slice got capacity, which starts the boot timeout."""
 
 
@@ -91,17 +98,17 @@ class Placement:
 class Launching:
     """From Slurm's request until every slurmd has registered. `planner.launch` writes it."""
 
-    requested_at: float
+    requested_at: Time
     placement: Placement = Placement()
     for_job: bool = False
     """Otherwise the slice is static, or an admin powered it up."""
-    job_gone_at: float | None = None
+    job_gone_at: Time | None = None
     creates_ended: int = 0
     """How many creates have ended without a slice. Each needs a request id of its own."""
     has_addresses: bool = False
     leftover: Reason | None = None
     """Why what the cloud holds under the slice's name must be deleted first."""
-    leftover_since: float = 0
+    leftover_since: Time = 0
     kind: Literal["launching"] = "launching"
 
 
@@ -109,9 +116,9 @@ class Launching:
 class Running:
     """`planner.running` writes it."""
 
-    requested_at: float
+    requested_at: Time
     replace_reason: Reason | None = None
-    repairing_since: float | None = None
+    repairing_since: Time | None = None
     outlived: float = 0
     """When the latest job ended after which the slice was still seen to be sound."""
     kind: Literal["running"] = "running"
@@ -122,7 +129,7 @@ class Failed:
     """Its hosts are being sent down. `planner.failure` writes it."""
 
     reason: Reason
-    quiet_at: float = 0
+    quiet_at: Time = 0
     """When slurmctld stops repeating its order to kill the slice's jobs."""
     was: Launching | Running | None = None
     """What it goes back to if Slurm never hears of the failure, so that no deadline starts again."""
@@ -135,8 +142,8 @@ class Terminating:
 
     reason: Reason
     failed: bool = False
-    quiet_at: float = 0
-    deleting_since: float | None = None
+    quiet_at: Time = 0
+    deleting_since: Time | None = None
     kind: Literal["terminating"] = "terminating"
 
 
@@ -144,8 +151,8 @@ class Terminating:
 class Orphaned:
     """`planner.orphans` writes it."""
 
-    since: float
-    silent_since: float | None = None
+    since: Time
+    silent_since: Time | None = None
     """Since when no slurmd has answered on it."""
     kind: Literal["orphaned"] = "orphaned"
 
@@ -177,14 +184,19 @@ class AffectedJob:
 
     run: Run
     reason: Reason
-    until: float
+    until: Time
     slice_lost: bool = False
     """If so, a crash was not the job's own fault, and we requeue it."""
     notice_at: float | None = None
     """From this time on even a clean exit was caused by a preemption notice."""
-    not_before: float = 0
+    not_before: Time = 0
     """Until then slurmctld may still be trying to launch the run, and that failure would end the next."""
     dependents: tuple[Dependent, ...] = ()
+    requeue_lent: bool = False
+    """It may not be requeued, but has not started. We allow it for this once, and forbid it again."""
+    postponed_until: Time = 0
+    hold: bool = False
+    """These two are for a job that would only buy slices again and fail."""
 
 
 @dataclass(frozen=True)
@@ -209,6 +221,8 @@ class SliceRecord:
     dependents: tuple[Dependent, ...] = ()
     affected_jobs: tuple[AffectedJob, ...] = ()
     admin_drains: tuple[AdminDrain, ...] = ()
+    creates_sent: tuple[float, float] | None = None
+    """When the first and the last create went to `location`. They identify a request that lost its labels."""
 
     @property
     def launch(self) -> Launching | None:
@@ -244,8 +258,19 @@ NO_RECORD = SliceRecord()
 
 
 @dataclass(frozen=True)
+class FailingJob:
+    """A job whose slices were given up before it started, because they could not all be had."""
+
+    id: str
+    restarts: int
+    failures: int = 0
+    chip_limits: tuple[tuple[str, int], ...] = ()
+    """The zones whose quota is less than the job needs, each with that quota."""
+
+
+@dataclass(frozen=True)
 class PoolRecord:
-    cooling_until: float = 0
+    cooling_until: Time = 0
     cooling: str = ""
     paused: str = ""
     paused_revision: str = ""
@@ -255,16 +280,26 @@ class PoolRecord:
     """Zones that had no room for a multislice job since the last cooldown, and so are tried last."""
     passed_over: int = 0
     """The number of a job that Slurm does not start, although slices are free for it."""
-    passed_over_since: float = 0
+    passed_over_since: Time = 0
     recounted: bool = False
     """Since then, Slurm has been made to count the pool's allocated resources again."""
     stuck: str = ""
+    errors: int = 0
+    """How many reconciles in a row have failed a slice on an error that may be permanent."""
+    paused_by_admin: bool = False
+    probe_at: Time = 0
+    probe: int | None = None
+    """The number of the one slice that a paused pool may create, once `probe_at` has passed."""
+    probes_failed: int = 0
+    failing_jobs: tuple[FailingJob, ...] = ()
 
     @property
     def closed(self) -> Reason | None:
         """Why the pool takes no new slices, if so."""
-        if self.paused:
+        if self.paused_by_admin:
             return reasons.paused(self.paused)
+        if self.paused:
+            return reasons.paused_until_probed(self.paused, self.probe_at if self.probe is None else None)
         return reasons.cooldown(self.cooling_until, self.cooling) if self.cooling else None
 
 

@@ -7,6 +7,7 @@ for, it delays the create or fails the slice.
 from typing import NamedTuple
 
 from slurm_tpu.core.faults import PERMANENT
+from slurm_tpu.core.hostlist import fold
 from slurm_tpu.core.reasons import Code, Reason
 from slurm_tpu.core.records import Verb
 from slurm_tpu.core.text import count
@@ -22,11 +23,14 @@ class Denial(NamedTuple):
 
 
 def check(s: Slice, context: Context) -> Denial | None:
-    closed, now = context.pool.closed, context.now
-    if obstacle := _obstacle(s):
+    closed, now = None if s.id.number == context.pool.probe else context.pool.closed, context.now
+    if obstacle := obstacle_to(s):
         return Denial(Reason(Code.BLOCKED, obstacle))
     if not s.starting:
         return Denial(closed) if closed else None
+    if job := s.scattered_job:
+        parts = f"job {job.id} was given parts of slices ({fold(job.hosts)}), whose chips cannot be joined"
+        return Denial(Reason(Code.BLOCKED, f"{parts}; it waits for whole ones"))
     # A slice that was asked for before a cooldown may still find room in its own zone.
     if closed and closed.code is Code.PAUSED and not s.record.location:
         return Denial(closed)
@@ -38,7 +42,7 @@ def check(s: Slice, context: Context) -> Denial | None:
     return None
 
 
-def _obstacle(s: Slice) -> str:
+def obstacle_to(s: Slice) -> str:
     """Why this one slice cannot be made, if so. Trying would only requeue its job again and again."""
     if s.pool is None:
         return "it is not in the config"

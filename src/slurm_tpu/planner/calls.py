@@ -15,6 +15,7 @@ LISTING_LAG = 0.25
 """A listing may lag behind a request that is done. Repeating it no sooner than this prevents a flood."""
 DELETE_TIMEOUT = 1800
 """A delete or a stop takes minutes. After this it is stuck, whatever its operation and the listing say."""
+TRIES_TO_REPORT = 3
 
 
 def may_send(record: SliceRecord, verb: Verb, now: float) -> bool:
@@ -42,7 +43,7 @@ def send(record: SliceRecord, action: Action, note: str, now: float) -> Decision
         # No hook need wait for this. The record stays, and `sync` keeps trying.
         return replace(decision, problem=trouble, due=None, timer=decision.due)
     # One error is ordinary, but a slice whose delete keeps failing keeps costing money.
-    problem = trouble if verb is not Verb.CREATE and call.tries > 2 else ""
+    problem = trouble if verb is not Verb.CREATE and call.tries >= TRIES_TO_REPORT else ""
     return replace(decision, note=f"{note}; trying again after {call.fault}", problem=problem)
 
 
@@ -57,10 +58,25 @@ def delete(s: Slice, record: SliceRecord, reason: Reason, since: float, now: flo
     return decision
 
 
+def why_not_deleted(record: SliceRecord, now: float) -> str:
+    """For a slice whose delete keeps failing, or never ends."""
+    call = record.last_call
+    if not (call and call.verb is Verb.DELETE and record.location):
+        return ""
+    if call.fault and call.tries >= TRIES_TO_REPORT:
+        return f"{call.tries} deletes in {record.location.zone} have failed, the last with {call.fault}"
+    since = (record.terminating and record.terminating.deleting_since) or call.sent_at
+    overdue = now >= since + DELETE_TIMEOUT
+    return f"its delete in {record.location.zone} has not ended since {moment(since)}" if overdue else ""
+
+
 def sending(record: SliceRecord, verb: Verb, location: Location, now: float) -> SliceRecord:
     """The record to store before a request leaves, so that a crash leaves a trace of where to look."""
     last = record.last_call
-    tries = last.tries + 1 if last and last.verb is verb and last.fault else 1
+    tries = last.tries + 1 if last and last.verb is verb and last.fault and not last.rate_limited else 1
+    if verb is Verb.CREATE:
+        first = record.creates_sent[0] if record.creates_sent and record.location == location else now
+        record = replace(record, creates_sent=(first, now))
     return replace(record, location=location, last_call=Call(verb, now, tries))
 
 

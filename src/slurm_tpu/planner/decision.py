@@ -28,6 +28,8 @@ class Context:
     pool: PoolRecord = field(default_factory=PoolRecord)
     jobs: Mapping[str, Job] = field(default_factory=dict)
     jobs_pending: bool = False
+    jobs_lack_nodes: bool = False
+    """Some of those would start now, if they had nodes."""
     dependents: Mapping[str, Sequence[Job]] = field(default_factory=dict)
     """By the name that their dependency gives a job."""
     message_timeout: float = 10
@@ -44,6 +46,7 @@ class Outcome(Enum):
     BOOT_FAILED = "boot failed"
     NO_CAPACITY = "no capacity"
     PERMANENT_ERROR = "permanent error"
+    """Or one that we do not know. Either is believed only when it repeats."""
 
 
 @dataclass(frozen=True)

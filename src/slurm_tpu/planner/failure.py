@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from slurm_tpu.core.actions import PowerDownForce, SetAdminComment
+from slurm_tpu.core.actions import AllowRequeue, PowerDownForce, SetAdminComment
 from slurm_tpu.core.faults import Cause
 from slurm_tpu.core.hostlist import fold
 from slurm_tpu.core.hosts import RESUME_TIMEOUT
@@ -26,7 +26,11 @@ def fail(
     affected = requeue.affected_jobs(s, context, reason, lost=lost)
     tell = [SetAdminComment(s.id, reason, it) for it in s.jobs if it.holds_hosts and it.state != "COMPLETING"]
     hosts = s.names(lambda host: not host.powering_down)
-    actions = (*placeholders(s), *tell, *([PowerDownForce(s.id, reason, hosts)] if hosts else []))
+    keep = [
+        AllowRequeue(s.id, Reason(Code.OTHER, "it has not started"), it)
+        for it in requeue.needing_a_requeue(s)
+    ]
+    actions = (*placeholders(s), *keep, *tell, *([PowerDownForce(s.id, reason, hosts)] if hosts else []))
     record = replace(
         s.record, lifecycle=replace(failed, reason=reason, quiet_at=quiet_at), affected_jobs=affected
     )
@@ -83,7 +87,9 @@ def no_capacity(s: Slice, context: Context) -> Decision:
     text += "; ".join(f"{fault.cause.value} in {zone} ({fault.message})" for zone, fault in errors)
     if not errors:
         text = "cannot be created while other slices of its pool are in a zone that has left the config"
-    elif len(faults) >= len(s.pool.locations) and all(placement.is_permanent(it, s.pool) for it in faults):
+    elif len(faults) >= len(s.pool.locations) and all(
+        placement.may_be_permanent(it, s.pool) for it in faults
+    ):
         outcome = Outcome.PERMANENT_ERROR
         if any(fault.cause is Cause.QUOTA for fault in faults):
             text += f"; a {s.pool.shape.type} will never fit that quota"

@@ -4,18 +4,17 @@ from collections.abc import Collection, Iterable
 from dataclasses import replace
 
 from slurm_tpu.core.cloud import Phase
-from slurm_tpu.core.fleet import Fleet
 from slurm_tpu.core.names import SliceId
 from slurm_tpu.core.reasons import Code, Reason
 from slurm_tpu.core.records import PoolRecord, SliceRecord, State
-from slurm_tpu.planner import pool_health, running, terminate
+from slurm_tpu.planner import running, terminate
 from slurm_tpu.planner.slice import Slice
 
 _REIMAGE = Reason(Code.ADMIN, "an admin asked for it to be made anew")
 
 
-def pause(state: State, fleet: Fleet, pools: Iterable[str], why: str) -> dict[str, PoolRecord]:
-    return {it: pool_health.paused(state.pools.get(it, PoolRecord()), fleet.pools[it], why) for it in pools}
+def pause(pools: Iterable[str], why: str) -> dict[str, PoolRecord]:
+    return dict.fromkeys(pools, PoolRecord(paused=why, paused_by_admin=True))
 
 
 def unpause(pools: Collection[str]) -> dict[str, PoolRecord]:

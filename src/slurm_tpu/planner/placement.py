@@ -18,7 +18,17 @@ SHORTEST_WAIT = 60
 """How long a request stays in the queue though it was sent late. Even free chips take moments to grant."""
 NAME_TRIES = 7
 """A minute's worth. A name that is taken for so long by nothing that we can see is someone else's."""
-DEFINITE = (Cause.STOCKOUT, Cause.QUOTA, Cause.PREEMPTED, Cause.INTERNAL, Cause.NOT_FOUND, *PERMANENT)
+ZONE_TRIES, LAST_ZONE_TRIES = 5, 10
+"""After so many creates without a clear answer, a zone is passed over: about 15 seconds, and 4 minutes."""
+DEFINITE = (
+    Cause.STOCKOUT,
+    Cause.QUOTA,
+    Cause.PREEMPTED,
+    Cause.INTERNAL,
+    Cause.REFUSED,
+    Cause.NOT_FOUND,
+    *PERMANENT,
+)
 """After one of these, the request surely made no usable slice. After a timeout it may have."""
 
 
@@ -71,7 +81,7 @@ def _create_error(s: Slice, pool: Pool, launch: Launching, context: Context) -> 
     found, call, placement, now = s.found, s.record.last_call, launch.placement, context.now
     if found and found.phase is Phase.FAILED:
         return found.fault or Fault(Cause.INTERNAL, "the request failed")
-    if found and found.phase is Phase.LOST:
+    if found and found.phase is Phase.LOST and not found.cause_pending:
         return Fault(Cause.PREEMPTED, "it was taken away before it had booted")
     if found and found.phase is Phase.QUEUED:
         timed_out = now >= queue_deadline(s, pool, launch)
@@ -85,6 +95,8 @@ def _create_error(s: Slice, pool: Pool, launch: Launching, context: Context) -> 
         return None if went_through else call.fault
     if call and call.fault and call.fault.cause is Cause.EXISTS and s.phase in (None, Phase.UNFINISHED):
         return call.fault if call.tries >= NAME_TRIES else None
+    if call and _keeps_failing(s, launch, context) and not call.may_yet_create(now):
+        return call.fault
     made = placement.granted_at is not None or (call and call.verb is Verb.CREATE and call.fault is None)
     if found is None and made and not (call and call.operations):
         return Fault(Cause.PREEMPTED, "it vanished before it had booted")
@@ -92,6 +104,19 @@ def _create_error(s: Slice, pool: Pool, launch: Launching, context: Context) -> 
     if outage and not s.record.location and (outage.cause in PERMANENT or now >= placement.since + OUTAGE):
         return outage
     return None
+
+
+def _keeps_failing(s: Slice, launch: Launching, context: Context) -> bool:
+    """Its zone answers each create with a 5xx, or not at all. The last one may still land."""
+    call = s.record.last_call
+    if not (call and call.verb is Verb.CREATE and call.fault and call.fault.cause is Cause.UNKNOWN):
+        return False
+    tries = ZONE_TRIES if len(candidates(s, launch.placement, context)) > 1 else LAST_ZONE_TRIES
+    return call.tries >= tries and s.phase in (None, Phase.UNFINISHED)
+
+
+def may_be_permanent(fault: Fault, pool: Pool) -> bool:
+    return fault.cause is Cause.REFUSED or is_permanent(fault, pool)
 
 
 def is_permanent(fault: Fault, pool: Pool) -> bool:
@@ -107,7 +132,10 @@ def awaited(s: Slice, context: Context) -> str:
     if s.unknown or location is None:
         # The slice may exist where we cannot look, so another must not be created.
         return "the cloud to answer" + (f" ({s.unknown.message})" if s.unknown else "")
-    if location not in s.pool.locations or (s.phase is Phase.UNFINISHED and _is_landing(s, context.now)):
+    if s.found and s.found.cause_pending:
+        return f"{location.zone} to say why it is taking the slice down"
+    landing = s.phase is Phase.UNFINISHED and _is_landing(s, context.now)
+    if landing or location not in s.pool.locations or _keeps_failing(s, s.record.launch, context):
         return "an earlier create to end"
     return f"{location.zone} to answer" if location in context.unreadable else ""
 

@@ -3,14 +3,25 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from math import inf
 
-from slurm_tpu.core.actions import Action, SetComment
+from slurm_tpu.core.actions import Action, Create, SetComment
 from slurm_tpu.core.dependencies import dependents_by_name
 from slurm_tpu.core.fleet import Fleet
 from slurm_tpu.core.names import SliceId
 from slurm_tpu.core.reasons import Code, Reason, in_comment
 from slurm_tpu.core.records import PoolRecord
-from slurm_tpu.planner import drains, multislice, pool_health, powered_down, requeue, runs, stuck
+from slurm_tpu.planner import (
+    drains,
+    failing_jobs,
+    multislice,
+    pool_health,
+    powered_down,
+    requeue,
+    rollout,
+    runs,
+    stuck,
+)
 from slurm_tpu.planner.classify import SliceState
 from slurm_tpu.planner.decision import Context, Decision
 from slurm_tpu.planner.handlers import handle
@@ -32,6 +43,19 @@ class Plan:
     def actions(self) -> list[Action]:
         return [action for decision in self.decisions.values() for action in decision.actions]
 
+    @property
+    def creates(self) -> list[Create]:
+        """The oldest request first, since a rate limit may let only some through."""
+        jobs = {
+            s.id: min((job.number for job in s.jobs if job.holds_hosts), default=inf) for s in self.slices
+        }
+
+        def age(create: Create) -> tuple[float, float]:
+            launch = self.decisions[create.slice].record.launch
+            return launch.requested_at if launch else inf, jobs[create.slice]
+
+        return sorted((it for it in self.actions if isinstance(it, Create)), key=age)
+
 
 def plan(snapshot: Snapshot, fleet: Fleet, now: float, teardown: Teardown | None = None) -> Plan:
     """Without Slurm nothing is decided, except in a teardown. The plan still lists the slices."""
@@ -52,8 +76,10 @@ def plan(snapshot: Snapshot, fleet: Fleet, now: float, teardown: Teardown | None
 
     for name, members in by_pool.items():
         pool, record = fleet.pools.get(name), snapshot.state.pools.get(name, PoolRecord())
-        record = pool_health.current(record, pool, now) if pool else PoolRecord()
-        context = replace(shared, pool=record, jobs_pending=name in pending)
+        record = pool_health.current(record, pool, members, now) if pool else PoolRecord()
+        waiting = [job for job in lacking_nodes if name in job.partitions]
+        context = replace(shared, pool=record, jobs_pending=name in pending, jobs_lack_nodes=bool(waiting))
+        members = rollout.take_turns(members)
         if teardown:
             members = [s for s in members if teardown.covers(s, slurm_known=slurm_known)]
             handled = {s.id: tear_down(s, context, teardown, slurm_known=slurm_known) for s in members}
@@ -64,15 +90,12 @@ def plan(snapshot: Snapshot, fleet: Fleet, now: float, teardown: Teardown | None
         decisions = {slice_id: it.decision for slice_id, it in handled.items()}
 
         if pool:
-            record = pool_health.after(record, pool, decisions.values(), now)
+            context = replace(context, pool=pool_health.after(record, pool, decisions.values(), now))
         if pool and not teardown:
-            waiting = stuck.passed_over(members, [job for job in lacking_nodes if name in job.partitions])
-            record = stuck.watch(record, waiting[0] if waiting else None, members, now)
-            if waiting:
-                job, free = waiting
-                record, decisions[free.id] = stuck.repair(record, job, free, decisions[free.id], now)
-        context = replace(context, pool=record)
-        result.pools[name] = record
+            record, slowed = failing_jobs.slow_down(pool, members, decisions, context)
+            record, repaired = stuck.check(record, members, waiting, decisions | slowed, now)
+            context, decisions = replace(context, pool=record), decisions | slowed | repaired
+        result.pools[name] = context.pool
         for s in members:
             result.states[s.id] = handled[s.id].state
             result.decisions[s.id] = _finish(s, decisions[s.id], context) if slurm_known else decisions[s.id]

@@ -1,8 +1,17 @@
 """The jobs of a failed slice: each is told why, is requeued once, and skips Slurm's requeue delay."""
 
 from dataclasses import replace
+from math import ceil
 
-from slurm_tpu.core.actions import Action, ClearBeginTime, Requeue, SetAdminComment
+from slurm_tpu.core.actions import (
+    Action,
+    ClearBeginTime,
+    ForbidRequeue,
+    Hold,
+    Postpone,
+    Requeue,
+    SetAdminComment,
+)
 from slurm_tpu.core.jobs import Job
 from slurm_tpu.core.reasons import Code, Reason
 from slurm_tpu.core.records import AffectedJob, Run
@@ -26,7 +35,7 @@ def affected_jobs(s: Slice, context: Context, reason: Reason, *, lost: bool) -> 
     """Those on record, and those that the slice's failure affects now."""
     now, launch_timeout = context.now, context.message_timeout + LAUNCH_MARGIN
     runs = (*current_runs(s), *requeued_runs(s, context))
-    not_before = {run: (run.started_at or now) + launch_timeout if s.up else 0 for run in runs}
+    not_before = {run: min(run.started_at or now, now) + launch_timeout if s.up else 0 for run in runs}
     warned = (host for host in s.hosts if lost and host.has_reason(Code.PREEMPTION_NOTICE))
     notices = [host.reason_at for host in warned if host.reason_at]
     if lost:
@@ -38,8 +47,16 @@ def affected_jobs(s: Slice, context: Context, reason: Reason, *, lost: bool) -> 
         before = known.get((run.job, run.restarts), new)
         notice_at = before.notice_at or (min(notices) - NOTICE_WINDOW if notices else None)
         updated = replace(before, reason=reason, until=now + FOLLOW_FOR, notice_at=notice_at)
-        known[run.job, run.restarts] = replace(updated, slice_lost=before.slice_lost or lost)
+        lent = before.requeue_lent or any(job.id == run.job for job in needing_a_requeue(s))
+        known[run.job, run.restarts] = replace(
+            updated, slice_lost=before.slice_lost or lost, requeue_lent=lent
+        )
     return tuple(known.values())
+
+
+def needing_a_requeue(s: Slice) -> list[Job]:
+    """`--no-requeue` and `JobRequeue=0` keep a job from running twice, and these have not run at all."""
+    return [job for job in s.jobs if job.configuring and job.batch and not job.may_requeue]
 
 
 def last_outlived(s: Slice, now: float) -> float:
@@ -74,6 +91,8 @@ def follow(s: Slice, decision: Decision, context: Context) -> Decision:
         actions = _next_actions(s, job, affected, now) if unfinished and out_of_reach else []
         runs_again = bool(actions) if job.ended else job.restarts > affected.run.restarts
         repairs = dependents.restore(s.id, job, affected.dependents, context) if runs_again else []
+        if _is_to_be_forbidden(job, affected):
+            repairs.append(ForbidRequeue(s.id, Reason(Code.OTHER, "as it was submitted"), job))
         if unfinished or repairs:
             kept.append(affected)
             decision = decision.followed_by(*actions, *repairs)
@@ -84,9 +103,18 @@ def follow(s: Slice, decision: Decision, context: Context) -> Decision:
     return replace(decision, record=replace(record, affected_jobs=tuple(kept)))
 
 
+def _is_to_be_forbidden(job: Job, affected: AffectedJob) -> bool:
+    still_needs_it = job.configuring and job.restarts == affected.run.restarts
+    return affected.requeue_lent and job.may_requeue and not (still_needs_it or job.ended)
+
+
 def _is_unfinished(job: Job, affected: AffectedJob, now: float) -> bool:
     if is_requeued(job, affected.run):
-        return not job.pending or (job.eligible_at or 0) > now
+        if job.held or not job.pending:
+            return not job.held
+        if affected.postponed_until:
+            return (job.eligible_at or 0) < int(affected.postponed_until)
+        return affected.hold or (job.eligible_at or 0) > now
     if job.restarts != affected.run.restarts:
         return False
     if not job.ended:
@@ -102,6 +130,12 @@ def _next_actions(s: Slice, job: Job, affected: AffectedJob, now: float) -> list
     # Slurm refuses a comment for a job that has ended, so that follows the requeue.
     told = job.ended or job.admin_comment.endswith(affected.reason.for_slurm())
     actions: list[Action] = [] if told else [SetAdminComment(s.id, affected.reason, job)]
-    if job.ended or now >= affected.not_before:
-        actions.append((Requeue if job.ended else ClearBeginTime)(s.id, affected.reason, job))
+    if job.ended:
+        actions.append(Requeue(s.id, affected.reason, job))
+    elif affected.hold:
+        actions.append(Hold(s.id, affected.reason, job))
+    elif affected.postponed_until:
+        actions.append(Postpone(s.id, affected.reason, job, max(ceil(affected.postponed_until - now), 1)))
+    elif now >= affected.not_before:
+        actions.append(ClearBeginTime(s.id, affected.reason, job))
     return actions

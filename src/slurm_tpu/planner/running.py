@@ -18,6 +18,8 @@ COMPLETING_TIME = 60
 
 def serve(s: Slice, context: Context) -> Decision:
     decision = _sound(s, context)
+    if s.awaits_its_turn:
+        decision = replace(decision, note="has old settings, and is replaced after other static slices")
     if s.pool and s.pool.slices_per_job > 1 and any(host.drained_by_admin for host in s.hosts):
         # Slurm prefers warm hosts, and would keep multislice jobs waiting for these rather than go elsewhere.
         reason, usable = Reason(Code.NODE_DRAINED, "another host of its slice is drained"), _taking_jobs(s)

@@ -21,7 +21,7 @@ def track(s: Slice, record: SliceRecord, context: Context) -> SliceRecord:
 
 def current_runs(s: Slice) -> tuple[Run, ...]:
     jobs = (job for job in s.jobs if job.holds_hosts)
-    return tuple(Run(it.id, it.restarts, None if it.state == "CONFIGURING" else it.started_at) for it in jobs)
+    return tuple(Run(it.id, it.restarts, None if it.configuring else it.started_at) for it in jobs)
 
 
 def requeued_runs(s: Slice, context: Context) -> tuple[Run, ...]:

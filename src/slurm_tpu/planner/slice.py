@@ -38,6 +38,8 @@ class Slice:
     slow_stage: str = ""
     """These two are what its workers report of their boot."""
     orphan_grace: float = DEFAULT_ORPHAN_GRACE
+    awaits_its_turn: bool = False
+    """It is static and has old settings, but other static slices are being replaced first."""
 
     def names(self, chosen: Callable[[Host], object]) -> tuple[str, ...]:
         return tuple(host.name for host in self.hosts if chosen(host))
@@ -88,7 +90,14 @@ class Slice:
     @property
     def runs_job(self) -> bool:
         """A job has started on it, as opposed to waiting for it to boot."""
-        return any(job.holds_hosts and job.state != "CONFIGURING" for job in self.jobs)
+        return any(job.holds_hosts and not job.configuring for job in self.jobs)
+
+    @property
+    def scattered_job(self) -> Job | None:
+        """One that waits for only some of its hosts, and for other hosts too."""
+        own = {host.name for host in self.hosts}
+        waiting = (job for job in self.jobs if job.configuring)
+        return next((job for job in waiting if own - {*job.hosts} and {*job.hosts} - own), None)
 
     @property
     def job_ids(self) -> list[str]:
@@ -117,7 +126,16 @@ class Slice:
         if not (self.found and self.pool):
             return False
         was, now = self.found.labels.get(SPEC_LABEL, ""), self.pool.spec
-        return was != now and was.partition("-")[0] == now.partition("-")[0]
+        return was not in (now, self.pool.equivalent_spec) and was.partition("-")[0] == now.partition("-")[0]
+
+    @property
+    def needs_maintenance(self) -> Reason | None:
+        if self.found and self.found.unhealthy:
+            symptoms = f" ({', '.join(self.found.symptoms)})" if self.found.symptoms else ""
+            return Reason(Code.MAINTENANCE, f"Google reports its health as {self.found.health}{symptoms}")
+        if self.found and self.found.maintenance:
+            return Reason(Code.MAINTENANCE, f"Google has announced maintenance for {self.found.maintenance}")
+        return None
 
     # What follows from both.
 
@@ -165,10 +183,10 @@ class Slice:
             return Reason(Code.DRIFTED, "it is no longer in the config")
         if self.leaving and not all(host.leaving for host in self.hosts):
             return Reason(Code.PARTLY_RELEASED, "other hosts of the slice are being powered down")
-        if self.drifted:
+        if self.drifted and not self.awaits_its_turn:
             return Reason(Code.DRIFTED, "its pool's settings have changed")
-        if self.found and self.found.maintenance:
-            return Reason(Code.MAINTENANCE, f"Google has announced maintenance for {self.found.maintenance}")
+        if self.needs_maintenance:
+            return self.needs_maintenance
         return Reason(Code.NODE_DRAINED, self.drained_by_slurm) if self.drained_by_slurm else None
 
     @property
@@ -178,7 +196,7 @@ class Slice:
             return False
         deleting = self.record.last_call is not None and self.record.last_call.verb is Verb.DELETE
         outdated = (
-            self.drifted or self.found.maintenance or self.found.ref.location not in self.pool.locations
+            self.drifted or self.needs_maintenance or self.found.ref.location not in self.pool.locations
         )
         return not (outdated or self.record.replace_reason or deleting)
 

@@ -12,11 +12,13 @@ from slurm_tpu.core.fleet import DEFAULT_ORPHAN_GRACE, Fleet, Pool
 from slurm_tpu.core.hosts import Host
 from slurm_tpu.core.jobs import Job
 from slurm_tpu.core.names import SliceId, slices_named
-from slurm_tpu.core.records import NO_RECORD, SliceRecord, State
+from slurm_tpu.core.records import LANDING_TIME, NO_RECORD, SliceRecord, State
 from slurm_tpu.planner.slice import Slice, registered_from
 
 _ELSEWHERE = Fault(Cause.UNKNOWN, "its slurmd answers, but it runs in none of the zones that we know")
 _UNCONFIRMED = Fault(Cause.UNKNOWN, "it is not listed, but no 404 has confirmed that it is gone")
+CLOCK_SKEW = 60
+"""How far Google's clock and ours may be apart."""
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,7 @@ def slices_of(snapshot: Snapshot, fleet: Fleet, *, other_controllers: bool = Fal
     others: dict[str, list[CloudSlice]] = defaultdict(list)
     for found in snapshot.listing.slices:
         slice_id = fleet.labeled(found) if other_controllers else fleet.owned(found)
+        slice_id = slice_id or (_sent_by_us(found, snapshot.state, fleet) if found.labels_lost else None)
         (ours[slice_id] if slice_id else others[found.name]).append(found)
 
     configured = {slice_id: pool for pool in fleet.pools.values() for slice_id in pool.slice_ids()}
@@ -89,6 +92,16 @@ def slices_of(snapshot: Snapshot, fleet: Fleet, *, other_controllers: bool = Fal
         return replace(s, unknown=_ELSEWHERE) if s.runs_elsewhere and not (s.unknown or s.silent) else s
 
     return [assemble(slice_id) for slice_id in ids]
+
+
+def _sent_by_us(found: CloudSlice, state: State, fleet: Fleet) -> SliceId | None:
+    """A request without labels is ours if it has the name, the zone and the time of a create that we sent."""
+    for slice_id, record in state.slices.items():
+        if record.creates_sent and found.ref == (record.location, slice_id.cloud_name(fleet.cluster)):
+            first, last = record.creates_sent
+            if first - CLOCK_SKEW <= (found.created or 0) <= last + LANDING_TIME + CLOCK_SKEW:
+                return slice_id
+    return None
 
 
 def hosts_by_slice(

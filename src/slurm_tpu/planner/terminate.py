@@ -29,7 +29,7 @@ def terminate(s: Slice, context: Context) -> Decision:
     if first_seen and _was_lost(s):
         record = replace(record, affected_jobs=requeue.affected_jobs(s, context, failure.loss(s), lost=True))
     # Without `sync`, a slice that idles out is the only sign that it ever booted.
-    booted = first_seen and s.phase is Phase.READY and not s.has_down_host
+    booted = first_seen and not s.record.running and s.phase is Phase.READY and not s.has_down_host
     assert record.terminating is not None
     s, quiet_at = replace(s, record=record), record.terminating.quiet_at
 
@@ -76,7 +76,7 @@ def rest(s: Slice, context: Context) -> Decision:
     if s.found is None and call and call.may_yet_create(context.now):
         note = "waiting for an earlier create to end"
         return Decision(terminating(s.record), note=note, due=context.now + CLOUD_DELAY)
-    return Decision(replace(s.record, lifecycle=None, last_call=None), at_rest=True)
+    return Decision(replace(s.record, lifecycle=None, last_call=None, creates_sent=None), at_rest=True)
 
 
 def keep_as_it_is(s: Slice, context: Context) -> Decision:

@@ -44,9 +44,10 @@ class Executor:
         self._delete_duplicates([it for it in actions if isinstance(it, do.DeleteDuplicate)])
         self._call(cloud.stop, [it for it in actions if isinstance(it, do.Stop)])
         # A slice whose hosts did not take the placeholder would look like one from an earlier request.
-        actions = [action for action in actions if action.slice not in refused]
-        self._call(cloud.start, [it for it in actions if isinstance(it, do.Start)])
-        self._create([it for it in actions if isinstance(it, do.Create)])
+        self._call(
+            cloud.start, [it for it in actions if isinstance(it, do.Start) and it.slice not in refused]
+        )
+        self._create([it for it in self._plan.creates if it.slice not in refused])
         self.retry_in |= dict.fromkeys(refused, AFTER_AN_ERROR)
 
     def _store_decisions(self) -> None:
@@ -61,8 +62,8 @@ class Executor:
         whole = snapshot.hosts is not None and len(self.records) == len(self._plan.slices)
         listed = snapshot.locations - snapshot.listing.unreadable.keys() - state.locations if whole else ()
         events = [event for it in changed for event in history.of_change(it, snapshot, changed[it], now)]
-        for line in history.of_pools(state.pools, pools):
-            log.warning("%s", line)
+        for level, line in history.of_pools(state.pools, pools):
+            log.log(level, "%s", line)
         self._save(changed, events, pools=pools, locations=listed)
 
     def _change_slurm(self, actions: Sequence[do.SlurmAction]) -> set[SliceId]:

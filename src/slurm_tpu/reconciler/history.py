@@ -1,5 +1,6 @@
 """The lines of a slice's history, which are also those of the log."""
 
+import logging
 from collections.abc import Iterable, Iterator, Mapping
 
 from slurm_tpu.core.actions import UNLOGGED, Action
@@ -41,7 +42,11 @@ def of_answer(slice_id: SliceId, record: SliceRecord, now: float) -> Event:
     return Event(now, slice_id, "accepted", f"{call.verb.value} accepted: {operations}")
 
 
-def of_pools(old: Mapping[str, PoolRecord], new: Mapping[str, PoolRecord]) -> Iterator[str]:
+def of_pools(old: Mapping[str, PoolRecord], new: Mapping[str, PoolRecord]) -> Iterator[tuple[int, str]]:
+    """Each line with its level."""
     for name, record in new.items():
         if record.closed != old.get(name, PoolRecord()).closed:
-            yield f"pool {name} is {record.closed or 'open again'}"
+            yield (
+                logging.WARNING if record.closed else logging.INFO,
+                f"pool {name} is {record.closed or 'open again'}",
+            )

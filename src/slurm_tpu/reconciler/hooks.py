@@ -42,18 +42,18 @@ def run_hook(hook: Hook, current: Current, slices: Collection[SliceId], *, by_ha
 def converge(current: Current, slices: Collection[SliceId], timeout: float) -> list[str]:
     """Reconcile until nothing is left to do for these slices. Returns what failed or remains."""
     clock, names = current().clock, set(map(str, slices))
-    asked_at = heard_at = clock.time()
+    asked_at, heard_at = clock.time(), clock.monotonic()
     step = partial(reconcile_if_needed, slices=names, asked_at=asked_at)
     logged: dict[str, tuple[str, float]] = {}
     try:
         for last in repeat(current, step, timeout, names):
             if last.slurm_problem:
-                if clock.time() >= heard_at + SLURM_TIMEOUT:
+                if clock.monotonic() >= heard_at + SLURM_TIMEOUT:
                     break
                 log.warning("%s", last.slurm_problem)
             elif waits := last.waits_of(names):
-                heard_at = clock.time()
-                _log_progress(waits, logged, heard_at)
+                heard_at = clock.monotonic()
+                _log_progress(waits, logged, clock.time())
             else:
                 break
     except NotInControl as other:

@@ -8,6 +8,7 @@ from typing import TypeVar
 from slurm_tpu.core.backoff import backoff
 from slurm_tpu.core.cloud import IN_TRANSITION, Phase, Ref
 from slurm_tpu.core.schedule import Summary, Wait
+from slurm_tpu.reconciler import notify
 from slurm_tpu.reconciler.cluster import Cluster, Current
 from slurm_tpu.reconciler.reconcile import reconcile
 
@@ -26,16 +27,22 @@ def repeat(
 ) -> Iterator[S]:
     """Take the step under the lock, and again whenever the slices need it, until the timeout."""
     clock = current().clock
-    deadline, idle_steps = clock.time() + timeout, 0
+    deadline, idle_steps = clock.monotonic() + timeout, 0
     while True:
         current().insist_on_control()
         with current().lock.held():
             summary = step(current())
+            notices = notify.claim(current())
+        notify.send(current().config.notify, notices)
         yield summary
-        now, wake_at = clock.time(), min(summary.next_reconcile(slices), summary.next_poll(slices))
+        # The clock may have stepped back since the summary was made.
+        now, wake_at = (
+            max(clock.time(), summary.polled_at),
+            min(summary.next_reconcile(slices), summary.next_poll(slices)),
+        )
         idle_steps = idle_steps + 1 if wake_at == inf else 0
         pause = backoff(idle_steps, FIRST_PAUSE, LONGEST_PAUSE) if idle_steps else wake_at - now
-        if now + (pause := max(pause, shortest_pause)) > deadline:
+        if clock.monotonic() + (pause := max(pause, shortest_pause)) > deadline:
             return
         clock.sleep(pause)
 

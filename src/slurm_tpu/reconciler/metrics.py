@@ -82,7 +82,7 @@ def _of_pools(fleet: Fleet, done: Reconciliation) -> Iterator[Metric]:
     paused = {name: bool(record.paused) for name, record in records.items()}
     cooling = {name: bool(record.cooling) for name, record in records.items()}
     yield by_pool("slices_configured", "The most slices at once.", sizes)
-    yield by_pool("pool_paused", "Whether it waits for an admin.", paused)
+    yield by_pool("pool_paused", "Whether it is paused, by an admin or after errors.", paused)
     yield by_pool("pool_cooling", "Whether it waits after a stockout.", cooling)
     stuck = dict.fromkeys(done.stuck_pools, True)
     yield by_pool("pool_stuck", "Whether a job waits although slices are free for it.", stuck)

@@ -1,11 +1,14 @@
 """One reconcile: observe, plan, act. Everything that changes a slice goes through here."""
 
+import logging
 from collections.abc import Collection
 from dataclasses import dataclass
 
 from slurm_tpu.core.cloud import Location
 from slurm_tpu.core.records import SliceRecord
 from slurm_tpu.core.schedule import Summary, Wait, short_pause
+from slurm_tpu.core.text import span
+from slurm_tpu.planner import clock_step
 from slurm_tpu.planner.decision import Decision
 from slurm_tpu.planner.plan import Plan, plan
 from slurm_tpu.planner.snapshot import Snapshot
@@ -14,7 +17,10 @@ from slurm_tpu.planner.teardown import Teardown
 from slurm_tpu.reconciler.act import Executor
 from slurm_tpu.reconciler.cluster import Cluster
 from slurm_tpu.reconciler.observe import observe
+from slurm_tpu.state.store import CLOCK, StateStore
 from slurm_tpu.usage.store import Meter
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,6 +57,8 @@ def reconcile(
 ) -> Reconciliation:
     """The caller holds the lock, except for a dry run, which changes nothing."""
     started_at = cluster.clock.time()
+    if not dry_run:
+        _note_the_time(cluster.store, started_at)
     snapshot = observe(cluster, all_zones=all_zones, also=also, probe_now=teardown is not None)
     planned = plan(snapshot, cluster.fleet, cluster.clock.time(), teardown)
     executor = Executor(cluster, snapshot, planned)
@@ -76,6 +84,19 @@ def preview(
     cluster: Cluster, *, also: Collection[Location] = (), teardown: Teardown | None = None
 ) -> Reconciliation:
     return reconcile(cluster, all_zones=True, also=also, teardown=teardown, dry_run=True)
+
+
+def _note_the_time(store: StateStore, now: float) -> None:
+    """As the first write, this also shows whether the records that are read next can be up to date."""
+    seconds_back = (store.time_of(CLOCK) or now) - now
+    if seconds_back <= 0:
+        store.save(clock_reads=now)
+        return
+    log.warning(
+        "the clock has stepped back by %s or more, and our timers go back with it", span(seconds_back)
+    )
+    state = clock_step.follow(store.state(), seconds_back)
+    store.save(state.slices, state.pools, rate_limit=state.rate_limit, clock_reads=now)
 
 
 def _wait(decision: Decision, record: SliceRecord, retry_in: float | None, now: float) -> Wait | None:

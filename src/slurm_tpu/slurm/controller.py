@@ -64,7 +64,7 @@ class Controller:
 
     def perform(self, actions: Sequence[Action]) -> dict[Action, str]:
         """Take the actions that concern Slurm, and return the errors of those that failed or were skipped."""
-        errors = self._run(writing.address_commands(actions))
+        errors = self._run(writing.first_commands(actions))
         # Ending a job that has a node with no address would freeze slurmctld, whichever node is downed.
         skipped = {action.slice for action in errors}
         jobs = {it.job.id for it in actions if isinstance(it, SetAdminComment) and it.slice in skipped}
@@ -91,6 +91,11 @@ class Controller:
     def version(self) -> str:
         """Such as `22.05.8`. The commands on a controller are of its own release."""
         return self.programs.run("sinfo", "--version").split()[-1]
+
+    def prologs(self) -> list[str]:
+        """The scripts that slurmd runs before a job."""
+        shown = self.programs.run("scontrol", "show", "config")
+        return re.findall(r"^Prolog(?:\[\d+\])? *= (/.*?) *$", shown, re.MULTILINE)
 
     def in_control(self) -> str | None:
         """The host whose slurmctld is in charge, which is the first that answers."""

@@ -23,9 +23,14 @@ class Command(NamedTuple):
     actions: Sequence[do.Action]
 
 
-def address_commands(actions: Sequence[do.Action]) -> Iterator[Command]:
-    """These come first: slurmctld freezes when it ends a job whose nodes have no address."""
-    return _addresses([action for action in actions if isinstance(action, do.SetAddress)])
+def first_commands(actions: Sequence[do.Action]) -> Iterator[Command]:
+    """What must be in place before a host goes down.
+
+    slurmctld freezes when it ends a job whose nodes have no address, and ends for good one that may not be
+    requeued.
+    """
+    yield from _addresses([action for action in actions if isinstance(action, do.SetAddress)])
+    yield from (_update_job(it, it.command) for it in actions if isinstance(it, do.AllowRequeue))
 
 
 def other_commands(actions: Sequence[do.Action]) -> Iterator[Command]:
@@ -56,7 +61,10 @@ def other_commands(actions: Sequence[do.Action]) -> Iterator[Command]:
         yield from _update_hosts(of(power), lambda it: (it.command,))
     yield from (Command(("requeue", it.job.id), (it,)) for it in _once_each(of(do.Requeue)))
     yield from (_update_job(it, f"dependency={it.dependency}") for it in _once_each(of(do.SetDependency)))
-    yield from (_update_job(it, it.command) for it in _once_each(of(do.ClearBeginTime)))
+    for change in (do.ForbidRequeue, do.ClearBeginTime):
+        yield from (_update_job(it, it.command) for it in _once_each(of(change)))
+    yield from (_update_job(it, f"starttime=now+{it.seconds}") for it in _once_each(of(do.Postpone)))
+    yield from (Command(("uhold", it.job.id), (it,)) for it in _once_each(of(do.Hold)))
     for pool in of(do.Recount):
         yield Command(("update", f"partitionname={pool.slice.pool}", f"minnodes={pool.min_nodes}"), (pool,))
     yield from _update_hosts(of(do.SetComment), lambda it: (f"comment={it.comment}",))

@@ -5,6 +5,7 @@ import os
 import sqlite3
 from collections.abc import Callable
 from contextlib import closing, nullcontext, suppress
+from math import inf
 from pathlib import Path
 from typing import TypeVar
 
@@ -15,11 +16,9 @@ log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
-RETRY_DISK_AFTER = 300
-
-
-class Corrupt(sqlite3.DatabaseError):
-    """A row does not hold what we wrote."""
+RETRY_DISK_AFTER = 60
+STALE_AFTER = 60
+"""A process that has not written for this long cannot know whether others have tried and failed."""
 
 
 class _TooNew(sqlite3.OperationalError):
@@ -32,22 +31,24 @@ class Database:
     def __init__(self, path: Path, clock: Clock, *, writable: bool) -> None:
         self.path, self._clock, self._writable = path, clock, writable
         self._spare: sqlite3.Connection | None = None
-        self._spare_until = 0.0
+        self._spare_until, self._written_at = 0.0, -inf
         self.problem = ""
         """What is wrong with the file, or was in the latest transaction that found anything wrong."""
 
     def transact(self, work: Callable[[sqlite3.Connection], T], *, writes: bool = False) -> T:
         """Whoever writes holds the lock, and so only a write migrates the file."""
-        if self._spare is None or (writes == self._writable and self._clock.time() >= self._spare_until):
+        if self._spare is None or (writes == self._writable and self._clock.monotonic() >= self._spare_until):
             try:
-                if self._spare and self._writable:
-                    # A full disk can still be read, and what it holds is out of date by now.
+                if writes and (self._spare or self._may_be_stale):
+                    # A full disk can still be read, and may even take a small write.
                     self._on_disk_or_afresh(_try_a_write, writes)
+                if writes and self._spare:
+                    self._on_disk_or_afresh(_forget_what_is_stale, writes)
                 result = self._on_disk_or_afresh(work, writes)
             except (sqlite3.Error, OSError) as error:
                 self._fall_back(error)
             else:
-                self._spare = None
+                self._spare, self._written_at = None, self._clock.monotonic() if writes else self._written_at
                 return result
         assert self._spare is not None
         with self._spare:
@@ -60,6 +61,10 @@ class Database:
             self.problem = ""
         return problem
 
+    @property
+    def _may_be_stale(self) -> bool:
+        return self._clock.monotonic() > self._written_at + STALE_AFTER
+
     def _on_disk_or_afresh(self, work: Callable[[sqlite3.Connection], T], writes: bool) -> T:
         try:
             return self._on_disk(work, writes)
@@ -69,7 +74,7 @@ class Database:
             aside = self.path.with_name(f"{self.path.name}.corrupt-{int(self._clock.time())}")
             self.path.rename(aside)
             self.path.with_name(f"{self.path.name}-journal").unlink(missing_ok=True)
-            self._report(
+            self.report(
                 f"the state database was corrupt ({error}) and is now {aside}. A new one has been started: "
                 "history, cooldowns and pauses are lost, but no slice or job is harmed"
             )
@@ -79,7 +84,8 @@ class Database:
         if self._writable:
             self.path.parent.mkdir(mode=0o750, parents=True, exist_ok=True)
         with closing(self._connect() if self._writable or self.path.exists() else _in_memory()) as disk:
-            outdated = _format(disk) < len(STEPS) and not (self._writable and (writes or _format(disk) == 0))
+            version = _format(disk)
+            outdated = version < len(STEPS) and not (self._writable and (writes or version == 0))
             with closing(_in_memory(disk)) if outdated else nullcontext(disk) as connection:
                 _migrate(connection)
                 with connection:
@@ -89,22 +95,26 @@ class Database:
         return sqlite3.connect(self.path, timeout=30)
 
     def _fall_back(self, error: Exception) -> None:
-        self._spare_until = self._clock.time() + RETRY_DISK_AFTER
+        self._spare_until = self._clock.monotonic() + RETRY_DISK_AFTER
         if self._spare is None:
             self._spare = _in_memory()
             with suppress(sqlite3.Error, OSError):
                 if self.path.exists():
                     with closing(self._connect()) as disk:
-                        self._spare = _in_memory() if _is_damage(error) else _in_memory(disk)
+                        copy = _in_memory() if _is_damage(error) else _in_memory(disk)
+                    if self._writable and self._may_be_stale:
+                        with copy:
+                            _forget_what_is_stale(copy)
+                    self._spare = copy
         fix = "upgrade slurm-tpu" if isinstance(error, _TooNew) else "check its disk for room and its owner"
         if self._writable:
             what = f"cannot write the state database {self.path} ({error})"
-            self._report(f"{what}; {fix}. Going on from memory")
+            self.report(f"{what}; {fix}. Going on from memory")
         else:
             fix = fix if os.access(self.path, os.R_OK) else "run this as SlurmUser or root"
-            self._report(f"cannot read the state database {self.path} ({error}); {fix}")
+            self.report(f"cannot read the state database {self.path} ({error}); {fix}")
 
-    def _report(self, problem: str) -> None:
+    def report(self, problem: str) -> None:
         self.problem = problem
         log.error("%s", problem)
 
@@ -113,8 +123,15 @@ def _try_a_write(connection: sqlite3.Connection) -> None:
     connection.execute("REPLACE INTO notes VALUES ('room', hex(randomblob(32768)))")
 
 
+def _forget_what_is_stale(connection: sqlite3.Connection) -> None:
+    """While the file could not be written, slices came and went. Its old deadlines would fail sound ones."""
+    where = "json_object('location', json_extract(record, '$.location'))"
+    connection.execute(f"UPDATE slices SET record = {where} WHERE json_valid(record)")
+    connection.execute("DELETE FROM locations")
+
+
 def _is_damage(error: Exception) -> bool:
-    return type(error) in (sqlite3.DatabaseError, Corrupt) or "no such" in str(error)
+    return type(error) is sqlite3.DatabaseError or "no such" in str(error)
 
 
 def _in_memory(original: sqlite3.Connection | None = None) -> sqlite3.Connection:
@@ -137,8 +154,5 @@ def _migrate(connection: sqlite3.Connection) -> None:
             connection.execute("BEGIN IMMEDIATE")
             # Another process may have been first.
             for step in STEPS[_format(connection) :]:
-                try:
-                    step(connection)
-                except (ValueError, LookupError, TypeError, AttributeError) as error:
-                    raise Corrupt(f"a record cannot be migrated: {error!r}") from None
+                step(connection)
             connection.execute(f"PRAGMA user_version = {len(STEPS)}")

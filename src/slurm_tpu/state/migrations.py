@@ -28,6 +28,11 @@ _TABLES = """
     CREATE INDEX uses_by_end ON uses (ended)
 """
 
+_MARK_AN_ADMINS_PAUSE = """
+    UPDATE pools SET record = json_set(record, '$.paused_by_admin', json('true'))
+    WHERE json_valid(record) AND json_extract(record, '$.paused') = 'torn down by cleanup'
+"""
+
 Json = dict[str, Any]
 
 
@@ -38,8 +43,12 @@ def _create_tables(db: Connection) -> None:
 
 def _give_records_one_lifecycle(db: Connection) -> None:
     for rowid, text in db.execute("SELECT rowid, record FROM slices").fetchall():
-        record = json.dumps(_record(json.loads(text)))
+        try:
+            record = json.dumps(_record(json.loads(text)))
+        except (ValueError, LookupError, TypeError, AttributeError):
+            record = "null"  # The next read reports it, and drops this row alone.
         db.execute("UPDATE slices SET record = ? WHERE rowid = ?", (record, rowid))
+    db.execute(_MARK_AN_ADMINS_PAUSE)
     db.execute("ALTER TABLE places RENAME TO locations")
     db.execute("UPDATE notes SET name = 'rate limit' WHERE name = 'throttle'")
     db.execute("UPDATE notes SET name = 'time of next scan' WHERE name = 'time of next sweep'")

@@ -3,13 +3,13 @@ from slurm_tpu.core.hostlist import expand
 from slurm_tpu.core.jobs import Job
 from slurm_tpu.core.names import SliceId
 from slurm_tpu.core.reasons import Code, Reason
-from slurm_tpu.slurm.writing import address_commands, other_commands
+from slurm_tpu.slurm.writing import first_commands, other_commands
 
 SLICE = SliceId("a", 0)
 
 
 def lines(*actions):
-    return [" ".join(command.args) for command in (*address_commands(actions), *other_commands(actions))]
+    return [" ".join(command.args) for command in (*first_commands(actions), *other_commands(actions))]
 
 
 def test_a_slice_is_failed_in_the_order_that_slurm_needs():
@@ -40,7 +40,7 @@ def test_thousands_of_addresses_stay_paired_in_commands_that_fit():
     slices = [SliceId("a", number) for number in reversed(range(300))]
     wanted = {name: f"10.{it.number}.{n}" for it in slices for n, name in enumerate(it.host_names(64))}
     given = {}
-    for command in address_commands(
+    for command in first_commands(
         [SetAddress(it, "", it.host_names(64), tuple(map(wanted.get, it.host_names(64)))) for it in slices]
     ):
         _, names, addresses = (arg.partition("=")[2] for arg in command.args)

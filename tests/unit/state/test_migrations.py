@@ -14,7 +14,7 @@ from slurm_tpu.core.errors import Error
 from slurm_tpu.core.faults import Cause
 from slurm_tpu.core.names import SliceId
 from slurm_tpu.core.reasons import Code
-from slurm_tpu.core.records import AdminDrain, Failed, Launching, Orphaned, Run, Running, State, Terminating
+from slurm_tpu.core.records import AdminDrain, Failed, Launching, Orphaned, Run, Running, Terminating
 from slurm_tpu.state.database import Database
 from slurm_tpu.state.lock import Lock
 from slurm_tpu.state.store import StateStore
@@ -102,11 +102,20 @@ def test_reading_shows_it_all_and_leaves_the_file_as_it_is(folder, writable):
     assert (folder / "ledger.db").read_bytes() == before
 
 
-def test_one_with_a_damaged_record_is_set_aside_whole(folder):
+def test_a_damaged_record_costs_only_itself(folder):
     query(folder, "UPDATE slices SET record = '[' WHERE pool = 'lost'")
-    before = (folder / "ledger.db").read_bytes()
-    assert StateStore(folder, time).state() == State()
-    assert [it.read_bytes() for it in folder.glob("*.corrupt-*")] == [before]
+    store = StateStore(folder, time)
+    store.set_time_of("a write", 1)
+    assert len(store.state().slices) == 13
+    assert "record of lost-0 cannot be read" in store.database.take_problem()
+    assert Meter(store.database).between(0)[0] and not list(folder.glob("*.corrupt-*"))
+
+
+def test_only_a_pause_that_an_admin_set_still_waits_for_one(folder):
+    for name, why in (("running", "torn down by cleanup"), ("failed", "3 boots failed in a row")):
+        query(folder, f"""UPDATE pools SET record = '{{"paused": "{why}"}}' WHERE name = '{name}'""")
+    pools = StateStore(folder, time).state().pools
+    assert [name for name, record in pools.items() if record.paused_by_admin] == ["running"]
 
 
 def test_an_old_process_is_waited_for_and_cannot_take_its_lock_again(tmp_path):
@@ -119,7 +128,7 @@ def test_an_old_process_is_waited_for_and_cannot_take_its_lock_again(tmp_path):
 
 
 def test_what_is_kept_in_memory_lasts_for_as_long_as_the_file_cannot_be_migrated(folder, monkeypatch):
-    clock = SimpleNamespace(now=0, time=lambda: clock.now)
+    clock = SimpleNamespace(now=0, time=lambda: clock.now, monotonic=lambda: clock.now)
     read_only = f"file:{folder}/ledger.db?mode=ro"
     monkeypatch.setattr(Database, "_connect", lambda _: sqlite3.connect(read_only, uri=True))
     store = StateStore(folder, clock)

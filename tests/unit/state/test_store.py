@@ -1,8 +1,7 @@
 import sqlite3
 import time
 from contextlib import closing
-
-import pytest
+from dataclasses import replace
 
 from slurm_tpu.core.cloud import Location
 from slurm_tpu.core.faults import Cause, Fault
@@ -70,11 +69,20 @@ def test_an_empty_record_is_dropped_and_the_history_stays(tmp_path):
     assert (SLICE in store.state().slices, store.history([SLICE])) == (False, [EVENT])
 
 
-@pytest.mark.parametrize("damage", ["UPDATE slices SET record = '{\"location\": 7}'", "DROP TABLE pools"])
-def test_damage_inside_a_valid_file_sets_it_aside_too(tmp_path, damage):
+def test_a_row_with_a_value_that_we_do_not_know_is_dropped_alone(tmp_path):
     store = filled(tmp_path)
     with closing(sqlite3.connect(tmp_path / "ledger.db")) as database:
-        database.executescript(damage)
+        database.executescript("UPDATE slices SET record = replace(record, '\"create\"', '\"summon\"')")
+    kept = {key: record for key, record in STATE.slices.items() if key != SLICE}
+    assert (store.state(), store.history([SLICE])) == (replace(STATE, slices=kept), [EVENT])
+    assert "record of a-9 cannot be read" in store.database.take_problem()
+    assert (store.state().slices, store.database.take_problem()) == (kept, "")
+
+
+def test_a_missing_table_sets_the_file_aside(tmp_path):
+    store = filled(tmp_path)
+    with closing(sqlite3.connect(tmp_path / "ledger.db")) as database:
+        database.executescript("DROP TABLE pools")
     assert store.state() == State()
     assert "was corrupt" in store.database.take_problem()
     assert store.database.take_problem() == ""

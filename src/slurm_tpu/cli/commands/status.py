@@ -50,7 +50,7 @@ def command(config_path: Path | None, as_json: bool, watch: bool) -> None:
 def _show(seen: Status) -> None:
     print_table(("slice", "slurm", "cloud", "zone", "job", "age", "note"), map(_row, seen.slices))
     for name, why in seen.closed_pools.items():
-        advice = f" (when that is put right: slurm-tpu unpause {name})" if name in seen.paused_pools else ""
+        advice = f" (to open it now: slurm-tpu unpause {name})" if name in seen.paused_pools else ""
         say(f"Pool {name} is {why}{advice}")
     age = shown_age(seen.last_sync_age_seconds)
     otherwise = "never (`slurm-tpu sync --watch` should be running)" if seen.ledger_readable else "unknown"

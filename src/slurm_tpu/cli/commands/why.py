@@ -10,7 +10,7 @@ from slurm_tpu.cli.output import say
 from slurm_tpu.core.errors import Error, UsageError
 from slurm_tpu.slurm.controller import Controller
 from slurm_tpu.slurm.programs import Programs, SlurmError
-from slurm_tpu.why import explain
+from slurm_tpu.why import explain, launch_failed
 
 MOST_TASKS = 20
 
@@ -35,7 +35,8 @@ def command(job: str) -> None:
     except SlurmError:
         # PrivateData may hide the nodes, and the job's own comment still says what happened to it.
         hosts = {}
+    prolog = " or ".join(slurm.prologs()) if any(map(launch_failed, tasks)) else ""
     for task in tasks[:MOST_TASKS]:
-        say(explain(task, hosts, time.time()))
+        say(explain(task, hosts, time.time(), prolog))
     if len(tasks) > MOST_TASKS:
         say(f"There are {len(tasks) - MOST_TASKS} more tasks; ask about one as {job}_N.")
