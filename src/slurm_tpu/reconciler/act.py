@@ -7,10 +7,12 @@ from typing import Any
 
 from slurm_tpu.core import actions as do
 from slurm_tpu.core.cloud import CloudSlice, Progress, Ref
+from slurm_tpu.core.errors import Error
 from slurm_tpu.core.faults import Cause
 from slurm_tpu.core.names import SliceId
 from slurm_tpu.core.rate_limit import RateLimit
 from slurm_tpu.core.records import NO_RECORD, Event, SliceRecord, Verb
+from slurm_tpu.core.site import OLDEST_SLURM
 from slurm_tpu.gcp.backend import CreateRequest
 from slurm_tpu.planner import calls
 from slurm_tpu.planner.plan import Plan
@@ -18,6 +20,10 @@ from slurm_tpu.planner.snapshot import Snapshot
 from slurm_tpu.reconciler import history
 from slurm_tpu.reconciler.cluster import Cluster
 from slurm_tpu.render.startup import startup_metadata
+from slurm_tpu.slurm.bundle_record import read_record
+from slurm_tpu.slurm.inherited import read_needs
+from slurm_tpu.slurm.version import parse_version
+from slurm_tpu.worker.settings import Need, Package
 
 log = logging.getLogger(__name__)
 
@@ -112,13 +118,35 @@ class Executor:
     def _slurm_version(self) -> str:
         return self._cluster.slurm.version()
 
+    @cached_property
+    def _bundle(self) -> Package | None:
+        try:
+            record = read_record(self._cluster.site.slurm_conf)
+        except Error as error:
+            log.error("workers get no bundle: %s", error)
+            return None
+        return record.file if record else None
+
+    @cached_property
+    def _needs(self) -> tuple[Need, ...]:
+        version = parse_version(self._slurm_version) or OLDEST_SLURM
+        return read_needs(self._cluster.site, version, configless=not self._cluster.config.worker.slurm_conf)
+
     def _create_request(self, action: do.Create) -> CreateRequest:
         cluster, slice_id = self._cluster, action.slice
         return CreateRequest(
             Ref(action.location, slice_id.cloud_name(cluster.fleet.cluster)),
             cluster.config.pools[slice_id.pool],
             cluster.fleet.labels(slice_id),
-            startup_metadata(cluster.config, slice_id, cluster.site, self._slurm_version, self._now()),
+            startup_metadata(
+                cluster.config,
+                slice_id,
+                cluster.site,
+                self._slurm_version,
+                self._now(),
+                bundle=self._bundle,
+                needs=self._needs,
+            ),
             action.attempt,
             action.wait,
             action.begun,
