@@ -166,7 +166,7 @@ def test_an_unreadable_zone_fails_the_run_and_stops_no_other_delete(world, admin
     assert (status, f"cannot list {C}" in err, list(world.slices())) == (1, True, ["a-2"])
 
 
-@pytest.mark.parametrize("call", ["locations.list|zones.list", LIST])
+@pytest.mark.parametrize("call", ["queuedResources.list|zones.list", LIST])
 def test_a_listing_that_fails_for_a_moment_does_not_fail_the_survey(world, admin, plant, call):
     plant("a-1", C)
     world.google.fail(call, times=2)
@@ -183,6 +183,29 @@ def test_a_zone_that_stops_answering_after_the_prompt_is_tried_again(world, admi
     assert (status, bool(world.slices()), "cannot list" in err) == (
         (0, False, False) if times else (1, True, True)
     )
+
+
+def test_a_zone_that_the_project_may_not_use_does_not_fail_the_run(world, admin, plant):
+    plant("a-1")
+    world.google.configure(forbidden_zones=(C,))
+    world.google.fail("*", zone=C, status=403, times=None)
+    assert "Deleted 1 slice" in admin("cleanup", "--all", "--yes")
+
+
+def test_an_unused_zone_that_never_answers_fails_the_run_only_for_a_while(world, admin):
+    world.google.set_unreachable(C)
+    world.run(600, every=300)
+    assert admin.attempt("cleanup", "--yes")[0] == 1
+    world.run(3600, every=300)
+    status, _, err = admin.attempt("cleanup", "--yes")
+    assert (status, f"passing over {C}" in err) == (0, True)
+
+
+def test_a_zone_of_the_config_that_refuses_always_fails_the_run(world, admin):
+    world.google.fail("*", zone=A, status=403, times=None)
+    world.run(7200, every=3600)
+    status, _, err = admin.attempt("cleanup", "--yes")
+    assert (status, f"cannot list {A}" in err) == (1, True)
 
 
 def test_the_listing_that_proves_them_gone_is_tried_again(world, plant):

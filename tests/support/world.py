@@ -5,6 +5,7 @@ Nothing sleeps, and the two promises about deletion are checked as things happen
 
 import logging
 from collections import Counter
+from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import replace
 from types import SimpleNamespace
@@ -16,7 +17,7 @@ from slurm_tpu.config.schema import Config
 from slurm_tpu.core.names import SliceId
 from slurm_tpu.core.site import Site
 from slurm_tpu.emulator.cloud import Cloud, ReplyLost, Settings
-from slurm_tpu.gcp import client
+from slurm_tpu.gcp import threads
 from slurm_tpu.gcp.cloud import connect
 from slurm_tpu.reconciler.cluster import Cluster
 from slurm_tpu.reconciler.hooks import converge
@@ -78,17 +79,14 @@ class _Steps:
         return call
 
 
-class _InTurn:
+def _in_turn(work):
     """Threads would make the order of requests, and so a failing example, unrepeatable."""
-
-    def __init__(self, *_):
-        self.map = map
-
-    def __enter__(self):
-        return self
-
-    def __exit__(self, *_):
-        pass
+    done = Future()
+    try:
+        done.set_result(work())
+    except OSError as error:
+        done.set_exception(error)
+    return done
 
 
 class _Wire:
@@ -105,7 +103,9 @@ class _Wire:
         except ReplyLost as error:
             raise requests.ConnectionError(error) from error
         reply_headers = requests.structures.CaseInsensitiveDict(reply_headers)
-        return SimpleNamespace(status_code=status, headers=reply_headers, content=content)
+        return SimpleNamespace(
+            status_code=status, headers=reply_headers, iter_content=lambda _: [content], close=lambda: None
+        )
 
 
 class World:
@@ -155,7 +155,7 @@ class World:
 
     @contextmanager
     def running(self):
-        with mock.patch.object(client, "ThreadPoolExecutor", _InTurn):
+        with mock.patch.object(threads, "start", _in_turn):
             yield lambda: self.cluster
 
     def sync(self):

@@ -48,6 +48,7 @@ class Survey:
     """Those that would come straight back: they are static, or jobs are waiting for them."""
     teardown: Teardown
     slurm_problem: str
+    passed_over: tuple[str, ...]
 
     def only(self, chosen: Callable[[SliceId], bool]) -> "Survey":
         items = tuple(item for item in self.items if chosen(item.slice))
@@ -84,7 +85,8 @@ def survey(cluster: Cluster, chosen: Callable[[SliceId], bool], *, orphans_only:
     unreadable = tuple(dict.fromkeys((*scan.unreadable, *seen.snapshot.listing.problems)))
     known = frozenset((*(s.id for s in seen.plan.slices), *(item.slice for item in items)))
     returning = frozenset() if orphans_only else _would_come_back(cluster, seen)
-    return Survey(tuple(items), unreadable, known, returning, teardown, seen.slurm_problem).only(chosen)
+    whole = Survey(tuple(items), unreadable, known, returning, teardown, seen.slurm_problem, scan.passed_over)
+    return whole.only(chosen)
 
 
 def _items(cluster: Cluster, s: Slice, teardown: Teardown, slurm_known: bool) -> list[Item]:

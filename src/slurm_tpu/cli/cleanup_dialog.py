@@ -22,6 +22,8 @@ def carry_out(current: Current, found: Survey, *, ask: bool, dry_run: bool, as_j
 
     if found.slurm_problem:
         warn(f"going on without Slurm ({found.slurm_problem})")
+    for line in found.passed_over:
+        warn(line)
     rows = [
         {
             "name": item.found.name,

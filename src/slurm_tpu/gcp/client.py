@@ -4,7 +4,6 @@ import json
 import logging
 import re
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from email.utils import mktime_tz, parsedate_tz
 from typing import Any, TypeVar
@@ -16,12 +15,12 @@ from slurm_tpu.gcp import multipart
 from slurm_tpu.gcp.discovery import Json, Request
 from slurm_tpu.gcp.errors import is_missing, reply_fault
 from slurm_tpu.gcp.retry import Retry, is_transient
+from slurm_tpu.gcp.threads import in_parallel
 from slurm_tpu.gcp.transport import CONNECTIONS, Reply, Transport
 
 log = logging.getLogger(__name__)
 
 K = TypeVar("K")
-T = TypeVar("T")
 Result = Json | Fault
 PageRequest = Callable[..., Request]
 """Builds the request for a page from `pageToken`, which is None for the first."""
@@ -131,7 +130,7 @@ class Client:
     def _send(self, requests: Sequence[Request], batch: bool) -> dict[int, Reply | Fault]:
         replies: dict[int, Reply | Fault] = {}
         if batch and len(requests) > 1 and self.batch_url not in self.transport.refused_batches:
-            for answered in _in_parallel(self._send_batch, _batches(requests)):
+            for answered in in_parallel(self._send_batch, _batches(requests), CONNECTIONS):
                 replies.update(answered)
         rest = [n for n in range(len(requests)) if n not in replies]
         replies.update(zip(rest, self._send_singly([requests[n] for n in rest]), strict=True))
@@ -151,7 +150,7 @@ class Client:
                 unanswered.clear()
             return reply
 
-        return _in_parallel(send, requests)
+        return in_parallel(send, requests, CONNECTIONS)
 
     def _send_batch(self, batch: Mapping[int, Request]) -> Mapping[int, Reply | Fault]:
         """Empty if the endpoint refused the batch, so that none of it was done."""
@@ -206,13 +205,6 @@ def _batches(requests: Sequence[Request]) -> list[dict[int, Request]]:
     size = max(1, min(BATCH_PARTS, BATCH_BYTES // largest))
     numbered = list(enumerate(requests))
     return [dict(numbered[start : start + size]) for start in range(0, len(numbered), size)]
-
-
-def _in_parallel(function: Callable[[K], T], inputs: Sequence[K]) -> list[T]:
-    if len(inputs) < 2:
-        return list(map(function, inputs))
-    with ThreadPoolExecutor(CONNECTIONS) as threads:
-        return list(threads.map(function, inputs))
 
 
 def _traced(value: Any) -> Any:

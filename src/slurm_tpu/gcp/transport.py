@@ -4,8 +4,12 @@ import ipaddress
 import logging
 import os
 import threading
+import time
 import warnings
 from collections.abc import Mapping
+from concurrent.futures import Future, wait
+from contextlib import closing
+from functools import partial
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
@@ -19,8 +23,12 @@ from requests.adapters import HTTPAdapter
 from slurm_tpu.config.pool import CLOUD_PLATFORM
 from slurm_tpu.config.schema import CloudConfig
 from slurm_tpu.core.faults import Cause, Fault
+from slurm_tpu.core.text import printable, span
+from slurm_tpu.gcp import threads
 
 CONNECTIONS = 32
+_CHUNK = 1024
+"""Small, so that a thread which nobody waits for any more soon hangs up on a trickling reply."""
 
 # At DEBUG, google-auth logs its exchanges with the token endpoint.
 logging.getLogger("google.auth").setLevel(logging.WARNING)
@@ -46,42 +54,57 @@ class Transport:
         self._plain.verify = os.environ.get("REQUESTS_CA_BUNDLE") or self._plain.verify
         self._anonymous = config.credentials == "anonymous" or endpoint.scheme != "https"
         self._authorized: Any = None
+        self._login: Future[Any] | None = None
         self._lock = threading.Lock()
         self.refused_batches: set[str] = set()
         """The batch endpoints that turned out not to work."""
 
     def authorize(self, *, afresh: bool = False) -> Fault | None:
         """Have a valid token ready. Call it before `send`, so that many requests share one refresh."""
-        if self._anonymous:
+        if self._anonymous or (not afresh and self._authorized and self._authorized.credentials.valid):
             return None
         with self._lock:
-            try:
-                if afresh or not (self._authorized and self._authorized.credentials.valid):
-                    # Loading again at each expiry lets a service outlive a rotated key.
-                    self._authorized = self._log_in()
-            except (exceptions.GoogleAuthError, OSError, ValueError, AttributeError) as error:
-                return self._credentials_fault(error)
+            # Loading again at each expiry lets a service outlive a rotated key.
+            login = self._login = self._login or threads.start(self._log_in)
+        try:
+            if not wait([login], self.timeout).done:
+                return Fault(Cause.UNKNOWN, f"no access token came in {span(self.timeout)}")
+            self._authorized = login.result()
+        except (exceptions.GoogleAuthError, OSError, ValueError, AttributeError) as error:
+            return self._credentials_fault(error)
+        finally:
+            self._login = None
         return None
 
     def send(
         self, method: str, url: str, body: bytes | None, content_type: str, timeout: float | None = None
     ) -> Reply | Fault:
-        session = self._authorized or self._plain
+        """The timeout covers it all. That of `requests` omits DNS, and starts again with every byte."""
         headers = {"user-agent": "slurm-tpu (gzip)", **({"content-type": content_type} if body else {})}
+        timeout = timeout or self.timeout
+        exchange = threads.start(partial(self._exchange, method, url, body, headers, timeout))
         try:
-            response = session.request(
-                method,
-                url,
-                data=body,
-                headers=headers,
-                timeout=timeout or self.timeout,
-                allow_redirects=False,
-            )
+            if not wait([exchange], timeout).done:
+                raise TimeoutError("timed out")
+            return exchange.result()
         except exceptions.GoogleAuthError as error:
             return self._credentials_fault(error)
         except OSError as error:
-            return Fault(Cause.UNKNOWN, f"{urlsplit(url).netloc}: {_root_cause(error)}")
-        content = response.content
+            return Fault(Cause.UNKNOWN, f"{urlsplit(url).netloc}: {printable(_root_cause(error))}")
+
+    def _exchange(
+        self, method: str, url: str, body: bytes | None, headers: Mapping[str, str], timeout: float
+    ) -> Reply:
+        session, deadline, chunks = self._authorized or self._plain, time.monotonic() + timeout, []
+        response = session.request(
+            method, url, data=body, headers=headers, timeout=timeout, allow_redirects=False, stream=True
+        )
+        with closing(response):
+            for chunk in response.iter_content(_CHUNK):
+                if time.monotonic() > deadline:
+                    raise TimeoutError("timed out")
+                chunks.append(chunk)
+        content = b"".join(chunks)
         if token := self._authorized and self._authorized.credentials.token:
             # A gateway's error may quote the request's headers, and errors are logged.
             content = content.replace(token.encode(), b"[token]")
@@ -98,7 +121,7 @@ class Transport:
                 warnings.simplefilter("ignore", DeprecationWarning)
                 credentials, _ = auth.load_credentials_from_file(source, scopes=[CLOUD_PLATFORM])
         token_request = TokenRequest()
-        timeout = {"timeout": self._config.request_timeout}
+        timeout = {"timeout": self.timeout}
         credentials.refresh(lambda *args, **kwargs: token_request(*args, **kwargs | timeout))
         session = AuthorizedSession(credentials, max_refresh_attempts=0)  # type: ignore[no-untyped-call]
         session.adapters, session.verify = self._plain.adapters, self._plain.verify
@@ -115,7 +138,9 @@ class Transport:
         reason = error.args[0] if isinstance(error, exceptions.GoogleAuthError) and error.args else error
         return Fault(
             Cause.UNKNOWN if transient else Cause.DENIED,
-            f"cannot use the credentials (cloud.credentials: {self._config.credentials}): {reason}",
+            printable(
+                f"cannot use the credentials (cloud.credentials: {self._config.credentials}): {reason}"
+            ),
         )
 
 

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 from slurm_tpu.core.cloud import IN_TRANSITION, CloudSlice, Listing, Location, Progress, Ref
-from slurm_tpu.core.faults import Fault
+from slurm_tpu.core.faults import Cause, Fault
 from slurm_tpu.core.names import SliceId
 from slurm_tpu.core.records import SliceRecord, State
 from slurm_tpu.gcp.backend import Report
@@ -14,24 +14,37 @@ from slurm_tpu.planner.snapshot import Snapshot, slices_of
 from slurm_tpu.reconciler.cluster import Cluster
 from slurm_tpu.slurm.programs import SlurmError
 
-BOOT_REPORTS_AT_ONCE = 100
+BOOT_REPORT_CALLS = 100
+SHORT_OPERATION = 10
+"""A short operation that is older than this may be in a zone that has stopped answering."""
 
 
 def observe(
-    cluster: Cluster, *, all_zones: bool = False, also: Collection[Location] = (), probe_now: bool = False
+    cluster: Cluster,
+    *,
+    all_zones: bool = False,
+    also: Collection[Location] = (),
+    probe_now: bool = False,
+    under_lock: bool = False,
 ) -> Snapshot:
     """`all_zones` takes in every zone ever used, and asks booting workers how they fare.
 
     `probe_now` probes every slice that Slurm does not want, without waiting for its grace to end.
+    `under_lock` waits for no zone that answers late, except those in `also`.
     """
     state = cluster.store.state()
     remembered = state.locations if all_zones else ()
     locations = frozenset((*cluster.fleet.locations, *state.occupied, *remembered, *also))
     # Short operations are polled first, so that the listing shows what they made.
-    short = {key: it for key, it in state.slices.items() if it.last_call and it.last_call.short}
+    since = cluster.clock.time() - SHORT_OPERATION
+    short = {
+        key: it
+        for key, it in state.slices.items()
+        if (call := it.last_call) and call.short and call.sent_at > since
+    }
     early = _poll(cluster, short)
-    listing = cluster.cloud.list(sorted(locations))
-    late = _poll(cluster, _worth_polling(cluster, state, listing))
+    listing = cluster.cloud.list(sorted(locations), optional=locations.difference(also) if under_lock else ())
+    late = _poll(cluster, _worth_polling(cluster, state, listing, short))
     state = replace(state, slices={**state.slices, **early, **late})
 
     snapshot = Snapshot(listing, None, state=state, locations=locations, answered=frozenset((*early, *late)))
@@ -48,13 +61,16 @@ def observe(
     return replace(snapshot, failed_stages=failed, slow_stages=slow, silent=silent)
 
 
-def _worth_polling(cluster: Cluster, state: State, listing: Listing) -> dict[SliceId, SliceRecord]:
+def _worth_polling(
+    cluster: Cluster, state: State, listing: Listing, polled: Collection[SliceId]
+) -> dict[SliceId, SliceRecord]:
     """While the listing shows a slice in transition, its operation would only say the same."""
     busy = {(it.ref.location, it.name) for it in listing.slices if it.phase in IN_TRANSITION}
+    silent = {location for location, fault in listing.unreadable.items() if fault.cause is Cause.UNKNOWN}
     return {
         slice_id: record
         for slice_id, record in state.slices.items()
-        if record.last_call and not record.last_call.short
+        if record.last_call and slice_id not in polled and record.location not in silent
         if (record.location, slice_id.cloud_name(cluster.fleet.cluster)) not in busy
     }
 
@@ -120,9 +136,5 @@ def _silent(
 
 def _boot_reports(cluster: Cluster, slices: Sequence[Slice], kind: Report) -> dict[SliceId, str]:
     asked = [(s.id, s.found) for s in slices if s.found]
-    if len(asked) > BOOT_REPORTS_AT_ONCE:
-        # Each costs a call, so they take turns.
-        turn = int(cluster.clock.time()) * BOOT_REPORTS_AT_ONCE % len(asked)
-        asked = (asked[turn:] + asked[:turn])[:BOOT_REPORTS_AT_ONCE]
-    reports = cluster.cloud.boot_reports([found for _, found in asked], kind)
+    reports = cluster.cloud.boot_reports([found for _, found in asked], kind, BOOT_REPORT_CALLS)
     return {slice_id: reports[found.ref] for slice_id, found in asked if reports.get(found.ref)}

@@ -59,7 +59,9 @@ def reconcile(
     started_at = cluster.clock.time()
     if not dry_run:
         _note_the_time(cluster.store, started_at)
-    snapshot = observe(cluster, all_zones=all_zones, also=also, probe_now=teardown is not None)
+    snapshot = observe(
+        cluster, all_zones=all_zones, also=also, probe_now=teardown is not None, under_lock=not dry_run
+    )
     planned = plan(snapshot, cluster.fleet, cluster.clock.time(), teardown)
     executor = Executor(cluster, snapshot, planned)
     if not dry_run:

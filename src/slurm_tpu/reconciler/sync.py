@@ -40,6 +40,7 @@ def sync(current: Current, timeout: float = 0) -> Reconciliation:
             if scan:
                 pause = SCAN_AGAIN if scan.worth_repeating else SCAN_EVERY
                 cluster.store.set_time_of(NEXT_SCAN, now + pause)
+                cluster.store.set_unanswered_zones(scan.unanswered)
                 cluster.store.forget_history(before=now - HISTORY_KEPT)
         return done
 

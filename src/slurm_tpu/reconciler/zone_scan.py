@@ -5,9 +5,12 @@ from dataclasses import dataclass
 from slurm_tpu.core.apis import APIS
 from slurm_tpu.core.cloud import CloudSlice, Location
 from slurm_tpu.core.faults import Cause, Fault
+from slurm_tpu.gcp.retry import is_transient
 from slurm_tpu.reconciler.cluster import Cluster
 
-_NOT_IN_USE = (Cause.DENIED, Cause.NOT_FOUND)
+LONGEST_OUTAGE = 3600
+"""Google lists some zones that never answer. One that we have never used counts as such after this long."""
+_CLOSED = (Cause.DENIED, Cause.NOT_ENTITLED, Cause.NOT_FOUND)
 
 
 @dataclass(frozen=True)
@@ -15,6 +18,11 @@ class ZoneScan:
     labeled: tuple[CloudSlice, ...]
     """With this cluster's labels, whichever controller made them."""
     unreadable: tuple[str, ...]
+    """What could not be listed, and may hold a slice of ours."""
+    passed_over: tuple[str, ...]
+    """Zones that did not answer, and that we have no reason to wait for."""
+    unanswered: dict[str, float]
+    """For the next scan: since when each zone has not answered."""
     worth_repeating: bool
     """Some zone gave no answer this time, and may the next."""
 
@@ -24,26 +32,35 @@ class ZoneScan:
 
 
 def scan_all_zones(cluster: Cluster, *, every_api: bool) -> ZoneScan:
-    """An API that the cluster has never used may be switched off or forbidden. That is no problem."""
+    """An API or a zone that the cluster has never used may be closed to it. That is no problem."""
     known = cluster.fleet.locations | cluster.store.state().locations
     used = {location.api for location in known}
     locations, failures = set(known), dict[str, Fault]()
     for api in APIS if every_api else sorted(used):
         zones = cluster.cloud.locations(api)
-        if isinstance(zones, Fault):
-            failures[api] = zones
-        else:
+        if not isinstance(zones, Fault):
             locations.update(zones)
+        elif api in used or zones.cause not in _CLOSED:
+            failures[f"the {api} API's zones"] = zones
     listing = cluster.cloud.list(sorted(locations))
 
-    listed = {location.api for location in locations - listing.unreadable.keys()}
-
-    def matters(api: str, fault: Fault) -> bool:
-        return api in used or api in listed or not listed or fault.cause not in _NOT_IN_USE
-
-    unreadable = [f"the {api} API's zones: {fault}" for api, fault in failures.items() if matters(api, fault)]
-    unreadable += [f"{zone}: {it}" for (api, zone), it in listing.unreadable.items() if matters(api, it)]
-    labeled = tuple(found for found in listing.slices if cluster.fleet.labeled(found))
-    faults = (*failures.values(), *listing.unreadable.values())
-    passing = any(fault.cause in (Cause.UNKNOWN, Cause.THROTTLED) for fault in faults)
-    return ZoneScan(labeled, tuple(f"cannot list {what}" for what in unreadable), passing)
+    now, before = cluster.clock.time(), cluster.store.unanswered_zones()
+    unanswered, passed_over = {}, []
+    for location, fault in listing.unreadable.items():
+        if location not in known and fault.cause in _CLOSED:
+            continue
+        key = "/".join(location)
+        since = unanswered[key] = min(before.get(key, now), now)
+        # `sync` keeps the times, and it scans only the APIs that are in use.
+        hopeless = now - since >= LONGEST_OUTAGE or location.api not in used
+        if location not in known and hopeless:
+            passed_over.append(f"passing over {location.zone}, which this cluster has never used: {fault}")
+        else:
+            failures[location.zone] = fault
+    return ZoneScan(
+        tuple(found for found in listing.slices if cluster.fleet.labeled(found)),
+        tuple(f"cannot list {what}: {fault}" for what, fault in failures.items()),
+        tuple(dict.fromkeys(passed_over)),
+        unanswered,
+        any(map(is_transient, failures.values())),
+    )

@@ -119,6 +119,13 @@ class StateStore:
     def set_announced(self, troubles: frozenset[Trouble]) -> None:
         self.database.transact(lambda db: _set_note(db, "announced", troubles), writes=True)
 
+    def unanswered_zones(self) -> dict[str, float]:
+        """Since when each has failed every all-zone scan, by `API/ZONE`."""
+        return self.database.transact(lambda db: _note(db, "unanswered zones", dict[str, float])) or {}
+
+    def set_unanswered_zones(self, zones: dict[str, float]) -> None:
+        self.database.transact(lambda db: _set_note(db, "unanswered zones", zones), writes=True)
+
     def time_of(self, name: str) -> float | None:
         """A time that is kept by name, such as that of the last `sync`."""
         return self.database.transact(lambda db: _note(db, f"time of {name}", float))

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import threading
 
 import google.auth
 import pytest
@@ -139,3 +140,15 @@ def test_an_operation_is_polled_at_our_endpoint_whatever_host_its_link_names(wir
     wire.get(f"https://127.0.0.1:9/v2/{name}", json={"done": True})
     (progress,) = cloud("anonymous").poll([f"https://127.0.0.2:9/v2/{name}"]).values()
     assert (progress.operations, progress.fault) == ((), None)
+
+
+def test_the_timeout_covers_the_search_for_a_token(monkeypatch):
+    released = threading.Event()
+    monkeypatch.setattr(google.auth, "default", lambda **_: released.wait())
+    config = CloudConfig.model_construct(
+        credentials="default", endpoint="https://127.0.0.1:9", request_timeout=1
+    )
+    try:
+        assert str(fault_of(connect("p", config))) == "no answer: no access token came in 1s"
+    finally:
+        released.set()

@@ -49,6 +49,9 @@ def command(config_path: Path | None, forever: bool, dry_run: bool, debug: bool)
         watch(current, write_metrics)
     try:
         done = sync(current, BY_HAND_TIMEOUT)
+        if done.snapshot.listing.unreadable and current().cloud.project.late_zones.turn_out_slow():
+            # From cron, every run is a new process that would give up on the slow zone again.
+            done = sync(current, BY_HAND_TIMEOUT)
     except NotInControl as other:
         say(other.standing_by)
         return
