@@ -10,7 +10,7 @@ from pathlib import Path
 
 import click
 
-from slurm_tpu.cli import hook_process, logs
+from slurm_tpu.cli import couriers, hook_process, logs
 from slurm_tpu.cli.main import run
 from slurm_tpu.cli.options import config_option
 from slurm_tpu.cli.other_program import other_program
@@ -105,6 +105,8 @@ def _run(
                 raise Error(f"{fold(others)}: not in any pool of the config; {fix}")
             return
         log.info("called %sfor %s", "by hand " if by_hand else "", fold(list(ours)))
+        if hook is Hook.RESUME:
+            couriers.start_beside_hook(current)
         problems = run_hook(hook, current, dict.fromkeys(ours.values()), by_hand=by_hand)
         log.info("%s after %s", "ended" if problems else "done", span(time.monotonic() - started))
         if problems:

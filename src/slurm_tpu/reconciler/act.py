@@ -19,6 +19,7 @@ from slurm_tpu.planner.plan import Plan
 from slurm_tpu.planner.snapshot import Snapshot
 from slurm_tpu.reconciler import history
 from slurm_tpu.reconciler.cluster import Cluster
+from slurm_tpu.reconciler.keys.issuing import invite, review_tickets
 from slurm_tpu.render.startup import startup_metadata
 from slurm_tpu.slurm.bundle_record import read_record
 from slurm_tpu.slurm.inherited import read_needs
@@ -44,6 +45,8 @@ class Executor:
     def run(self) -> None:
         cloud, actions = self._cluster.cloud, self._plan.actions
         self._store_decisions()
+        if self._snapshot.hosts is not None:
+            review_tickets(self._cluster, self._plan.slices)
         refused = self._change_slurm([it for it in actions if isinstance(it, do.SlurmAction)])
         # Deletes go first: they stop a bill, and free the quota that the creates may need.
         self._call(cloud.delete, [it for it in actions if isinstance(it, do.Delete)])
@@ -146,7 +149,8 @@ class Executor:
                 self._now(),
                 bundle=self._bundle,
                 needs=self._needs,
-            ),
+            )
+            | invite(cluster, action),
             action.attempt,
             action.wait,
             action.begun,

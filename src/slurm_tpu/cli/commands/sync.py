@@ -7,12 +7,13 @@ from pathlib import Path
 
 import click
 
-from slurm_tpu.cli import wiring
+from slurm_tpu.cli import couriers, wiring
 from slurm_tpu.cli.options import config_option
 from slurm_tpu.cli.output import fail_if_any, say
 from slurm_tpu.core.actions import UNLOGGED, SlurmAction
 from slurm_tpu.core.errors import UsageError
 from slurm_tpu.reconciler.cluster import NotInControl
+from slurm_tpu.reconciler.keys.courier import Courier
 from slurm_tpu.reconciler.metrics import Textfile
 from slurm_tpu.reconciler.reconcile import Reconciliation, preview
 from slurm_tpu.reconciler.sync import BY_HAND_TIMEOUT, sync, watch
@@ -46,6 +47,7 @@ def command(config_path: Path | None, forever: bool, dry_run: bool, debug: bool)
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda *_: sys.exit(0))
         log.info("watching")
+        couriers.start_beside_sync(config_path)
         watch(current, write_metrics)
     try:
         done = sync(current, BY_HAND_TIMEOUT)
@@ -55,6 +57,7 @@ def command(config_path: Path | None, forever: bool, dry_run: bool, debug: bool)
     except NotInControl as other:
         say(other.standing_by)
         return
+    Courier(current).take_turn()
     write_metrics(current(), done)
     fail_if_any(done.all_problems)
 
