@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from slurm_tpu.core.accelerators import GENERATIONS
 from tests.support.world import A, B
 
 
@@ -99,3 +100,29 @@ def test_a_stopped_slice_whose_zone_is_dropped_as_it_starts_is_made_in_another(w
     world.configure({"a": pool | {"zones": [B]}})
     world.until(lambda: job.state == "RUNNING", within=300)
     assert (job.restarts, world.zones_of("a-0")) == (0, [B])
+
+
+def test_static_slices_with_old_settings_are_replaced_a_few_at_a_time(world_with):
+    pool = {"accelerator": "v6e-4", "slices": 8, "static_slices": 8}
+    world = world_with({"a": pool})
+
+    def serving():
+        return sum(node.up and node.free for node in world.slurm.nodes.values())
+
+    world.until(lambda: serving() == 8)
+    world.configure({"a": pool | {"labels": {"team": "vision"}}})
+    counts = []
+    world.until(
+        lambda: counts.append(serving()) or (len(world.google.deletions()), serving()) == (8, 8), every=15
+    )
+    assert min(counts) == 6
+
+
+def test_a_release_with_another_default_runtime_replaces_no_slice(world_with, monkeypatch):
+    pools = {"a": {"static_slices": 1}, "pinned": {"static_slices": 1, "runtime": "v3-tpuv6e"}}
+    world = world_with(pools)
+    world.until(lambda: all(node.up for node in world.slurm.nodes.values()))
+    monkeypatch.setitem(GENERATIONS["v6e"].runtimes, "tpu", "v3-tpuv6e")
+    world.configure(pools)
+    world.run(300, every=60)
+    assert (world.config.pools["a"].runtime, world.google.deletions()) == ("v3-tpuv6e", [])
