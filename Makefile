@@ -11,6 +11,7 @@ MINUTES ?= 20
 SEED ?= 1
 LOGS ?=
 VM_IMAGE ?= /var/cache/slurm-tpu/vm
+WORKER_IMAGE ?= /var/cache/slurm-tpu/worker
 BIN = $(VENV)/bin
 CODE = $(wildcard src scripts benchmarks tests)
 
@@ -49,16 +50,20 @@ lint: $(VENV)/.for-development
 	cd ansible && PATH="$(abspath $(BIN)):$$PATH" ansible-lint --offline --profile production
 
 bench: $(VENV)/.for-development
-	@.ci/packages slurm bench
+	@.ci/packages slurm tests bench
 	$(BIN)/python -m benchmarks $(CASES)
 
-test-booted: $(VENV)/.for-development $(VM_IMAGE)/disk.img
+test-booted: $(VENV)/.for-development $(VM_IMAGE)/disk.img $(WORKER_IMAGE)/disk.img
 	@.ci/packages tests qemu
-	VM_IMAGE=$(VM_IMAGE) $(BIN)/pytest --exitfirst --verbose tests/booted
+	.ci/with-slurm 26.05 sh -ec '.ci/packages slurm tests; make /opt/venv/.for-development VENV=/opt/venv'
+	VM_IMAGE=$(VM_IMAGE) WORKER_IMAGE=$(WORKER_IMAGE) $(BIN)/pytest --exitfirst --verbose tests/booted
 
 $(VM_IMAGE)/disk.img: setup.cfg .ci/vm-image
 	@.ci/packages qemu
 	.ci/vm-image $(VM_IMAGE)
+
+$(WORKER_IMAGE)/disk.img: .ci/worker-image
+	.ci/worker-image $(WORKER_IMAGE)
 
 $(BIN)/pip:
 	@PYTHON=$(PYTHON) .ci/packages python
