@@ -137,3 +137,12 @@ def test_a_controller_without_slurmd_is_told_all_that_it_lacks_and_where_else_to
 
     with pytest.raises(Error, match=r"has no slurmd, slurmstepd \(.*on a compute node"):
         find_contents(Site(), None)
+
+
+def test_nss_slurm_is_packed_if_it_lies_beside_the_plugins(tmp_path):
+    (tmp_path / "slurm").mkdir()
+    shutil.copy(program("sinfo"), tmp_path / "libnss_slurm.so.2")  # Debian builds none.
+
+    contents = find_contents(Site(settings={"plugindir": str(tmp_path / "slurm")}), None)
+
+    assert contents.libraries["lib/libnss_slurm.so.2"] == tmp_path / "libnss_slurm.so.2"
