@@ -157,7 +157,9 @@ def test_a_switched_off_api_fails_the_job_at_once_and_creates_nothing(world_of, 
     assert world.clock.now - started < 5
     assert "access denied" in job.comment
     world.until(lambda: world.pool("a").paused)
-    assert (job.restarts, world.google.resources()) == (2, [])
+    assert world.google.resources() == []
+    world.google.configure(disabled_apis=())
+    world.until(lambda: job.state == "RUNNING", within=300)
 
 
 def test_forty_slices_are_all_created_once_at_ten_creates_a_minute(world_with):

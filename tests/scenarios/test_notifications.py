@@ -75,6 +75,6 @@ def test_a_command_that_fails_is_logged_with_the_event(world_with, monkeypatch, 
     config = {"notify": {"command": command, "timeout": 1 if "sleep" in command else 60}}
     world = world_with({"a": {}}, emulator={"disabled_apis": ("tpu",)}, **config)
     job = world.slurm.submit("a")
-    world.until(lambda: job.restarts == 2)
+    world.until(lambda: job.restarts and world.pool("a").paused)
     notify.sender.submit(int).result()
     assert any(logged in line and "pool a is paused" in line for line in caplog.messages)

@@ -50,11 +50,6 @@ def test_nor_do_they_once_the_disk_is_back(world_of, monkeypatch):
     assert not world.sync().database_problem
 
 
-def step_back(world, seconds):
-    world.clock.now -= seconds
-    world.clock.stepped_back += seconds
-
-
 def test_a_cooldown_keeps_its_length_when_the_clock_steps_back(world_with):
     world = world_with({"a": {"cooldown": 100}})
     world.google.stockout(A)
@@ -62,7 +57,7 @@ def test_a_cooldown_keeps_its_length_when_the_clock_steps_back(world_with):
     world.until(lambda: job.restarts)
     world.slurm.end(job, "CANCELLED")
     world.run(30)
-    step_back(world, 3600)
+    world.step_clock_back(3600)
     assert 60 <= world.until(lambda: not world.pool("a").cooling) <= 100
 
 
@@ -70,7 +65,7 @@ def test_so_does_an_orphans_grace(world_with):
     world = world_with({"a": {"orphan_grace": 200}})
     world.google.plant(A, "lab-a-0", world.labels("a-0"), boot=False)
     world.run(100)
-    step_back(world, 3600)
+    world.step_clock_back(3600)
     assert 100 <= world.until(world.google.deletions) <= 130
 
 

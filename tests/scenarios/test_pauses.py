@@ -61,8 +61,8 @@ def test_an_error_that_we_do_not_know_pauses_it_once_it_repeats(world_of):
 def test_after_an_outage_of_the_file_server_all_jobs_run_without_an_admin(world_of):
     world = world_of(slices=3, boot_timeout="2m")
     jobs = paused_by_failed_boots(world)
-    assert "; next try at 2027-" in why(world, jobs[0])
     world.workers.broken.clear()
+    world.until(lambda: "; next try at 2027-" in why(world, jobs[0]), within=45)
 
     world.until(lambda: any(job.active for job in jobs), within=120)
     while world.pool("a").paused:

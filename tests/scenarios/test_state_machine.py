@@ -7,8 +7,10 @@ import contextlib
 import itertools
 import os
 import shutil
+import sqlite3
 import tempfile
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from hypothesis import HealthCheck, seed, settings
@@ -16,7 +18,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
 
 from slurm_tpu.admin.cleanup import clean, survey
-from slurm_tpu.admin.repair import unpause
+from slurm_tpu.state.database import Database
 from tests.support.world import A, B, Crash, World
 
 RUNS = int(os.environ.get("STATE_MACHINE_RUNS", "100"))
@@ -43,7 +45,21 @@ CONTRARY = {
     "boot_lead_seconds": 25,
     "queue_seconds": 12,
     "operation_seconds": 4,
+    "failing_seconds": 40,
 }
+FAULTS = [
+    *({"mode": mode} for mode in ("lost_reply", "late_error", "missing_part", "operation", "error")),
+    {"mode": "provisioning"},
+    {"mode": "proxy", "status": 403},
+    {"mode": "silence"},
+    {"mode": "trickle"},
+    {"mode": "endless_pages"},
+    {"status": 429, "message": "Quota exceeded for CreateNode requests per minute"},
+    {"status": 429, "message": "Quota exceeded for CreateNode requests per minute", "retry_after": 86400},
+    {"status": 503, "message": "ZONE_RESOURCE_POOL_EXHAUSTED"},
+    {"status": 403, "message": "Permission 'tpu.nodes.create' denied"},
+    {"status": 400, "message": "Something new went wrong: \ud800"},
+]
 CALLS = ["*", "create|insert|createInstances", "delete", "list", "get", "batch"]
 
 zones = st.sampled_from([A, B])
@@ -130,16 +146,14 @@ class Cluster(RuleBasedStateMachine):
 
     @rule()
     def the_state_database_is_deleted(self):
-        # These two are what the state database alone remembers.
-        self.drained -= self.noted_drains()
-        self.forgotten |= {(it.zone, it.name) for it in self.world.google.slices()}
+        self.forget_what_only_the_database_knows()
         self.world.lose_state_database()
 
     # Researchers and admins.
 
-    @rule(batch=st.booleans())
-    def a_job_is_submitted(self, batch):
-        self.world.slurm.submit("a", batch=batch)
+    @rule(batch=st.booleans(), may_requeue=st.booleans())
+    def a_job_is_submitted(self, batch, may_requeue):
+        self.world.slurm.submit("a", batch=batch, may_requeue=may_requeue)
         self.world.tick()
 
     @rule(which=numbers, state=st.sampled_from(["COMPLETED", "FAILED", "CANCELLED"]))
@@ -184,16 +198,41 @@ class Cluster(RuleBasedStateMachine):
             with world.outside_force(), contextlib.suppress(ValueError):
                 getattr(world.google, loss)(it.zone, it.name, *([90] if loss == "repair" else []))
 
-    @rule(
-        call=st.sampled_from(CALLS),
-        fault=st.sampled_from(
-            [{"mode": mode} for mode in ("lost_reply", "late_error", "missing_part", "operation", "error")]
-            + [{"status": 429, "message": "Quota exceeded for CreateNode requests per minute"}]
-        ),
-        times=st.integers(1, 3),
-    )
+    @rule(call=st.sampled_from(CALLS), fault=st.sampled_from(FAULTS), times=st.integers(1, 3))
     def requests_fail(self, call, fault, times):
         self.world.google.fail(call, times=times, **fault)
+
+    @rule(zone=zones)
+    def a_zone_fails_every_create(self, zone):
+        self.world.google.fail("create|insert|createInstances", zone=zone, status=503, times=None)
+
+    @rule(chips=st.sampled_from([0, 16, None]))
+    def the_quota_changes(self, chips):
+        self.world.google.configure(**{f"{self.api}_chip_quota": chips})
+
+    @rule(which=numbers)
+    def a_slice_turns_unhealthy(self, which):
+        google = self.world.google
+        if it := pick((it for it in google.slices() if it.name not in self.foreign), which):
+            with contextlib.suppress(ValueError, LookupError):
+                google.set_health(it.zone, it.name, "UNHEALTHY_MAINTENANCE")
+
+    @rule()
+    def the_clock_steps_back(self):
+        self.world.step_clock_back(200)
+
+    @rule(every=st.sampled_from([5, 70]))
+    def the_disk_is_read_only_for_a_while(self, every):
+        def read_only(database):
+            return sqlite3.connect(f"file:{database.path}?mode=ro", uri=True)
+
+        with mock.patch.object(Database, "_connect", read_only):
+            for _ in range(3):
+                self.world.restart()
+                self.forget_what_only_the_database_knows()
+                self.world.run(every, every)
+        self.forget_what_only_the_database_knows()
+        self.world.restart()
 
     @rule(zone=zones, out=st.booleans())
     def a_zone_runs_out_or_is_restocked(self, zone, out):
@@ -224,6 +263,10 @@ class Cluster(RuleBasedStateMachine):
         assert not world.duplicates(ignoring=self.out_of_sight()), world
         self.broken = False
 
+    def forget_what_only_the_database_knows(self):
+        self.drained -= self.noted_drains()
+        self.forgotten |= {(it.zone, it.name) for it in self.world.google.slices()}
+
     def noted_drains(self):
         records = self.world.cluster.store.state().slices.values()
         return {it.host for record in records for it in record.admin_drains}
@@ -244,12 +287,13 @@ class Cluster(RuleBasedStateMachine):
         world = self.world
         world.between_steps = lambda: None
         world.google.clear_faults()
+        self.the_quota_changes(None)
         for name in self.drained:
             assert self.drain_comes_back(name), f"{name} lost its drain\n{world}"
         world.slurm.scontrol("reconfigure")
         last = world.slurm.submit("a", slices=self.pool.get("slices_per_job", 1))
 
-        for _ in range(120):
+        for _ in range(200):
             for node in world.slurm.nodes.values() if not self.noted_drains() else ():
                 if node.reason == "bad fan" and (
                     "drain" in node.flags or (node.base == "down" and not node.up)
@@ -260,9 +304,9 @@ class Cluster(RuleBasedStateMachine):
             for job in world.slurm.jobs.values():
                 if job.state == "RUNNING":
                     world.slurm.end(job)
+                elif job.reason == "JobHeldUser":
+                    world.slurm.scontrol("release", str(job.id))
             with world.running() as current:
-                if world.pool("a").paused:
-                    unpause(current, ["a"])
                 if self.out_of_sight() and last.state == "COMPLETED":
                     found = survey(current(), lambda it: it.number < 2, orphans_only=True, force=True)
                     clean(current, found, lambda _: None)

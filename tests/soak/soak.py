@@ -5,7 +5,7 @@ import shutil
 import time
 from collections import Counter
 
-from tests.soak.faults import KINDS, Faults
+from tests.soak.faults import KINDS, SLOW_KINDS, Faults
 from tests.soak.jobs import Jobs
 from tests.support.site import StockLab
 from tests.support.still_works import run_a_job_on_each
@@ -65,6 +65,7 @@ class Soak:
     def _disturb(self, seconds):
         """Every kind of fault comes once before any comes again."""
         end, next_fault, kinds = time.monotonic() + seconds, 0, []
+        once = SLOW_KINDS if seconds > 300 else ()
         while time.monotonic() < end:
             self._jobs.refresh()
             if len(self._jobs.unfinished) < MOST_UNFINISHED:
@@ -72,7 +73,8 @@ class Soak:
             if self._chance.random() < 0.03:
                 self._jobs.cancel_one()
             if time.monotonic() >= next_fault:
-                kinds = kinds or self._chance.sample(KINDS, len(KINDS))
+                if not kinds:
+                    kinds, once = self._chance.sample(KINDS + once, len(KINDS + once)), ()
                 # One that finds nothing to do, such as a preemption while no slice runs, keeps its turn.
                 if kind := next((it for it in kinds if getattr(self._faults, it)()), None):
                     kinds.remove(kind)

@@ -171,15 +171,19 @@ class Lab(Sandbox):
     def kill_hooks(self):
         """Those that the lab's log names and that still run in the lab. Returns how many."""
         log, killed = (self.cluster.log_dir / "slurm-tpu.log").read_text(), 0
-        for pid in re.findall(r"\[(\d+)\] INFO called for", log):
-            with suppress(OSError):
-                environ, command = (
-                    Path(f"/proc/{pid}/{part}").read_bytes() for part in ("environ", "cmdline")
-                )
-                if bytes(self.dir) in environ and re.search(b"slurm-tpu-(resume|suspend)", command):
-                    os.kill(int(pid), signal.SIGKILL)
+        for pid in map(int, re.findall(r"\[(\d+)\] INFO called for", log)):
+            if self.is_ours(pid, b"slurm-tpu-(resume|suspend)"):
+                with suppress(OSError):
+                    os.kill(pid, signal.SIGKILL)
                     killed += 1
         return killed
+
+    def is_ours(self, pid, command):
+        """Whether the process runs in this lab, with a command line that matches."""
+        with suppress(OSError):
+            environ, line = (Path(f"/proc/{pid}/{part}").read_bytes() for part in ("environ", "cmdline"))
+            return bytes(self.dir) in environ and re.search(command, line) is not None
+        return False
 
     def logs(self, lines=40):
         """The end of each log, for a failed test's report."""

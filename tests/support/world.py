@@ -112,7 +112,7 @@ class World:
     def __init__(self, state_dir, pools, *, emulator=None, **config):
         self.clock, self.state_dir = _Clock(), state_dir
         self.workers = Workers(self.clock)
-        self.google = Cloud(Settings(**SLOW_CLOUD | (emulator or {})), self.clock.time, self.workers)
+        self.google = Cloud(Settings(**SLOW_CLOUD | (emulator or {})), self.clock.monotonic, self.workers)
         self._session = _Wire(self.google)
         self.site, self._top = SITE, config
         self.configure(pools)
@@ -226,6 +226,11 @@ class World:
     def admin(self, nodes, **changes):
         with self.outside_force():
             self.slurm.scontrol("update", f"nodename={nodes}", *(f"{k}={v}" for k, v in changes.items()))
+
+    def step_clock_back(self, seconds):
+        """The controller's, and not Google's."""
+        self.clock.now -= seconds
+        self.clock.stepped_back += seconds
 
     def lose_state_database(self):
         (self.state_dir / "ledger.db").unlink(missing_ok=True)

@@ -8,6 +8,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from slurm_tpu.core.backoff import backoff
+from slurm_tpu.core.faults import PERMANENT
 from slurm_tpu.core.fleet import Pool
 from slurm_tpu.core.records import Failed, Launching, PoolRecord
 from slurm_tpu.planner import admission
@@ -26,6 +27,10 @@ def current(record: PoolRecord, pool: Pool, members: Sequence[Slice], now: float
         if record.paused_revision != pool.revision:
             return PoolRecord()
         return replace(record, probe=_probe(record, members)) if now >= record.probe_at else record
+    # A slice that failed on a refused listing is not offered again while that lasts, so it cannot fail twice.
+    refused = (s.record.failure for s in members if s.unknown and s.unknown.cause in PERMANENT)
+    if record.errors and (why := next(filter(None, refused), None)):
+        return _paused(pool, why.text, now)
     return replace(record, cooling="", cooling_until=0) if now >= record.cooling_until else record
 
 
