@@ -93,7 +93,6 @@ def test_a_missing_key_file_and_a_worker_that_is_too_new_both_fail(site):
         status, found = doctor(site)
     assert status == 1
     assert "fail credentials: cannot use the credentials" in found
-    assert "warn config: worker.key" in found
     controller = site.run("sinfo", "--version").split()[1]
     assert (
         f"fail worker slurm: the worker's Slurm 39.05.1 is newer than the controller's {controller}" in found

@@ -102,13 +102,14 @@ def add_dynamic_node(site, name, address):
 
 
 def without_plugins(site, *names):
-    """A PluginDir like that of a Slurm that was built without these."""
+    """Options for `start`: a PluginDir like that of a Slurm that was built without these."""
     built_in = Path(re.search(r"=> (\S+)/libslurmfull", site.run("ldd", program("scontrol")))[1])
     (folder := site.dir / "plugins").mkdir()
     for plugin in built_in.glob("*.so"):
         if plugin.stem not in names:
             (folder / plugin.name).symlink_to(plugin)
-    return {"PluginDir": folder}
+    mount = {"source": "files:/plugins", "target": str(folder)}
+    return {"slurm_conf": {"PluginDir": folder}, "config": {"worker": {"mounts": [mount]}}}
 
 
 def test_a_site_with_gpus_strict_limits_cloud_dns_and_dynamic_nodes(site):
@@ -178,7 +179,7 @@ def test_a_site_that_prefers_its_least_loaded_nodes(site):
 
 @pytest.mark.long
 def test_a_slurm_without_lua_still_gives_whole_slices_and_plan_says_what_is_lost(site):
-    site.start(BIG, site_nodes=2, slurm_conf=without_plugins(site, "job_submit_lua"))
+    site.start(BIG, site_nodes=2, **without_plugins(site, "job_submit_lua"))
     planned = site.tpu("plan", "--json")
     assert any("cannot load Lua" in it and "--nodes=1" in it for it in planned["warnings"])
     assert any("runs no job until the next" in it for it in planned["notes"]) != HAS_BLOCKS
@@ -190,7 +191,7 @@ def test_a_slurm_without_lua_still_gives_whole_slices_and_plan_says_what_is_lost
 
 @pytest.mark.long
 def test_doctor_fails_once_the_filter_or_its_plugin_is_gone_and_its_fixes_work(site):
-    site.start(BIG, site_nodes=1, slurm_conf=without_plugins(site)).tpu("apply")
+    site.start(BIG, site_nodes=1, **without_plugins(site)).tpu("apply")
     (site.dir / "job_submit.lua").write_text("-- Put back by the site's configuration management.\n")
     assert [it for it in findings(site, "fail") if "lacks our part" in it]
     site.tpu("apply")
@@ -263,7 +264,7 @@ def test_a_site_keeps_its_own_topology_beside_ours(site, settings, name, text):
 @with_topology_yaml
 @pytest.mark.long
 def test_a_slurm_that_cannot_read_yaml_gets_the_tree(site):
-    site.start(BIG, site_nodes=2, slurm_conf=without_plugins(site, "serializer_yaml"))
+    site.start(BIG, site_nodes=2, **without_plugins(site, "serializer_yaml"))
     with installed(site):
         assert not (site.dir / "topology.yaml").exists()
         assert_waits_for_a_whole_slice(site, "--spread-job")

@@ -5,6 +5,7 @@ import pwd
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from slurm_tpu.admin.apply.proposal import our_include
@@ -12,6 +13,7 @@ from slurm_tpu.admin.doctor import slurm as slurm_checks
 from slurm_tpu.admin.doctor.check import Check, failures
 from slurm_tpu.admin.doctor.cloud import check_cloud
 from slurm_tpu.admin.doctor.host import check_directories, check_hooks, check_sync
+from slurm_tpu.admin.doctor.key import check_key
 from slurm_tpu.admin.doctor.scheduling import check_filter, check_plugins, check_topology
 from slurm_tpu.admin.doctor.worker import check_stored_bundle, check_workers
 from slurm_tpu.config.load import load
@@ -62,6 +64,8 @@ def run_checks(option: Path | None, process: Process) -> Iterator[Check]:
     programs = config.slurm if config else load_partially(path).slurm
     if site:
         yield from _guarded("slurm", _slurm(config, programs, conf, site, process))
+    if site and config:
+        yield from _guarded("key", check_key(config, site, partial(process.as_slurm_user, site)))
 
     # `apply` makes the directories and the hooks' copy of the config, and sync needs those.
     applied = site is None or site.includes_us

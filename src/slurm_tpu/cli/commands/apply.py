@@ -12,6 +12,7 @@ import click
 from slurm_tpu.admin.apply.applying import Applying
 from slurm_tpu.cli.apply_output import described, diff_option, read_request, show, uninstall_option
 from slurm_tpu.cli.durations import timeout_option
+from slurm_tpu.cli.key_step import KeyStep
 from slurm_tpu.cli.options import config_option, json_option, program_dir_option
 from slurm_tpu.cli.output import print_json, say, warn
 from slurm_tpu.core.errors import UsageError
@@ -48,7 +49,7 @@ def command(
     request = read_request(config_path, program_dir, uninstall=uninstall, writes=True)
     if not uninstall and not os.access(program_dir / Hook.RESUME.program, os.X_OK):
         raise UsageError(f"{program_dir} has no slurm-tpu-resume; name its directory with --program-dir")
-    directory = request.conf.path
+    directory, key = request.conf.path, KeyStep(request)
     applying = Applying(
         request,
         time,
@@ -60,9 +61,12 @@ def command(
     )
     with _on_signals(signal.default_int_handler):
         proposal, changed = applying.run()
+    key.carry_out()
+    changed = changed or key.changes_anything
     if as_json:
-        print_json(described(proposal, directory, diff=diff) | {"changed": changed})
+        print_json(key.described(described(proposal, directory, diff=diff)) | {"changed": changed})
     else:
+        key.show()
         say("nothing to change" if not changed else "uninstalled" if uninstall else "applied")
 
 

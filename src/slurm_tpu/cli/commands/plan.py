@@ -6,6 +6,7 @@ import click
 
 from slurm_tpu.admin.apply.proposal import propose
 from slurm_tpu.cli.apply_output import described, diff_option, read_request, show, uninstall_option
+from slurm_tpu.cli.key_step import KeyStep
 from slurm_tpu.cli.options import config_option, json_option, program_dir_option
 from slurm_tpu.cli.output import print_json, say, warn
 
@@ -22,14 +23,15 @@ def command(config_path: Path | None, diff: bool, uninstall: bool, program_dir: 
     This changes nothing, and exits 0 even if `apply` would refuse.
     """
     request = read_request(config_path, program_dir, uninstall=uninstall, writes=False)
-    proposal = propose(request)
+    proposal, key = propose(request), KeyStep(request)
     if request.conf.unfinished:
         warn("warning: an apply is running or was killed; the next one first finishes or undoes its work")
     if as_json:
-        print_json(described(proposal, request.conf.path, diff=diff))
+        print_json(key.described(described(proposal, request.conf.path, diff=diff)))
         return
     show(proposal, request.conf.path, diff=diff)
+    key.show()
     for refusal in proposal.refusals(waits=False):
         say(f"apply would refuse: {refusal}")
-    if not (proposal.changes_anything or proposal.obstacles):
+    if not (proposal.changes_anything or key.changes_anything or proposal.obstacles):
         say("nothing to change")
