@@ -15,7 +15,7 @@ WORKER_IMAGE ?= /var/cache/slurm-tpu/worker
 BIN = $(VENV)/bin
 CODE = $(wildcard src scripts benchmarks tests)
 
-.PHONY: demo test test-quick test-slurm soak lint bench test-booted
+.PHONY: demo test test-quick test-slurm soak lint bench test-booted test-gcloud
 
 demo: $(VENV)/.for-use
 	@.ci/packages slurm
@@ -52,6 +52,12 @@ lint: $(VENV)/.for-development
 bench: $(VENV)/.for-development
 	@.ci/packages slurm tests bench
 	$(BIN)/python -m benchmarks $(CASES)
+
+# $GCLOUD names gcloud, if PATH does not.
+test-gcloud: $(VENV)/.for-development
+	@.ci/packages tests
+	@command -v "$${GCLOUD:-gcloud}" >/dev/null || { echo "Install gcloud, or set GCLOUD to its path." >&2; exit 1; }
+	$(BIN)/pytest -rs tests/contract/test_*_with_gcloud.py
 
 test-booted: $(VENV)/.for-development $(VM_IMAGE)/disk.img $(WORKER_IMAGE)/disk.img
 	@.ci/packages tests qemu

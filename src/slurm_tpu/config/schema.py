@@ -57,7 +57,7 @@ class CloudConfig(Section):
     endpoint: values.Endpoint | None = setting(
         None,
         _FIXED,
-        "One root for every API: an emulator or a private endpoint. http:// gets no credentials.",
+        "One root for every API: an emulator or a gateway. http:// gets no credentials.",
     )
     request_timeout: PositiveDuration = setting(
         20, _NOW, "How long one request may take in all. A listing may take three times this."

@@ -65,7 +65,8 @@ def _cloud_has_moved(cluster: Cluster, waits: Mapping[str, Wait]) -> bool:
     """One listing stands in for a poll of every operation, and Slurm is not asked at all."""
     watched = {name: wait for name, wait in waits.items() if wait.since is not None}
     locations = {wait.location for wait in watched.values() if wait.location}
-    listed = {found.ref: found for found in cluster.cloud.list(sorted(locations), queues=False).slices}
+    listing = cluster.cloud.list(sorted(locations), queues=False, optional=locations)
+    listed = {found.ref: found for found in listing.slices}
     for name, wait in watched.items():
         found = listed.get(Ref(wait.location, f"{cluster.fleet.cluster}-{name}")) if wait.location else None
         if found is None or found.phase not in IN_TRANSITION:
