@@ -1,5 +1,6 @@
 """What `plan` and `apply` say and do about the key."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -32,15 +33,10 @@ class KeyStep:
         return self._copy.action is not None
 
     def show(self) -> None:
-        copy = self._copy
-        if copy.problem:
-            warn(f"warning: worker.key: the controller has no key to deliver to new workers: {copy.problem}")
-        if self._is_news:
-            key = f"the cluster's key, {copy.source}," if copy.source else "the cluster's key"
-            otherwise = "to prevent that, set worker.key.file or worker.key.secret"
-            say(f"the controller will deliver {key} to each new worker, once, over TLS; {otherwise}")
-        if copy.action:
-            say(f"{copy.action} {copy.folder.copy}, SlurmUser's copy of the key")
+        for line in self._warnings():
+            warn(line)
+        for line in self._news():
+            say(line)
 
     def described(self, proposal: dict[str, Any]) -> dict[str, Any]:
         copy = self._copy
@@ -48,7 +44,7 @@ class KeyStep:
             "delivered": self._delivers,
             "source": copy.source and str(copy.source),
             "copy": copy.action and {"path": str(copy.folder.copy), "action": copy.action},
-            "problem": copy.problem and str(copy.problem),
+            "notes": [*self._warnings(), *self._news()],
         }
         return proposal | {"changed": proposal["changed"] or self.changes_anything, "key": key}
 
@@ -56,6 +52,19 @@ class KeyStep:
         if self.changes_anything or self._is_news:
             with as_slurm_user(self._site, (self._config.state_dir,)):
                 self._copy.carry_out()
+
+    def _warnings(self) -> Iterator[str]:
+        if problem := self._copy.problem:
+            yield f"warning: worker.key: the controller has no key to deliver to new workers: {problem}"
+
+    def _news(self) -> Iterator[str]:
+        copy = self._copy
+        if self._is_news:
+            key = f"the cluster's key, {copy.source}," if copy.source else "the cluster's key"
+            otherwise = "to prevent that, set worker.key.file or worker.key.secret"
+            yield f"the controller will deliver {key} to each new worker, once, over TLS; {otherwise}"
+        if copy.action:
+            yield f"{copy.action} {copy.folder.copy}, SlurmUser's copy of the key"
 
 
 def _has_delivered(request: Request, folder: KeyFolder) -> bool:

@@ -47,10 +47,7 @@ class KeyConfig(Section):
         return not (self.file or self.secret)
 
     def warnings(self) -> list[str]:
-        if self.file or self.secret:
-            return []
-        fix = "set worker.key.file or worker.key.secret"
-        return [f"worker.key: workers have no source for the cluster's key, so they cannot join; {fix}"]
+        return []
 
     def secret_version(self, project: str) -> str:
         """The full name of the version to read, or nothing."""

@@ -54,7 +54,7 @@ def digest(token: str) -> str:
 def receive_key(invitation: Invitation, metadata: Metadata) -> bytes:
     token = secrets.token_hex(32)
     hello = Hello(invitation.nonce, token, _publish(metadata, digest(token)))
-    with _Listener(invitation, hello) as listener:
+    with Listener(invitation, hello) as listener:
         threading.Thread(target=listener.serve_forever, args=[0.05], daemon=True).start()
         logging.info("waiting for the controller to deliver the key on port %d", invitation.port)
         try:
@@ -83,20 +83,20 @@ def _publish(metadata: Metadata, text: str) -> bool:
     return True
 
 
-class _Listener(socketserver.ThreadingTCPServer):
+class Listener(socketserver.ThreadingTCPServer):
     """A thread for each caller, so that a stranger who connects and stays silent holds nobody up."""
 
     allow_reuse_address = daemon_threads = True
     request_queue_size = 128
 
-    def __init__(self, invitation: Invitation, hello: Hello) -> None:
+    def __init__(self, invitation: Invitation, hello: Hello, address: str = "") -> None:
         self.answers: queue.Queue[dict[str, str]] = queue.Queue()
         self._hello = json.dumps(hello._asdict()).encode()
         # It trusts this one certificate, so a host name would add nothing.
         self._tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         self._tls.check_hostname, self._tls.minimum_version = False, ssl.TLSVersion.TLSv1_3
         self._tls.load_verify_locations(cadata=invitation.certificate)
-        super().__init__(("", invitation.port), socketserver.BaseRequestHandler)
+        super().__init__((address, invitation.port), socketserver.BaseRequestHandler)
 
     def finish_request(self, request: socket.socket, client_address: object) -> None:  # type: ignore[override]
         """A caller that hangs up was a probe, a stranger, or a controller that will call again."""
