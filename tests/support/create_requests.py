@@ -17,7 +17,7 @@ PROJECT = "my-project"
 
 
 class SleeplessClock(ManualClock):
-    time = ManualClock.__call__
+    time = monotonic = ManualClock.__call__
     sleep = ManualClock.advance
 
 

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 from slurm_tpu.core.clock import Clock
 from slurm_tpu.core.faults import Cause, Fault
+from slurm_tpu.core.rate_limit import LONGEST_RETRY_AFTER
 from slurm_tpu.core.text import span
 from slurm_tpu.gcp import multipart
 from slurm_tpu.gcp.discovery import Json, Request
@@ -30,7 +31,6 @@ BATCH_BYTES = 4 << 20
 MOST_PAGES = 1000
 TIMEOUTS_FOR_A_LISTING = 3
 """A listing asks for no further page once it has taken this many times `cloud.request_timeout`."""
-LONGEST_RETRY_AFTER = 120
 
 
 @dataclass
@@ -58,7 +58,7 @@ class Client:
     def call(self, requests: Mapping[K, Request], *, batch: bool = True) -> dict[K, Result]:
         """Only the requests that failed with a transient error are retried."""
         results: dict[K, Result] = {}
-        deadline = self.clock.time() + self.retry.within
+        deadline = self.clock.monotonic() + self.retry.within
         pending, tries = list(requests), 0
         while pending:
             results.update(zip(pending, self._try([requests[key] for key in pending], batch), strict=True))
@@ -67,7 +67,7 @@ class Client:
             if not faults:
                 break
             pause = self.retry.pause(tries, faults.values())
-            if self.clock.time() + pause >= deadline:
+            if self.clock.monotonic() + pause >= deadline:
                 break
             pending = list(faults)
             log.info("trying %d again in %.1fs after %s", len(pending), pause, faults[pending[0]])
@@ -91,7 +91,7 @@ class Client:
         found = {key: Pages() for key in listings}
         tokens: dict[K, str | None] = dict.fromkeys(listings)
         allowed = TIMEOUTS_FOR_A_LISTING * self.transport.timeout + self.retry.within
-        deadline = self.clock.time() + allowed
+        deadline = self.clock.monotonic() + allowed
         while tokens:
             asked, tokens = tokens, {}
             requests = {key: listings[key](pageToken=token) for key, token in asked.items()}
@@ -105,7 +105,7 @@ class Client:
                     continue
                 if token == asked[key] or len(found[key].pages) >= MOST_PAGES:
                     found[key].fault = Fault(Cause.UNKNOWN, "the listing does not end")
-                elif self.clock.time() >= deadline:
+                elif self.clock.monotonic() >= deadline:
                     found[key].fault = Fault(Cause.UNKNOWN, f"the listing did not end in {span(allowed)}")
                 else:
                     tokens[key] = token

@@ -125,8 +125,8 @@ def _capacity(pool: PoolConfig, project: str) -> Json:
         return {"scheduling": standard}
     if pool.capacity == "spot":
         # A VM that is stopped stays listed, as proof that it was preempted.
-        spot = {"provisioningModel": "SPOT", "automaticRestart": False, "instanceTerminationAction": "STOP"}
-        return {"scheduling": scheduling | spot}
+        stops = scheduling | {"automaticRestart": False, "instanceTerminationAction": "STOP"}
+        return {"scheduling": stops | {"provisioningModel": "SPOT", "preemptible": True}}
     ends = scheduling | {"instanceTerminationAction": "DELETE"}
     if pool.capacity == "flex-start":
         run = {"seconds": str(pool.max_run_time or LONGEST_FLEX_RUN)}
