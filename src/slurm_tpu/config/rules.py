@@ -115,8 +115,12 @@ def _capacity_rules(pool: PoolConfig) -> _Found:
         )
     if pool.reservation and pool.capacity != "reserved":
         yield "reservation", f"{pool.capacity} slices would not use it; set capacity: reserved, or remove it"
+    if pool.reservation_mode and pool.capacity != "reserved":
+        yield "reservation_mode", "is only for capacity: reserved; set that, or remove it"
     if pool.capacity == "reserved" and not pool.reservation and pool.api == "compute":
         yield "capacity", "Compute needs the reservation's name; add reservation: NAME"
+    elif pool.reservation_bound and not pool.reservation:
+        yield "reservation_mode", "calendar mode needs the reservation's name; add reservation: NAME"
     if pool.capacity == "flex-start" and pool.wait_for_capacity == 0:
         yield "wait_for_capacity", "flex-start always waits in a queue; write a time, or leave it out for 2h"
     if pool.max_run_time and pool.capacity != "flex-start":

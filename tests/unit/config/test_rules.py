@@ -32,6 +32,8 @@ WRITES = {"data_disks": [{"source": "data", "mode": "read-write"}]}
         ({"idle_time": 0}, "idle_time: must be at least 1s"),
         ({"idle_time": "9999d"}, "idle_time: 9999d is too long"),
         ({"reservation": "ours"}, "reservation: on-demand slices would not use it"),
+        ({"reservation_mode": "calendar"}, "reservation_mode: is only for capacity: reserved"),
+        ({"capacity": "reserved", "reservation_mode": "calendar"}, "reservation_mode: calendar mode needs"),
         ({"capacity": "reserved", "api": "compute"}, "capacity: Compute needs the reservation's name"),
         ({"capacity": "flex-start", "wait_for_capacity": 0}, "wait_for_capacity: flex-start always waits"),
         ({"capacity": "flex-start", "max_run_time": "7d1s"}, "max_run_time: a flex-start slice lives 7d"),
