@@ -65,7 +65,8 @@ def ports_of_cluster(config: Config, site: Site) -> list[str]:
         str(site.slurmd_port),
         _ports(site, "SrunPortRange", EPHEMERAL_PORTS),
     ]
-    return ports + ([_NFS_PORT] if any(mount.type == "nfs" for mount in config.worker.mounts) else [])
+    mounts = (mount for pool in config.pools.values() for mount in config.worker.mounts_with(pool.mounts))
+    return ports + ([_NFS_PORT] if any(mount.type == "nfs" for mount in mounts) else [])
 
 
 def _ports(site: Site, key: str, default: str) -> str:
@@ -82,7 +83,14 @@ def _shared_vpc(subnet: Subnet, pools: list[PoolConfig], controller: str) -> Ite
     if any(pool.api == "compute" for pool in pools):
         on_subnet = 'gcloud compute networks subnets add-iam-policy-binding --project="$host"'
         for user in (controller, _INSTANCE_GROUPS_AGENT):
-            yield grant(on_subnet, subnet.name, to=user, role="compute.networkUser", region=subnet.region)
+            yield grant(
+                on_subnet,
+                subnet.name,
+                to=user,
+                role="compute.networkUser",
+                condition=None,
+                region=subnet.region,
+            )
 
 
 def _firewall(

@@ -34,9 +34,15 @@ def project_steps(config: Config, controller: str) -> Iterator[str]:
     yield from _secret(config, workers)
 
 
-def grant(on: str, *resource: str, to: str, role: str, **flags: str) -> str:
+def grant(on: str, *resource: str, to: str, role: str, condition: str | None = "None", **flags: str) -> str:
+    """Where a policy has conditions already, gcloud insists on being told that this binding has none."""
     return command(
-        f"grant {on}", *resource, member=joined("serviceAccount:", to), role=f"roles/{role}", **flags
+        f"grant {on}",
+        *resource,
+        member=joined("serviceAccount:", to),
+        role=f"roles/{role}",
+        condition=condition,
+        **flags,
     )
 
 
@@ -91,7 +97,7 @@ def _buckets_of(config: Config, pool: PoolConfig) -> Iterator[tuple[str, str]]:
     for package in config.worker.packages:
         if package.url.startswith("gs://"):
             yield package.url.split("/")[2], "storage.objectViewer"
-    for mount in config.worker.mounts:
+    for mount in config.worker.mounts_with(pool.mounts):
         if mount.type == "gcsfuse":
             role = "storage.objectViewer" if "ro" in mount.options else "storage.objectUser"
             yield mount.source.removeprefix("gs://").partition("/")[0], role

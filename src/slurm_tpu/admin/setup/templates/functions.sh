@@ -8,10 +8,10 @@ exists() {
 # Granting a role twice changes nothing. IAM can take a minute to learn of a new account.
 grant() {
     for pause in 2 8 20 40; do
-        "$@" --condition=None >/dev/null && return
+        "$@" >/dev/null && return
         sleep "$pause"
     done
-    "$@" --condition=None >/dev/null
+    "$@" >/dev/null
 }
 
 # allow NAME TAGS FLAGS...: creates an ingress rule in $network of $host, or brings it up to date.
