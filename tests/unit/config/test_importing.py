@@ -92,6 +92,7 @@ def test_a_blueprint_is_carried_over_with_both_kinds_of_nodeset():
         f"{MODULES}[0]",
         f"{MODULES}[2].settings",
         f"{MODULES}[3].settings.bandwidth_tier",
+        f"{MODULES}[4].settings.reservation_name",
         f"{MODULES}[5]",
     ]
 

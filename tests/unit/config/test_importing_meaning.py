@@ -167,6 +167,12 @@ def test_what_any_other_module_gives_must_be_filled_in(blueprint, uses):
     assert_held_back(blueprint(ON_TPU_API, uses=uses), "came from used")
 
 
+def test_a_nodesets_mount_goes_to_its_own_pool_only(blueprint):
+    mount = {"fs_type": "nfs", "server_ip": "10.0.0.5", "remote_mount": "/a", "local_mount": "/data"}
+    config = parsed(blueprint(ON_TPU_API | {"network_storage": [mount]}).text)
+    assert (config.worker.mounts, config.pools["train"].mounts[0].source) == ((), "10.0.0.5:/a")
+
+
 def test_a_runtime_with_an_old_python_gets_a_warning(blueprint):
     assert "tpu-vm-tf-2.10.0 probably has Python 3.8" in blueprint(ON_TPU_API | {"tf_version": "2.10.0"}).text
     assert "Python" not in blueprint(ON_TPU_API | {"tf_version": "2.14.0"}).text

@@ -93,7 +93,7 @@ def _why_no_nodeset(path: Path, top: Settings) -> str:
 def _config_of(found: Deployment, seen: Keys) -> Keys:
     pools: Keys = {}
     for name, nodeset in found.nodesets.items():
-        pool = pool_of(nodeset)
+        pool = pool_of(nodeset) | {"mounts": _mounts(nodeset.settings.sections("network_storage"))}
         own_name = nodeset.settings.text("name") or name
         partitions = [partition for partition in found.partitions if name in partition.nodesets]
         first = partitions[0] if partitions else None
@@ -111,7 +111,7 @@ def _config_of(found: Deployment, seen: Keys) -> Keys:
         "cluster": as_name(found.cluster) if found.cluster else seen.get("cluster"),
         "project": found.project,
         "slurm": seen.get("slurm"),
-        "worker": seen.get("worker", {}) | {"mounts": _mounts(found)},
+        "worker": seen.get("worker", {}) | {"mounts": _mounts(found.storage)},
         "pools": pools,
     }
 
@@ -123,20 +123,11 @@ def _free_name(wanted: str, taken: Keys) -> str:
     return name
 
 
-def _mounts(found: Deployment) -> list[Keys]:
-    own = [
-        storage
-        for nodeset in found.nodesets.values()
-        for storage in nodeset.settings.sections("network_storage")
-    ]
+def _mounts(storages: list[Settings]) -> list[Keys]:
     by_target: dict[str, Keys] = {}
-    for storage in found.storage + own:
-        if not (mount := mount_of(storage)):
-            continue
-        if by_target.setdefault(mount["target"], mount) != mount:
-            storage.note("not carried over: another mount has the same target")
-        elif storage in own and len(found.nodesets) > 1:
-            storage.note("is now mounted in every pool")
+    for storage in storages:
+        if (mount := mount_of(storage)) and by_target.setdefault(mount["target"], mount) != mount:
+            storage.doubt("not carried over: another mount has the same target")
     return list(by_target.values())
 
 

@@ -165,6 +165,8 @@ def _capacity(nodeset: Settings) -> Keys:
         nodeset.doubt(f"is {' and '.join(chosen)}, and a pool has one capacity; choose it")
     if "/reservationBlocks/" in (reservation or ""):
         nodeset.doubt("a pool names a whole reservation, not a block of it", "reservation_name")
+    elif reservation and nodeset.has("machine_type"):
+        nodeset.note("set reservation_mode: standard, unless it is in calendar mode", "reservation_name")
     longest = flex.number("max_run_duration") if kinds["flex-start"] else None
     if not kinds["flex-start"]:
         flex.dismiss()
