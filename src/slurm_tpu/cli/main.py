@@ -13,7 +13,7 @@ from slurm_tpu.core.text import printable
 
 SECTIONS = {
     "Trying it": ("demo", "emulator"),
-    "Setting up": ("init", "validate", "setup", "bundle", "render", "plan", "apply", "doctor"),
+    "Setting up": ("init", "validate", "setup", "bundle", "render", "plan", "apply", "doctor", "smoke-test"),
     "Running": ("sync",),
     "Looking": ("status", "list", "describe", "wait", "usage"),
     "Repairing": ("reimage", "unpause", "cleanup"),
@@ -30,7 +30,8 @@ class Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in self.list_commands(ctx):
             return None
-        command: click.Command = importlib.import_module(f"slurm_tpu.cli.commands.{cmd_name}").command
+        module = importlib.import_module(f"slurm_tpu.cli.commands.{cmd_name.replace('-', '_')}")
+        command: click.Command = module.command
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

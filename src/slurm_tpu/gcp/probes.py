@@ -1,0 +1,37 @@
+"""Read-only requests that put a guess about Google to the test. None means that the reply shows nothing."""
+
+from slurm_tpu.core.faults import Fault
+from slurm_tpu.gcp.compute.api import ComputeApi
+from slurm_tpu.gcp.links import last_segment
+from slurm_tpu.gcp.operations import operation_link
+from slurm_tpu.gcp.project import Project
+from slurm_tpu.gcp.tpu.backend import PAGE_SIZE
+
+
+def serves_batches(project: Project, zone: str) -> bool | None:
+    """Whether the TPU API does."""
+    api = project.service("tpu", "v2")
+    request = api["projects.locations.nodes"].list(
+        parent=f"projects/{project.id}/locations/{zone}", pageSize=1
+    )
+    results = project.client(api).call(dict.fromkeys(range(2), request))
+    if api.batch_url in project.transport.refused_batches:
+        return False
+    return None if any(isinstance(it, Fault) for it in results.values()) else True
+
+
+def lists_operation(project: Project, operation: str) -> bool | None:
+    """Whether the first page of its zone's operations has it."""
+    if not (link := operation_link(operation)):
+        return None
+    if link.api == "tpu":
+        api, name = project.service("tpu", "v2"), f"projects/{project.id}/{link.scope}"
+        request = api["projects.locations.operations"].list(name=name, pageSize=PAGE_SIZE)
+        page = project.client(api).one(request)
+    else:
+        compute = ComputeApi(project)
+        page = compute.client.one(compute.listing(link.scope, "operations", "name")())
+    if isinstance(page, Fault):
+        return None
+    listed = (*page.get("operations", ()), *page.get("items", ()))
+    return any(last_segment(it.get("name", "")) == link.name for it in listed)
