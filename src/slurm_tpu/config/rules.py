@@ -44,7 +44,7 @@ def warnings(config: Config) -> list[str]:
     found = [_NO_CREDENTIALS] if config.cloud.in_the_clear and config.cloud.credentials == "default" else []
     for name, pool in config.pools.items():
         found += _of_pool(name, _pool_warnings(pool))
-    return [*map(str, found), *config.worker.warnings()]
+    return list(map(str, found))
 
 
 def _of_pool(name: str, found: _Found) -> Iterator[KeyProblem]:
