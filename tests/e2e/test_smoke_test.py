@@ -69,12 +69,18 @@ def test_it_asks_then_runs_a_job_and_deletes_the_slice(lab):
     assert "nothing was bought" in unanswered.stderr and lab.run("squeue", "-h", "-tall") == ""
     assert smoke_test(lab, "bog", "--yes").returncode == 2
 
-    report = report_of(lab, "big")
-    assert statuses(report) == "ok ok ok ok ok ok ok"
+    lab.machines.hold()
+    with start(lab, "big") as process:
+        wait_for_stage(process, "create")
+        for worker in lab.cloud.workers(ZONE, "lab-big-1"):
+            lab.cloud.set_guest_attribute(worker, "hostkeys/ssh-rsa", f"key of {worker.number}")
+        lab.machines.release()
+        report = ending(process)
+    assert (process.returncode, statuses(report)) == (0, "ok ok ok ok ok ok ok")
     assert "a step ran on 4 hosts" in report["stages"][5]["detail"]
-    assert [verdict(report, it) for it in ("batches", "operations.list", "TPU7x")] == ["confirmed"] * 2 + [
-        "not shown"
-    ]
+    for words in ("batches", "operations.list", "locations/-", "order of the workers"):
+        assert verdict(report, words) == "confirmed"
+    assert verdict(report, "TPU7x") == "not shown"
     assert_nothing_is_left(lab)
     assert lab.tpu("status", "--json")["paused_pools"] == []
 

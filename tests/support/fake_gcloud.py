@@ -34,7 +34,10 @@ def carry_out(state, args):
             sys.exit(f"{account} does not exist")
         state["grants"] = sorted({*state["grants"], f"{account} has {flags['role']} on {key}"})
     else:
-        resources[key] = resources.get(key, {}) | flags
+        cleared = [arg[2:-1] for arg in args if arg.endswith("=")]
+        resources[key] = {
+            it: value for it, value in (resources.get(key, {}) | flags).items() if it not in cleared
+        }
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -17,7 +18,7 @@ class FakeProject:
     def __init__(self, folder, name="my-project"):
         self.bin, self._file = folder / "gcloud-bin", folder / "project.json"
         self.bin.mkdir()
-        program = Path(__file__).with_name("fake_gcloud.py")
+        program = shutil.copy(Path(__file__).with_name("fake_gcloud.py"), self.bin)
         for command, line in {"gcloud": f'exec {sys.executable} -IS {program} "$@"', "sleep": ""}.items():
             (self.bin / command).write_text(f"#!/bin/sh\n{line}\n")
             (self.bin / command).chmod(0o755)

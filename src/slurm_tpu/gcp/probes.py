@@ -1,6 +1,9 @@
 """Read-only requests that put a guess about Google to the test. None means that the reply shows nothing."""
 
-from slurm_tpu.core.faults import Fault
+from functools import partial
+
+from slurm_tpu.core.cloud import Ref
+from slurm_tpu.core.faults import Cause, Fault
 from slurm_tpu.gcp.compute.api import ComputeApi
 from slurm_tpu.gcp.links import last_segment
 from slurm_tpu.gcp.operations import operation_link
@@ -35,3 +38,31 @@ def lists_operation(project: Project, operation: str) -> bool | None:
         return None
     listed = (*page.get("operations", ()), *page.get("items", ()))
     return any(last_segment(it.get("name", "")) == link.name for it in listed)
+
+
+def lists_every_zone(project: Project, node: Ref) -> bool | None:
+    """Whether `locations/-` has a node that exists."""
+    api = project.service("tpu", "v2")
+    parent, fields = f"projects/{project.id}/locations/-", "nodes(name),nextPageToken,unreachable"
+    listing = partial(api["projects.locations.nodes"].list, parent=parent, pageSize=PAGE_SIZE, fields=fields)
+    listed = project.client(api).pages({0: listing})[0]
+    if listed.fault:
+        return False if listed.fault.cause in (Cause.INVALID, Cause.NOT_FOUND) else None
+    if any(it["name"].endswith(f"/{node.location.zone}/nodes/{node.name}") for it in listed.items("nodes")):
+        return True
+    return None if listed.items("unreachable") else False
+
+
+def answers_in_order(project: Project, node: Ref) -> bool | None:
+    """Whether guest attributes come in the order asked for. Each worker has its SSH keys there."""
+    api = project.service("tpu", "v2")
+    name = f"projects/{project.id}/locations/{node.location.zone}/nodes/{node.name}"
+    get = partial(api["projects.locations.nodes"].getGuestAttributes, name=name)
+    asked = (("0",), ("1",), ("1", "0"))
+    requests = {ids: get(body={"queryPath": "hostkeys/", "workerIds": list(ids)}) for ids in asked}
+    replies = project.client(api).call(requests)
+    first, second, both = (
+        [] if isinstance(reply := replies[ids], Fault) else reply.get("guestAttributes", [])
+        for ids in requests
+    )
+    return both == second + first if first and second and both and first != second else None

@@ -25,6 +25,8 @@ class Evidence:
     deletes_while_creating: bool | None = None
     serves_batches: bool | None = None
     lists_operation: bool | None = None
+    lists_every_zone: bool | None = None
+    answers_in_order: bool | None = None
 
     def see(self, found: CloudSlice | None, record: SliceRecord) -> None:
         if found and (not self.sightings or self.sightings[-1].shown_state != found.shown_state):

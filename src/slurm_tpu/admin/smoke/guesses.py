@@ -30,8 +30,17 @@ class Guess(NamedTuple):
     holds: Callable[[Evidence], bool | None]
 
 
-def probe(project: Project, evidence: Evidence) -> None:
-    """Adds what only requests of its own can show."""
+def probe_slice(project: Project, evidence: Evidence) -> None:
+    """Adds what requests of its own can show while the slice is there."""
+    found = evidence.sightings[-1] if evidence.sightings else None
+    if found and found.phase is Phase.READY and evidence.pool.api == "tpu":
+        evidence.lists_every_zone = probes.lists_every_zone(project, found.ref)
+        if len(found.addresses) > 1:
+            evidence.answers_in_order = probes.answers_in_order(project, found.ref)
+
+
+def probe_project(project: Project, evidence: Evidence) -> None:
+    """The same for those that can wait until it is no longer billed."""
     if evidence.pool.api == "tpu":
         evidence.serves_batches = probes.serves_batches(project, evidence.pool.zones[0])
     evidence.lists_operation = probes.lists_operation(project, evidence.operation)
@@ -70,13 +79,17 @@ def _alpha_is_listed(it: Evidence) -> bool | None:
     request = CreateRequest(ref, it.pool, {}, {}, "", wait=it.pool.wait_for_capacity)
     if it.pool.api != "tpu" or version(request) != "v2alpha1":
         return None
-    return True if it.sightings else False if Stage.BOOT in it.passed else None
+    if it.sightings:
+        return True
+    return False if Stage.BOOT in it.passed else None
 
 
 def _vm_order_holds(it: Evidence) -> bool | None:
     if not _is_group(it):
         return None
-    return False if "other" in it.output.orders else True if it.output.orders == {"same"} else None
+    if "other" in it.output.orders:
+        return False
+    return it.output.orders == {"same"} or None
 
 
 def _boots_from_hyperdisk(it: Evidence) -> bool | None:
@@ -135,8 +148,23 @@ GUESSES = (
         "a reserved Compute pool",
         lambda it: (
             _passes(it, Stage.CREATE, "RESERVATION_BOUND")
-            if (it.pool.api, it.pool.capacity) == ("compute", "reserved")
+            if it.pool.api == "compute" and it.pool.reservation_bound
             else None
         ),
+    ),
+    Guess(
+        "`locations/-` lists the nodes and queued resources of every zone",
+        "a job that runs, on the TPU API",
+        lambda it: it.lists_every_zone,
+    ),
+    Guess(
+        "A node's guest attributes come in the order of the workers asked for",
+        "a job on several hosts of the TPU API, which publish their SSH keys",
+        lambda it: it.answers_in_order,
+    ),
+    Guess(
+        "Where an organization forbids guest attributes, the VM's write or the API's read is refused",
+        "a look at the organization's policy",
+        lambda _: None,
     ),
 )

@@ -17,7 +17,8 @@ _BY_FORM = (
     (r"(?i)(?<![\w:])(?=[0-9a-f:]*::|([0-9a-f]+:){7})[0-9a-f:]{3,}(?![\w:])", "ADDRESS"),
     (r"(?<![\w/])/(?:[\w.@+-]+/)+", "/.../"),
     (r"\b\d{9,}\b", "NUMBER"),
-    (r"(?<![\w+/])(?=[a-zA-Z+/]*\d)[a-zA-Z0-9+/]{32,}=*", "SECRET"),
+    # Base64 or hex, but not the name of a quota.
+    (r"(?<![\w+/])(?!\w*PerProject)(?=[a-zA-Z+/]*\d)[a-zA-Z0-9+/]{32,}=*", "SECRET"),
 )
 _HOST_NAME = r"\b([\w-]+\.)+(internal|local|lan|com|org|net|edu|gov|io|ai|[a-z]{2})\b(?![\w./-]*\w)"
 

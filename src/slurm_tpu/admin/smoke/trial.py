@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from slurm_tpu.admin.smoke import job
 from slurm_tpu.admin.smoke.evidence import Evidence
+from slurm_tpu.admin.smoke.guesses import probe_slice
 from slurm_tpu.admin.smoke.removal import remove
 from slurm_tpu.admin.smoke.stages import Result, Stage, Status, diagnose
 from slurm_tpu.core.cloud import CloudSlice, Phase
@@ -127,7 +128,7 @@ class Trial:
                     return self._fail(" ".join(filter(None, (look.failure, self._output(job_id).text))))
                 self._advance_to(look.stage, job_id)
                 if self._stage is Stage.DELETE:
-                    return None
+                    return probe_slice(self._current().cloud.project, self.evidence)
                 waiting_for = self._waiting_for(look)
             if (waited := self._clock.time() - self._since) > self._timeout():
                 return self._fail(f"it took over {span(self._timeout())}; {waiting_for}")

@@ -12,7 +12,7 @@ from pathlib import Path
 import click
 
 from slurm_tpu.admin.smoke.cost import estimate
-from slurm_tpu.admin.smoke.guesses import probe
+from slurm_tpu.admin.smoke.guesses import probe_project
 from slurm_tpu.admin.smoke.redaction import Redactor
 from slurm_tpu.admin.smoke.report import Report, redacted, report
 from slurm_tpu.admin.smoke.stages import Result, Stage
@@ -74,7 +74,7 @@ def command(
     trial.submit(submitter, sbatch_options)
     with as_slurm_user(site, directories):
         trial.finish(interrupted.is_set)
-        probe(current().cloud.project, trial.evidence)
+        probe_project(current().cloud.project, trial.evidence)
         found = report(current(), trial.results, trial.evidence, redact)
     if as_json:
         print_json(asdict(found))
