@@ -16,9 +16,9 @@ worker:
   mounts:
     - {source: "files.internal:/home", target: /home}
     - {source: "files.internal:/shared", target: /shared, options: ro}
-  key:
-    file: /shared/secure/munge.key      # readable by root alone
-  slurm_prefix: /shared/slurm           # the same release as the controller's
+  bundle: gs://my-bucket/slurm          # where `slurm-tpu bundle --upload` puts this cluster's Slurm
+  skip_node_scripts: true               # the site's Prolog and Epilog are written for other hardware
+  # key: {file: /shared/secure/munge.key}       # without this, the controller delivers the key
 
 x-common: &common                       # x- keys are ignored, so they can hold what pools share
   network:
@@ -37,6 +37,8 @@ pools:
     when_idle: stop
     idle_time: 30m
     partition: {MaxTime: "8:00:00"}
+    mounts:
+      - {source: "files.internal:/scratch", target: /scratch}
 
   # Spot slices from the first zone that has any. A preempted job is requeued.
   v6e16:

@@ -2,6 +2,8 @@
 
 import json
 import os
+import re
+import shlex
 import shutil
 import subprocess
 from pathlib import Path
@@ -40,7 +42,7 @@ def refused_by_gcloud(commands, folder):
     return json.loads(offline(python, "-I", parser, f"{root}/lib", input=json.dumps(commands)))
 
 
-def test_gcloud_accepts_every_command_of_the_script(tmp_path):
+def test_gcloud_accepts_every_command_of_the_script_and_of_the_docs(tmp_path):
     shared = {
         "network": {"subnetwork": "projects/host/regions/europe-west4/subnetworks/hpc", "tags": ["tpu"]}
     }
@@ -55,5 +57,7 @@ def test_gcloud_accepts_every_command_of_the_script(tmp_path):
     for _ in ("creating", "updating"):
         assert project.run(script(config, Site()).text).returncode == 0
     commands = [list(args) for args in dict.fromkeys(map(tuple, project.state["calls"]))]
-    assert len(commands) > 30
-    assert refused_by_gcloud(commands + MISTAKES, tmp_path) == MISTAKES
+    page = (Path(__file__).parents[2] / "docs/install.md").read_text().replace("\\\n", "")
+    documented = [shlex.split(line) for line in re.findall(r"(?m)^gcloud (.*)", page)]
+    assert len(commands) > 30 and len(documented) > 5
+    assert refused_by_gcloud(commands + documented + MISTAKES, tmp_path) == MISTAKES
