@@ -293,7 +293,7 @@ def test_plan_names_an_srun_that_a_restart_would_strand(site):
 @pytest.mark.long
 @pytest.mark.parametrize("tree", [False, True], ids=["no topology", "a tree"])
 def test_the_first_releases_files_give_way_in_one_apply_under_running_jobs(site, tree, tmp_path):
-    files = {"topology.conf": f"{TWO_ISLANDS}SwitchName=top Switches=left,right"} if tree else {}
+    files = {"topology.conf": "SwitchName=rack Nodes=cpu[0-1]"} if tree else {}
     pools = {"big": BIG["big"] | {"slices": 3}}
     site.start(pools, site_nodes=2, slurm_conf=TREE if tree else {}, files=files)
     original, before = site.slurm_files(), outcomes(site, SITE_JOBS)

@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from tests.support.site import under_a_tree
+from tests.support.site import slurm_version, under_a_tree
 
 MULTI = {"slices": 3, "slices_per_job": 2}
 SITE_SCRIPT = """\
@@ -157,6 +157,20 @@ def test_one_node_means_one_whole_slice(busy_site, args, tasks_on_each):
 )
 def test_a_job_for_several_partitions_is_accepted_if_one_of_them_suits_it(busy_site, args, nodes):
     assert node_count(busy_site, busy_site.hold_job("--hold", *args.split())) == nodes
+
+
+@pytest.mark.parametrize("args", ["-n1", "-N1 -n3"])
+def test_an_srun_with_fewer_tasks_than_hosts_is_refused_before_it_can_crash_slurmctld(busy_site, args):
+    refused = busy_site.attempt("srun", "-p", "single", *args.split(), "true")
+    assert "ask for --nodes=4, and for no fewer tasks" in refused.stderr
+
+
+def test_an_srun_that_counts_tasks_for_each_node_runs_on_every_host_or_is_refused(busy_site):
+    done = busy_site.attempt("srun", "-p", "single", "--ntasks-per-node=1", "printenv", "SLURMD_NODENAME")
+    if slurm_version() < (24, 11):
+        assert "ask for --nodes=4" in done.stderr
+    else:
+        assert list(hosts_by_slice(done.stdout.split()).values()) == [4]
 
 
 def test_two_slices_are_whole_from_a_cold_a_warm_and_a_half_warm_pool(busy_site):

@@ -44,7 +44,7 @@ def render(config: Config, site: Site, version: Version, program_dir: Path) -> d
     if scheduling.topology is Topology.TREE:
         files[TOPOLOGY_CONF] = topology_conf(config, site, scheduling, theirs.get(TOPOLOGY_CONF, ""))
     if scheduling.submit_filter:
-        files[JOB_SUBMIT] = job_submit_lua(config, site, scheduling, theirs.get(JOB_SUBMIT, ""))
+        files[JOB_SUBMIT] = job_submit_lua(config, site, version, scheduling, theirs.get(JOB_SUBMIT, ""))
     if detects_everywhere(site):
         files[GRES_CONF] = gres_conf(config, theirs[GRES_CONF])
     return files

@@ -9,13 +9,15 @@ import itertools
 from importlib import resources
 
 from slurm_tpu.config.schema import Config
-from slurm_tpu.core.site import JOB_SUBMIT, Site
+from slurm_tpu.core.site import JOB_SUBMIT, Site, Version
 from slurm_tpu.render.blocks import block, ended
 from slurm_tpu.render.scheduling import Scheduling, site_runs_lua
 
 SWITCH_WAIT = 365 * 86400
 _WAIT_KEY = "max_switch_wait="
 _SLURMS_SWITCH_WAIT = 300
+_SRUN_RECOUNTS_TASKS: Version = (24, 11)
+"""By then srun applies --ntasks-per-node to the nodes that it got, and not to those that it asked for."""
 
 
 def scheduler_parameters(site: Site) -> str:
@@ -23,9 +25,9 @@ def scheduler_parameters(site: Site) -> str:
     return ",".join([*kept, f"{_WAIT_KEY}{max(SWITCH_WAIT, _site_switch_wait(site))}"])
 
 
-def job_submit_lua(config: Config, site: Site, scheduling: Scheduling, theirs: str) -> str:
+def job_submit_lua(config: Config, site: Site, version: Version, scheduling: Scheduling, theirs: str) -> str:
     template = (resources.files(__package__) / "templates" / JOB_SUBMIT).read_text(encoding="utf-8")
-    ours = f"{_facts(config, site, scheduling)}\n{template}"
+    ours = f"{_facts(config, site, version, scheduling)}\n{template}"
     if not theirs.strip():
         return ended(theirs) + block(ours, "--")
     if site_runs_lua(site):
@@ -43,7 +45,7 @@ def job_submit_lua(config: Config, site: Site, scheduling: Scheduling, theirs: s
     )
 
 
-def _facts(config: Config, site: Site, scheduling: Scheduling) -> str:
+def _facts(config: Config, site: Site, version: Version, scheduling: Scheduling) -> str:
     """What the template needs to know, as Lua."""
     pools = (
         f'  ["{name}"] = {{hosts = {pool.shape.hosts}, most = {pool.slices_per_job}, '
@@ -55,6 +57,7 @@ def _facts(config: Config, site: Site, scheduling: Scheduling) -> str:
         "adds_tree": scheduling.adds_tree,
         "tree_is_optional": scheduling.tree_is_optional,
         "joins_slices": scheduling.joins_slices,
+        "srun_recounts_tasks": version >= _SRUN_RECOUNTS_TASKS,
         "site_has_tpus": "tpu" in site.get("GresTypes").lower().split(","),
     }
     return (

@@ -13,6 +13,8 @@ from slurm_tpu.render.topology_yaml import holds_the_default
 INSTALL_LUA = "install Slurm's job_submit/lua plugin (it is built if Lua's headers are there) and apply again"
 _ASKS_FOR_ONE_NODE: Version = (23, 2)
 """Since then a job with no -N reaches slurmctld as a request for one node."""
+_CHECKS_A_STEPS_TASKS: Version = (24, 11)
+"""The first release that is known to refuse such a step."""
 
 
 def changes_for_the_site(config: Config, site: Site, version: Version) -> Iterator[str]:
@@ -78,6 +80,8 @@ def _without_filter(site: Site, version: Version, scheduling: Scheduling) -> Pro
     lost = ["--nodes=1 does not mean one slice", "a wrong node count gets no advice"]
     if enforced and version >= _ASKS_FOR_ONE_NODE:
         lost.append("EnforcePartLimits refuses a TPU job that has no -N")
+    if version < _CHECKS_A_STEPS_TASKS:
+        lost.append("an srun with fewer tasks than a slice has hosts can crash slurmctld")
     options = "--spread-job or --contiguous" if scheduling.topology is Topology.TREE else "--segment"
     lost.append(f"a job with {options} may be given parts of slices, and then does not start")
     if site.plugins is None:

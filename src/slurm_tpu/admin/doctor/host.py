@@ -91,6 +91,8 @@ def check_sync(cluster: Cluster) -> Iterator[Check]:
     if host := cluster.other_host_in_control():
         yield Check("sync", "ok", f"standing by: {host} is the controller in charge")
         return
+    if held := cluster.lock.problem():
+        yield Check("lock", "fail", held, "continue that process or end it")
     synced_at, pools = cluster.store.time_of(SYNC), cluster.store.state().pools
     if problem := cluster.store.database.take_problem():
         yield Check("ledger", "warn", problem, "run `slurm-tpu sync`")
@@ -105,7 +107,9 @@ def check_sync(cluster: Cluster) -> Iterator[Check]:
     all_paused = all(name in pools and pools[name].paused for name in cluster.config.pools)
     for name, record in pools.items():
         if record.paused and name in cluster.config.pools:
-            fix = f"put that right, then run `slurm-tpu unpause {name}`"
+            unpause = f"`slurm-tpu unpause {name}`"
+            fix = f"put that right; it tries again by itself, or at once with {unpause}"
+            fix = f"run {unpause}" if record.paused_by_admin else fix
             yield Check("pools", "fail" if all_paused else "warn", f"pool {name} is {record.closed}", fix)
         if record.stuck and name in cluster.config.pools:
             yield Check("pools", "fail", f"pool {name} is stuck: {record.stuck}", advice(name))

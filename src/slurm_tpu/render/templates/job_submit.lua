@@ -8,6 +8,10 @@ local function given16(value)
   if value ~= slurm.NO_VAL16 then return given(value) end
 end
 
+local function has_flag(job, flag)
+  return math.floor(job.bitflags / flag) % 2 == 1
+end
+
 local function refuse(code, format, ...)
   slurm.log_user("%s", "slurm-tpu: " .. string.format(format, ...))
   return code or slurm.ERROR
@@ -154,13 +158,21 @@ local function set_nodes(job, nodes)
   job.min_nodes, job.max_nodes = nodes, nodes
 end
 
+-- srun keeps its own count of tasks, and then asks for a step with fewer tasks than nodes. That fails once
+-- the slice is up, and crashes slurmctld 22.05.
+local function too_few_tasks_for_srun(job, nodes)
+  local JOB_NTASKS_SET = 2 ^ 14
+  if srun_recounts_tasks and given16(job.ntasks_per_node) then return false end
+  return not job.script and has_flag(job, JOB_NTASKS_SET) and job.num_tasks < nodes
+end
+
 -- Placement
 
 -- Each of these options would have Slurm choose nodes without regard to their slices.
 local function follow_the_topology(job)
   if given16(job.contiguous) then job.contiguous = 0 end
   if given16(job.segment_size) then job.segment_size = slurm.NO_VAL16 end
-  if math.floor(job.bitflags / slurm.SPREAD_JOB) % 2 == 1 then job.bitflags = job.bitflags - slurm.SPREAD_JOB end
+  if has_flag(job, slurm.SPREAD_JOB) then job.bitflags = job.bitflags - slurm.SPREAD_JOB end
 end
 
 local function limit_switches(job, names, slices)
@@ -181,6 +193,10 @@ local function keep_slices_whole(job, partitions, least, most)
   if only_pools then
     local nodes = fewest_nodes(job, names, least, most)
     if not nodes then return refuse_count(names[1]) end
+    if too_few_tasks_for_srun(job, nodes) then
+      local message = "this job gets %d hosts, and each needs a task: ask for --nodes=%d, and for no fewer tasks"
+      return refuse(slurm.ESLURM_BAD_TASK_COUNT, message, nodes, nodes)
+    end
     if nodes ~= least or nodes ~= most then set_nodes(job, nodes) end
     least, most = nodes, nodes
   end
