@@ -14,7 +14,7 @@ import pytest
 
 from slurm_tpu.emulator.cluster.network import Port
 from slurm_tpu.reconciler.keys import channel
-from slurm_tpu.reconciler.keys.courier import AFTER_A_MISS, Courier
+from slurm_tpu.reconciler.keys.courier import AFTER_A_MISS, LONGEST_TURN, Courier
 from slurm_tpu.reconciler.keys.folder import KeyFolder
 from slurm_tpu.slurm.probe import answering
 from slurm_tpu.worker.handover import ATTRIBUTE, METADATA_KEY, Hello, Invitation, Listener, digest
@@ -321,6 +321,20 @@ def test_a_hooks_courier_stays_for_a_slice_that_waits_for_capacity_and_then_leav
     site.courier.run_for_hook(lambda: False)
 
     assert [answer_to(it) for it in listeners] == 4 * [KEY]
+
+
+def test_a_courier_that_is_stopped_in_its_turn_is_passed_over(site_with):
+    site = site_with(ONE_HOST)
+    [worker] = site.booting()
+    site.deliver()
+    listener = site.listen(worker)
+
+    with site.folder.claimed("delivering"):
+        assert site.is_kept_from(listener)
+        site.world.tick(LONGEST_TURN)
+        site.deliver()
+
+    assert answer_to(listener) == KEY
 
 
 def test_a_courier_leaves_when_no_worker_ever_asks(site_with):

@@ -19,7 +19,8 @@ PAUSE = 0.5
 AFTER_A_MISS = 7
 """A VM's guest attributes may be read ten times a minute."""
 REVIEW_EVERY = 20
-_TRIED = "tried"
+LONGEST_TURN = 60
+_CLAIMED, _TRIED = "claimed", "tried"
 
 
 class Courier:
@@ -53,12 +54,17 @@ class Courier:
     def take_turn(self, *, reviewing: bool = False) -> None:
         """With `reviewing`, it does not count on reconciles to keep the tickets up to date."""
         cluster = self._current()
-        if not (folder := key_folder(cluster.config)) or not _open_tickets(cluster):
+        if not (folder := key_folder(cluster.config)) or not folder.has_tickets():
             self._warned.clear()
             return
         try:
             with folder.claimed("delivering") as ours:
-                if ours and not folder.happened_within(_TRIED, PAUSE / 2, cluster.clock.time()):
+                now = cluster.clock.time()
+                if ours:
+                    folder.note(_CLAIMED, now)
+                # Turns only save work, so a courier that was stopped in its turn is passed over.
+                free = ours or not folder.happened_within(_CLAIMED, LONGEST_TURN, now)
+                if free and not folder.happened_within(_TRIED, PAUSE / 2, now):
                     self._deliver(cluster, folder, reviewing)
         except (Error, OSError) as error:
             self._warn(f"the key's delivery is held up: {error}")

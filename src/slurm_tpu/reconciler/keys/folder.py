@@ -41,19 +41,22 @@ class KeyFolder:
         finally:
             Path(draft).unlink(missing_ok=True)
 
+    def has_tickets(self) -> bool:
+        """Cheap enough for every waiting process to ask twice a second."""
+        return bool(self._folders())
+
     def tickets(self, slice_id: SliceId | None = None) -> list[Ticket]:
         found = []
-        with suppress(OSError):
-            for folder in sorted(self._tickets.glob(f"{slice_id or '*'}.*")):
-                # It may be half issued, half voided, or damaged.
-                with suppress(OSError, ValueError, TypeError, AttributeError):
-                    found.append(_read(folder))
+        for name in sorted(self._folders(slice_id)):
+            # It may be half issued, half voided, or damaged.
+            with suppress(OSError, ValueError, TypeError, AttributeError):
+                found.append(_read(self._tickets / name))
         return found
 
     def issue(self, ticket: Ticket) -> None:
         """It takes the place of any other ticket of its slice."""
-        for folder in self._tickets.glob(f"{ticket.slice}.*"):
-            shutil.rmtree(folder, ignore_errors=True)
+        for name in self._folders(ticket.slice):
+            shutil.rmtree(self._tickets / name, ignore_errors=True)
         self.path.mkdir(mode=0o700, exist_ok=True)
         self._folder(ticket).mkdir(parents=True)
         for worker in ticket.unspent:
@@ -103,6 +106,14 @@ class KeyFolder:
             return abs(now - (self.path / f"{event}.stamp").stat().st_mtime) < seconds
         except FileNotFoundError:
             return False
+
+    def _folders(self, slice_id: SliceId | None = None) -> list[str]:
+        try:
+            names = os.listdir(self._tickets)  # noqa: PTH208 (a Path for each would slow a mass resume)
+        except OSError:
+            return []
+        start = f"{slice_id}." if slice_id else ""
+        return [name for name in names if name.startswith(start)]
 
     def _folder(self, ticket: Ticket) -> Path:
         return self._tickets / f"{ticket.slice}.{ticket.nonce}"
