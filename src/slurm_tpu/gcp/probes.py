@@ -61,8 +61,6 @@ def answers_in_order(project: Project, node: Ref) -> bool | None:
     asked = (("0",), ("1",), ("1", "0"))
     requests = {ids: get(body={"queryPath": "hostkeys/", "workerIds": list(ids)}) for ids in asked}
     replies = project.client(api).call(requests)
-    first, second, both = (
-        [] if isinstance(reply := replies[ids], Fault) else reply.get("guestAttributes", [])
-        for ids in requests
-    )
+    listed = {ids: it.get("guestAttributes") for ids, it in replies.items() if not isinstance(it, Fault)}
+    first, second, both = (listed.get(ids) for ids in asked)
     return both == second + first if first and second and both and first != second else None
