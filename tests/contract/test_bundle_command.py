@@ -12,6 +12,7 @@ import pytest
 import yaml
 
 from slurm_tpu.admin.bundle.contents import find_contents
+from slurm_tpu.admin.bundle.publishing import save
 from slurm_tpu.core.errors import Error
 from slurm_tpu.core.site import Site
 from slurm_tpu.emulator.cloud import Cloud, Server
@@ -29,8 +30,9 @@ def bundle(folder, *args, **env):
 
 @pytest.fixture(scope="module")
 def made(tmp_path_factory):
-    """As on a compute node, which has no config of ours."""
+    """As on a compute node, which has no valid config of ours."""
     folder = tmp_path_factory.mktemp("node")
+    (folder / "slurm-tpu.yaml").write_text("project: TODO\n")
     done = bundle(folder)
     assert done.returncode == 0, done.stderr
     return folder / "slurm-tpu-bundle.tar.gz"
@@ -115,6 +117,13 @@ def test_a_copy_that_was_cut_short_is_refused(made, controller, cloud, tmp_path,
 
     assert (done.returncode, cloud.storage.objects) == (2, {})
     assert done.stderr.startswith("slurm-tpu: cut is not a whole bundle")
+
+
+def test_the_archive_never_takes_the_place_of_a_pipe_or_a_device(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    with pytest.raises(Error, match="not a regular file"):
+        save(tmp_path / "pipe", b"archive")
+    assert (tmp_path / "pipe").is_fifo()
 
 
 def test_a_bundle_from_another_cluster_is_refused(made, controller, cloud):

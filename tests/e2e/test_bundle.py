@@ -1,4 +1,4 @@
-"""`bundle --upload`, and then jobs on emulated hosts that have no Slurm, munge or package source."""
+"""`bundle --upload`, and then jobs on emulated hosts that have no Slurm, munge, key or package source."""
 
 import json
 from contextlib import ExitStack
@@ -6,7 +6,8 @@ from contextlib import ExitStack
 import pytest
 
 from slurm_tpu.emulator.cluster.processes import SLURM_TPU
-from tests.support.racked import RackedSite
+from slurm_tpu.worker.admins import SPARE_IDS
+from tests.support.bare import bare_site
 from tests.support.waiting import wait_for
 
 pytestmark = [pytest.mark.root, pytest.mark.xdist_group("bundle")]
@@ -31,13 +32,10 @@ useradd --create-home --uid=1000 --groups=optics,lasers eve
 def running_site(tmp_path_factory, request):
     failures = request.session.testsfailed
     with ExitStack() as stack:
-        site = RackedSite(stack, tmp_path_factory.mktemp("disks"), POOLS, WORKER)
-        site.vms.bare = True
+        site = bare_site(stack, tmp_path_factory.mktemp("disks"), POOLS, WORKER)
         (site.cluster.dir / "exports/data").mkdir()
         (site.cluster.dir / "exports/data/set").write_text("mnist\n")
         site.controller.run("sh", "-ec", USERS)
-        assert site.run(*SLURM_TPU, "bundle", "--upload").splitlines()[-1].startswith("uploaded gs://")
-        site.start_slurmctld(site.controller)
         site.sbatch("one", "true")  # So that both pools boot side by side.
         yield site
         if request.session.testsfailed == failures:
@@ -80,6 +78,12 @@ def test_a_job_whose_ids_were_the_images_is_neither_ubuntu_nor_in_its_groups(sit
     assert site.srun("one", script, user="eve") == ["eve", site.run("id", "-Gn", "eve").strip(), "no docker"]
     [vm] = site.vms.of("lab-one-0")
     vm.host.run("test", "-w", "/run/docker.sock", "-a", "-w", "/home/tpu-runtime", user="tpu-runtime")
+
+
+def test_the_key_belongs_to_no_uid_that_a_service_account_of_the_cluster_may_have(site):
+    [vm] = site.vms.of("lab-one-0")
+
+    assert int(vm.host.run("stat", "--format=%u", "/etc/munge/munge.key")) in SPARE_IDS
 
 
 def test_the_shared_home_leaves_googles_runtime_folder_visible(site):

@@ -46,9 +46,6 @@ class KeyConfig(Section):
         """Whether the controller delivers the key."""
         return not (self.file or self.secret)
 
-    def warnings(self) -> list[str]:
-        return []
-
     def secret_version(self, project: str) -> str:
         """The full name of the version to read, or nothing."""
         if not self.secret:

@@ -140,7 +140,3 @@ class WorkerConfig(Section):
         """The name of the bucket that holds the bundles, if one does."""
         folder = self.bundle_folder(project) or ""
         return folder.split("/")[2] if folder.startswith("gs://") else None
-
-    def warnings(self) -> list[str]:
-        """What would keep a worker with one of Google's own images from joining."""
-        return self.key.warnings()

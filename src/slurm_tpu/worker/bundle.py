@@ -12,6 +12,7 @@ import tarfile
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from slurm_tpu.worker.admins import SPARE_IDS
 from slurm_tpu.worker.download import download
 from slurm_tpu.worker.errors import Failure, PermanentFailure
 from slurm_tpu.worker.machine import Machine
@@ -133,7 +134,9 @@ def _provide_munge(machine: Machine, manifest: Manifest) -> None:
     """As munge's package would, unless the image has that. The key's stage starts it."""
     if not machine.which("munged"):
         if "munge" not in machine.accounts():
-            machine.run("useradd", "-rMU", "-s", "/usr/sbin/nologin", "munge")
+            # It owns the key, so its uid must be none that a cluster's service account may have, such as 999.
+            spare = (f"-KSYS_UID_MIN={SPARE_IDS[0]}", f"-KSYS_UID_MAX={SPARE_IDS[-1]}")
+            machine.run("useradd", "-rMU", *spare, "-s", "/usr/sbin/nologin", "munge")
         machine.run("install", "-d", "-m", "700", "-o", "munge", "-g", "munge", "/etc/munge")
         machine.write("/etc/systemd/system/munge.service", _MUNGE)
         machine.run("systemctl", "daemon-reload")

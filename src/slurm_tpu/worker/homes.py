@@ -24,7 +24,7 @@ def mount_homes(machine: Machine, mount: Callable[[], None]) -> str:
         return _link_homes(machine)
     if not os.path.ismount(machine.path(HOMES)):
         _await_cloud_init(machine)
-        if machine.path(_RUNTIME).is_dir() and not machine.path(_KEPT).exists():
+        if machine.path(_RUNTIME).is_dir():
             _bind(machine, _RUNTIME, _KEPT)
         mount()
     if not machine.path(_KEPT).exists():

@@ -144,7 +144,7 @@ def _start_userdb(node: Node) -> None:
     while not node.machine.path(userdb.SOCKET).exists():
         if time.monotonic() > deadline:
             raise Failure("slurm-tpu-userdb.service did not start; see its journal")
-        time.sleep(0.02)
+        time.sleep(0.05)
 
 
 def _booted_too_early(settings: Settings) -> bool:

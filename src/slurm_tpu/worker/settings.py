@@ -46,6 +46,7 @@ class Need(NamedTuple):
             "device": "begin its line in gres.conf with NodeName= and the nodes that have it",
             "include": f"put it beside slurm.conf and include it by its bare name, or {supply}",
             "plugin": "give the workers a Slurm that has it, as by `slurm-tpu bundle` on a compute node",
+            "plugin folder": f"run `slurm-tpu bundle --upload`, or {supply}",
             "library": "install it in worker.script, or have jobs use `srun --mpi=none`",
         }.get(self.kind, supply)
 

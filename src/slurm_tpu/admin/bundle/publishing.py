@@ -5,7 +5,7 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from slurm_tpu.core.errors import Error, Problem
+from slurm_tpu.core.errors import Error, Problem, UsageError
 from slurm_tpu.core.faults import Cause, Fault
 from slurm_tpu.gcp import storage
 from slurm_tpu.gcp.project import Project
@@ -44,6 +44,9 @@ def is_stored(project: Project, file: Package) -> bool:
 
 def save(path: Path, content: bytes) -> None:
     """In one step, and for all to read: an NFS server may take a worker's root for nobody."""
+    if path.exists() and not path.is_file():
+        raise UsageError(f"{path} is not a regular file; name one")
+    path = path.resolve()
     draft, umask = path.with_name(f".{path.name}.new"), os.umask(0o022)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -14,6 +14,7 @@ from slurm_tpu.cli.output import say, warn
 from slurm_tpu.cli.privileges import as_slurm_user
 from slurm_tpu.config.load import load
 from slurm_tpu.config.location import applied_path, slurm_conf_path, source_path
+from slurm_tpu.config.partial import load_partially
 from slurm_tpu.config.schema import Config
 from slurm_tpu.core.errors import Error, Problem, UsageError
 from slurm_tpu.core.site import Site
@@ -54,9 +55,10 @@ def command(config_path: Path | None, out: Path | None, upload: bool, made: Path
     """
     if made and (out or not upload):
         raise UsageError("--from goes with --upload, and without --out")
-    config, site = _config(config_path, needed=upload), _site(needed=upload)
+    path = _config_file(config_path)
+    config, site = load(path) if upload or config_path else None, _site(needed=upload)
     folder = _folder(config, site) if config and upload else None
-    content = archive.read_archive(made) if made else _pack(config, site)
+    content = archive.read_archive(made) if made else _pack(site, load_partially(path).slurm.bin_dir)
     manifest = archive.manifest_of(content, str(made))
     say(f"Slurm {manifest.version}, {len(manifest.plugins)} plugins, {len(content) / 1e6:.1f} MB")
     for need in read_needs(site, parse_version(manifest.version) or (0, 0), configless=False):
@@ -69,12 +71,10 @@ def command(config_path: Path | None, out: Path | None, upload: bool, made: Path
         _upload(config, site, folder, content, manifest)
 
 
-def _config(option: Path | None, *, needed: bool) -> Config | None:
-    """The file that people edit, since the upload comes before its `apply`."""
+def _config_file(option: Path | None) -> Path:
+    """The file that people edit, if there is one, since the upload comes before its `apply`."""
     source, applied = source_path(option, os.environ), applied_path(os.environ)
-    if option or source.exists():
-        return load(source)
-    return load(applied) if applied.exists() else load(source) if needed else None
+    return applied if not (option or source.exists()) and applied.exists() else source
 
 
 def _site(*, needed: bool) -> Site:
@@ -95,8 +95,8 @@ def _folder(config: Config, site: Site) -> str:
     return folder
 
 
-def _pack(config: Config | None, site: Site) -> bytes:
-    contents = find_contents(site, config.slurm.bin_dir if config else None)
+def _pack(site: Site, bin_dir: Path | None) -> bytes:
+    contents = find_contents(site, bin_dir)
     for note in contents.notes:
         warn(f"warning: {note}")
     return archive.pack(contents)
