@@ -149,7 +149,7 @@ def _slices(hosts: Iterable[Host]) -> Iterable[list[Host]]:
 
 def _why_closed(hosts: Sequence[Host]) -> Reason | None:
     reasons = (host.our_reason for host in hosts if host.drained_by_us)
-    return next((it for it in reasons if it and it.code in (Code.PAUSED, Code.COOLDOWN)), None)
+    return next((it for it in reasons if it and it.code in (Code.PAUSED, Code.COOLDOWN, Code.CLOSED)), None)
 
 
 def _obstacle(host: Host) -> str:

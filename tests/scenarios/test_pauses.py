@@ -14,7 +14,7 @@ IP_SPACE = {"code": "IP_SPACE_EXHAUSTED_WITH_DETAILS", "message": "IP space of '
 
 def why(world, job):
     slurm = world.cluster.slurm
-    return explain(slurm.jobs(["a"])[str(job.id)], slurm.hosts(), world.clock.now)
+    return explain(slurm.jobs(job.pools)[str(job.id)], slurm.hosts(), world.clock.now)
 
 
 def paused_by_failed_boots(world, **job):

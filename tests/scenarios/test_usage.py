@@ -5,9 +5,10 @@ import io
 
 import pytest
 
+from slurm_tpu.core.limits import Month
 from slurm_tpu.core.names import SliceId
 from slurm_tpu.usage.metering import Use
-from slurm_tpu.usage.report import Month, report, total
+from slurm_tpu.usage.report import report, total
 from slurm_tpu.usage.store import Meter
 from tests.support.admin import Admin
 from tests.support.world import A

@@ -124,8 +124,8 @@ class World:
         self.workers.on_halt, self.slurm.on_job_killed = self._check_halt, self._check_kill
         self.restart()
 
-    def configure(self, pools):
-        self.pools = pools
+    def configure(self, pools, **top):
+        self.pools, self._top = pools, self._top | top
         cloud = {"credentials": "anonymous", "endpoint": "http://127.0.0.1:9", **self._top.get("cloud", {})}
         whole = {"cluster": "lab", "project": "my-project", **self._top, "cloud": cloud}
         self.config = Config.model_validate(whole | {"pools": {k: POOL | v for k, v in pools.items()}})

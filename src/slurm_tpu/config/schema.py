@@ -7,6 +7,7 @@ from typing import Any
 
 from slurm_tpu.config import values
 from slurm_tpu.config.fields import AbsolutePath, Many, Policy, PositiveDuration, Section, keys_with, setting
+from slurm_tpu.config.limits import BudgetConfig, QuotaConfig
 from slurm_tpu.config.pool import PoolConfig
 from slurm_tpu.config.worker import WorkerConfig
 from slurm_tpu.core.cloud import Location
@@ -101,6 +102,8 @@ class Config(Section):
     worker: WorkerConfig = setting(
         WorkerConfig(), None, "How a TPU host becomes a Slurm node, in every pool."
     )
+    quotas: dict[values.Name, QuotaConfig] = setting({}, _NOW, "Limits on chips that pools share, by name.")
+    budget: BudgetConfig = setting(BudgetConfig(), None, "A limit on spending.")
     pools: dict[values.PoolName, PoolConfig] = setting(
         ..., Policy.DRAIN, "Slices of one shape, by name. The name is also the partition's."
     )
@@ -127,13 +130,17 @@ class Config(Section):
                 repair_timeout=pool.repair_timeout,
                 cooldown=pool.cooldown,
                 orphan_grace=pool.orphan_grace,
+                capacity=pool.capacity,
+                price=pool.price_per_chip_hour,
                 spec=_spec(_with_the_first_default(pool), worker),
                 equivalent_spec=_spec(pool, worker),
                 revision=_digest([pool.model_dump(mode="json"), shared]),
             )
             for name, pool in self.pools.items()
         }
-        return Fleet(self.cluster, pools, controller, self.cloud.creates_per_minute)
+        quotas = tuple(quota.quota(name) for name, quota in self.quotas.items())
+        limit = self.cloud.creates_per_minute
+        return Fleet(self.cluster, pools, controller, limit, quotas=quotas, budget=self.budget.budget())
 
 
 def _with_the_first_default(pool: PoolConfig) -> PoolConfig:

@@ -1,12 +1,13 @@
 """The part of the config that decisions depend on. Durations are in seconds."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from slurm_tpu.core import names
 from slurm_tpu.core.accelerators import Shape
 from slurm_tpu.core.cloud import CloudSlice, Location
+from slurm_tpu.core.limits import Budget, Quota
 from slurm_tpu.core.names import SliceId
 
 LONGEST_SLURM_TIMEOUT = 65533
@@ -31,6 +32,9 @@ class Pool:
     repair_timeout: float = DEFAULT_REPAIR_TIMEOUT
     cooldown: float = 180
     orphan_grace: float = DEFAULT_ORPHAN_GRACE
+    capacity: str = "on-demand"
+    price: float | None = None
+    """Of a chip-hour, where the chips are not free."""
     spec: str = ""
     """`VERSION-HASH` of the settings that only a new slice can take. Only equal versions are compared."""
     equivalent_spec: str = ""
@@ -57,6 +61,14 @@ class Fleet:
     creates_per_minute: int | None = None
     message_timeout: float = 10
     """Slurm's MessageTimeout: how long slurmctld goes on calling a host that does not answer."""
+    quotas: tuple[Quota, ...] = ()
+    budget: Budget = field(default_factory=Budget)
+
+    def quotas_of(self, pool: Pool, zone: str) -> list[Quota]:
+        return [it for it in self.quotas if it.covers(pool.shape.generation, pool.capacity, zone)]
+
+    def is_free(self, pool: Pool, zone: str) -> bool:
+        return any(quota.free for quota in self.quotas_of(pool, zone))
 
     @cached_property
     def slices_by_host(self) -> Mapping[str, SliceId]:

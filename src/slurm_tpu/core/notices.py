@@ -1,15 +1,17 @@
 """What the admin's notification command is told."""
 
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 
 class Trouble(NamedTuple):
     """Something that lasts, and is announced when it begins."""
 
-    event: Literal["pool-paused", "pool-stuck", "delete-failing"]
-    pool: str
+    event: str
+    pool: str | None = None
     slice: str | None = None
+    subject: str = ""
+    """What tells one warning of a quota or the budget from another."""
 
 
 @dataclass(frozen=True)
@@ -18,7 +20,7 @@ class Notice:
 
     event: str
     cluster: str
-    pool: str
+    pool: str | None
     slice: str | None
     message: str
     time: int

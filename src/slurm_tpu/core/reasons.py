@@ -35,6 +35,8 @@ class Code(Enum):
     CANCELLED = "cancelled"
     DRIFTED = "drifted"
     MAINTENANCE = "maintenance"
+    EVICTED = "evicted"
+    OVER_LIMIT = "over-limit"
     NODE_DRAINED = "node-drained"
     PARTLY_RELEASED = "partly-released"
     LEFTOVER = "leftover"
@@ -46,6 +48,7 @@ class Code(Enum):
     THROTTLED = "throttled"
     PAUSED = "paused"
     COOLDOWN = "cooldown"
+    CLOSED = "closed"
     # Others that Slurm keeps.
     QUEUED = "queued"
     UNTIL_DELETED = "until-deleted"
@@ -57,6 +60,7 @@ class Code(Enum):
 
 _FIRST_WORDS = {
     "paused": Code.PAUSED,
+    "closed: ": Code.CLOSED,
     "cooling down": Code.COOLDOWN,
     "waiting for capacity": Code.QUEUED,
     "drained until deleted": Code.UNTIL_DELETED,
@@ -107,6 +111,10 @@ def paused_until_probed(why: str, next_try: float | None) -> Reason:
     """`why` is cut short where Slurm would cut off the end."""
     end = f"next try at {moment(next_try)}" if next_try else "one slice is open, to try again"
     return Reason(Code.PAUSED, f"paused: {why[:500]}; {end}", next_try)
+
+
+def closed(why: str) -> Reason:
+    return Reason(Code.CLOSED, f"closed: {why}")
 
 
 def cooldown(until: float, why: str) -> Reason:

@@ -292,12 +292,16 @@ class PoolRecord:
     """The number of the one slice that a paused pool may create, once `probe_at` has passed."""
     probes_failed: int = 0
     failing_jobs: tuple[FailingJob, ...] = ()
+    over_limit: str = ""
+    """Why quotas or the budget allow it no slice in any of its zones."""
 
     @property
     def closed(self) -> Reason | None:
         """Why the pool takes no new slices, if so."""
         if self.paused_by_admin:
             return reasons.paused(self.paused)
+        if self.over_limit:
+            return reasons.closed(self.over_limit)
         if self.paused:
             return reasons.paused_until_probed(self.paused, self.probe_at if self.probe is None else None)
         return reasons.cooldown(self.cooling_until, self.cooling) if self.cooling else None

@@ -37,6 +37,7 @@ class Summary:
     """Like `waits`, by the slice's name."""
     timer: float | None = None
     """The next deadline, end of a cooldown or end of a grace. `sync` wakes for it."""
+    spent: float = 0
 
     def waits_of(self, slices: Collection[str] | None) -> Mapping[str, Wait]:
         """Here and below, None means all slices."""

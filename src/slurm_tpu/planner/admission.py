@@ -6,12 +6,15 @@ for, it delays the create or fails the slice.
 
 from typing import NamedTuple
 
+from slurm_tpu.core.cloud import Phase
 from slurm_tpu.core.faults import PERMANENT
 from slurm_tpu.core.hostlist import fold
 from slurm_tpu.core.reasons import Code, Reason
 from slurm_tpu.core.records import Verb
+from slurm_tpu.core.schedule import short_pause
 from slurm_tpu.core.text import count
 from slurm_tpu.planner import calls
+from slurm_tpu.planner.chips import holds_chips
 from slurm_tpu.planner.decision import Context
 from slurm_tpu.planner.slice import Slice
 
@@ -23,7 +26,8 @@ class Denial(NamedTuple):
 
 
 def check(s: Slice, context: Context) -> Denial | None:
-    closed, now = None if s.id.number == context.pool.probe else context.pool.closed, context.now
+    probing = s.id.number == context.pool.probe and not context.pool.over_limit
+    closed, now = None if probing else context.pool.closed, context.now
     if obstacle := obstacle_to(s):
         return Denial(Reason(Code.BLOCKED, obstacle))
     if not s.starting:
@@ -31,15 +35,48 @@ def check(s: Slice, context: Context) -> Denial | None:
     if job := s.scattered_job:
         parts = f"job {job.id} was given parts of slices ({fold(job.hosts)}), whose chips cannot be joined"
         return Denial(Reason(Code.BLOCKED, f"{parts}; it waits for whole ones"))
+    if over_limit := _over_a_limit(s, context):
+        return Denial(Reason(Code.BLOCKED, over_limit))
     # A slice that was asked for before a cooldown may still find room in its own zone.
     if closed and closed.code is Code.PAUSED and not s.record.location:
         return Denial(closed)
     if s.unknown and s.unknown.cause in PERMANENT and not s.record.location:
         return Denial(Reason(Code.CANNOT_LIST, str(s.unknown)))
-    if now < context.creates_open_at and calls.may_send(s.record, Verb.CREATE, now):
+    if _lacks_room(s, context):
+        waited = now - s.record.launch.requested_at if s.record.launch and s.waits_for_room else 0
+        return Denial(
+            Reason(Code.THROTTLED, s.waits_for_room or "waiting for room"), now + short_pause(waited)
+        )
+    if (
+        now < context.creates_open_at
+        and s.phase is not Phase.STOPPED
+        and calls.may_send(s.record, Verb.CREATE, now)
+    ):
         waiting = Reason(Code.THROTTLED, "waiting its turn under the project's limit on creates a minute")
         return Denial(waiting, context.creates_open_at)
     return None
+
+
+def _over_a_limit(s: Slice, context: Context) -> str:
+    """Why no wait would bring it room, if so."""
+    assert s.pool is not None
+    location = s.record.launch.placement.location if s.record.launch else None
+    if barred := context.pool.over_limit or (location and context.barred.get(location.zone)):
+        return str(barred)
+    chips = (
+        max((len(job.hosts) for job in s.jobs if job.configuring), default=0) * s.pool.shape.chips_per_host
+    )
+    most = max(
+        context.ceilings.get(it.zone, chips) for it in s.pool.locations if it.zone not in context.barred
+    )
+    return f"its job needs {chips} chips in one zone, and the quota is {most}" if chips > most else ""
+
+
+def _lacks_room(s: Slice, context: Context) -> bool:
+    location = s.record.launch.placement.location if s.record.launch else None
+    if location is None or location.zone not in context.ceilings:
+        return False
+    return location != (s.record.location if holds_chips(s) else s.room)
 
 
 def obstacle_to(s: Slice) -> str:

@@ -3,6 +3,7 @@
 from enum import Enum
 
 from slurm_tpu.core.cloud import Phase
+from slurm_tpu.core.reasons import Code
 from slurm_tpu.planner import admission, placement
 from slurm_tpu.planner.decision import Context
 from slurm_tpu.planner.slice import Slice
@@ -21,6 +22,7 @@ class SliceState(Enum):
     NODE_DOWN = "node-down"
     PARTLY_RELEASED = "partly-released"
     BOOT_FAILED = "boot-failed"
+    OVER_LIMIT = "over-limit"
     DRAINING = "draining"
     RUNNING = "running"
     TERMINATING = "terminating"
@@ -36,8 +38,8 @@ class SliceState(Enum):
     QUEUED = "queued"
     WAITING_FOR_CLOUD = "waiting-for-cloud"
     WAITING_FOR_SLURM = "waiting-for-slurm"
-    RESTARTING = "restarting"
     THROTTLED = "throttled"
+    RESTARTING = "restarting"
     CREATING = "creating"
 
 
@@ -58,6 +60,8 @@ def classify(s: Slice, context: Context) -> SliceState:
         return SliceState.PARTLY_RELEASED
     if s.active and s.boot_error:
         return SliceState.BOOT_FAILED
+    if s.runs_job and s.up and s.must_go and s.must_go.code is Code.OVER_LIMIT:
+        return SliceState.OVER_LIMIT
     if s.up and not s.starting and (s.replace_reason or s.leaving):
         return SliceState.DRAINING
     if s.up and not s.starting:
@@ -92,10 +96,10 @@ def classify(s: Slice, context: Context) -> SliceState:
         return SliceState.WAITING_FOR_CLOUD
     if not all(host.powering_up for host in s.hosts):
         return SliceState.WAITING_FOR_SLURM
-    if s.phase is Phase.STOPPED:
-        return SliceState.RESTARTING
     if denial:
         return SliceState.THROTTLED
+    if s.phase is Phase.STOPPED:
+        return SliceState.RESTARTING
     return SliceState.CREATING
 
 

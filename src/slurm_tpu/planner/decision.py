@@ -28,13 +28,17 @@ class Context:
     pool: PoolRecord = field(default_factory=PoolRecord)
     jobs: Mapping[str, Job] = field(default_factory=dict)
     jobs_pending: bool = False
-    jobs_lack_nodes: bool = False
-    """Some of those would start now, if they had nodes."""
+    lacking_nodes: Sequence[Job] = ()
+    """The pending jobs that would start now, if they had nodes."""
     dependents: Mapping[str, Sequence[Job]] = field(default_factory=dict)
     """By the name that their dependency gives a job."""
     message_timeout: float = 10
     unreadable: Mapping[Location, Fault] = field(default_factory=dict)
     creates_open_at: float = 0
+    barred: Mapping[str, Reason] = field(default_factory=dict)
+    """The zones in which a quota or the budget allows the pool no slice."""
+    ceilings: Mapping[str, int] = field(default_factory=dict)
+    """The zones in which the pool has a quota, each with the least."""
     pins: Mapping[SliceId, Location] = field(default_factory=dict)
     """In a multislice pool, the slices that tie all others to their zone."""
 

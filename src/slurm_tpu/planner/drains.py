@@ -43,5 +43,5 @@ def _is_admins(host: Host, s: Slice) -> bool:
     """On a slice that we are replacing, a reason that is not ours is a drain and no `power_down_asap`."""
     # Powering down a host cancels its reboot, which leaves it drained with no reason.
     if host.leaving and host.drained and host.reason and host.has_admins_reason:
-        return bool(s.record.replace_reason or s.drifted or not s.pool or s.needs_maintenance)
+        return bool(s.record.replace_reason or s.drifted or not s.pool or s.needs_maintenance or s.must_go)
     return host.drained_by_admin

@@ -31,6 +31,12 @@ def slow_down(
         failing = known.get(job.id, FailingJob(job.id, restarts=-1))
         if failing.restarts != job.restarts:
             failing = _one_more(failing, job, pool, slices, decisions)
+            too_small = {
+                zone: it
+                for zone, it in context.ceilings.items()
+                if it < _chips(job, pool) and not context.pool.over_limit
+            }
+            failing = replace(failing, chip_limits=tuple((dict(failing.chip_limits) | too_small).items()))
         known[job.id] = failing
         for s in slices:
             record = changed.get(s.id, decisions[s.id]).record

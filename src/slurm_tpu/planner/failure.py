@@ -70,6 +70,10 @@ def boot_failed(s: Slice, context: Context) -> Decision:
     return fail(s, context, reason, Outcome.BOOT_FAILED)
 
 
+def over_limit(s: Slice, context: Context) -> Decision:
+    return fail(s, context, Reason(Code.OVER_LIMIT, f"{s.id} was deleted: {s.must_go}"))
+
+
 def denied(s: Slice, context: Context) -> Decision:
     denial = admission.check(s, context)
     assert denial is not None
@@ -102,7 +106,9 @@ def timed_out(s: Slice, context: Context) -> Decision:
     assert s.pool and launch
     if s.unknown or not launch.has_addresses:
         stage = f"it was still {s.found.phase.value} in {s.found.zone}" if s.found else "it was still waiting"
-        why = s.unknown or (call and call.fault) or stage
+        why = (
+            s.unknown or (call and call.fault) or (s.waits_for_room and f"it was {s.waits_for_room}") or stage
+        )
         text = f"{s.id} was not created in {span(context.now - launch.requested_at)}; {why}"
         return fail(s, context, Reason(Code.TIMED_OUT, text))
     text = f"{fold(s.names(lambda host: not host.up))} did not register"

@@ -21,6 +21,7 @@ HANDLERS: Mapping[SliceState, Callable[[Slice, Context], Decision]] = {
     SliceState.NODE_DOWN: failure.node_down,
     SliceState.PARTLY_RELEASED: cancel.release_the_rest,
     SliceState.BOOT_FAILED: failure.boot_failed,
+    SliceState.OVER_LIMIT: failure.over_limit,
     SliceState.DRAINING: running.drain,
     SliceState.RUNNING: running.serve,
     SliceState.TERMINATING: terminate.terminate,
@@ -36,8 +37,8 @@ HANDLERS: Mapping[SliceState, Callable[[Slice, Context], Decision]] = {
     SliceState.QUEUED: launch.wait_for_capacity,
     SliceState.WAITING_FOR_CLOUD: launch.wait_for_cloud,
     SliceState.WAITING_FOR_SLURM: launch.wait_for_slurm,
-    SliceState.RESTARTING: launch.start,
     SliceState.THROTTLED: launch.wait_for_admission,
+    SliceState.RESTARTING: launch.start,
     SliceState.CREATING: launch.create,
 }
 

@@ -14,14 +14,14 @@ from slurm_tpu.planner.slice import Slice
 
 
 def handle_together(members: Sequence[Slice], context: Context) -> dict[SliceId, Handled]:
-    pins = {s.id: location for s in members if (location := _pin(s))}
+    pins = pins_of(members)
     context = replace(context, pins=pins)
     handled: dict[SliceId, Handled] = {}
     failures: dict[str, Reason] = {}
     for s in members:
         handled[s.id] = handle(s, context)
         record = handled[s.id].decision.record
-        if s.starting and record.launch and record.launch.placement.location:
+        if s.starting and record.launch and record.launch.placement.location and not s.waits_for_room:
             # Those that come later in this same reconcile must follow this one's choice of zone.
             pins[s.id] = record.launch.placement.location
         elif s.starting and record.failure:
@@ -35,9 +35,13 @@ def handle_together(members: Sequence[Slice], context: Context) -> dict[SliceId,
     return handled
 
 
+def pins_of(members: Sequence[Slice]) -> dict[SliceId, Location]:
+    return {s.id: location for s in members if (location := _pin(s))}
+
+
 def _pin(s: Slice) -> Location | None:
     """Slurm may give any of the slices to one job, so all that can take jobs share a zone."""
-    if s.record.replace_reason or s.released or s.leaving:
+    if s.record.replace_reason or s.must_go or s.released or s.leaving:
         return None
     if s.found:
         usable = s.phase not in (Phase.FAILED, Phase.LOST, Phase.DELETING)

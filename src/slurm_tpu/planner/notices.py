@@ -5,18 +5,18 @@ from collections.abc import Iterator
 from slurm_tpu.core.fleet import Fleet
 from slurm_tpu.core.notices import Notice, Trouble
 from slurm_tpu.core.records import State
-from slurm_tpu.planner import calls
+from slurm_tpu.planner import calls, limits
 
 
 def news(
-    state: State, fleet: Fleet, announced: frozenset[Trouble], now: float
+    state: State, fleet: Fleet, announced: frozenset[Trouble], spent: float, now: float
 ) -> tuple[list[Notice], frozenset[Trouble]]:
     """The notices to send, and what has been announced once they are."""
 
     def notice(event: str, trouble: Trouble, message: str) -> Notice:
         return Notice(event, fleet.cluster, trouble.pool, trouble.slice, message, int(now))
 
-    troubles = dict(_troubles(state, fleet, now))
+    troubles = dict((*_troubles(state, fleet, now), *limits.warnings(fleet, spent, now)))
     # Between two errors a delete looks healthy, so its trouble ends only with the slice.
     existing = {str(slice_id) for slice_id, record in state.slices.items() if record.location}
     lasting = {it for it in announced if it in troubles or it.slice in existing}

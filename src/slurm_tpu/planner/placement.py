@@ -33,18 +33,28 @@ DEFINITE = (
 
 
 def candidates(s: Slice, placement: Placement, context: Context) -> list[Location]:
-    tried = {zone for zone, _ in placement.errors}
+    tried = {*context.barred, *(zone for zone, _ in placement.errors)}
     pinned = next((location for slice_id, location in context.pins.items() if slice_id != s.id), None)
     allowed = [it for it in (s.pool.locations if s.pool else ()) if pinned in (None, it)]
     untried = (location for location in allowed if location.zone not in tried)
     return sorted(untried, key=lambda location: location.zone in context.pool.avoided)
 
 
+def options(s: Slice, context: Context) -> list[Location]:
+    """Where its next create could go. There is none until a create that has failed is given up."""
+    call, placement = s.record.last_call, s.record.launch.placement if s.record.launch else Placement()
+    if call and call.verb is Verb.CREATE and call.fault and call.fault.cause in DEFINITE:
+        return []
+    bound = s.record.location or (placement.location if call else None)
+    return [bound] if bound else candidates(s, placement, context)
+
+
 def choose(s: Slice, launch: Launching, context: Context) -> Placement:
     """A slice that exists, or a request that may have reached its zone, binds the launch to that zone."""
     placement, now = launch.placement, context.now
     bound = s.record.location or (placement.location if s.record.last_call else None)
-    location = bound or next(iter(candidates(s, placement, context)), None)
+    untried = candidates(s, placement, context)
+    location = bound or (s.room if s.room in untried else next(iter(untried), None))
     return placement if location == placement.location else replace(placement, location=location, since=now)
 
 

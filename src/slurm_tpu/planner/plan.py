@@ -1,22 +1,24 @@
 """One plan for all slices. `classify` names each slice's state, and `handlers` has what is done in it."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from math import inf
 
 from slurm_tpu.core.actions import Action, Create, SetComment
 from slurm_tpu.core.dependencies import dependents_by_name
-from slurm_tpu.core.fleet import Fleet
+from slurm_tpu.core.fleet import Fleet, Pool
 from slurm_tpu.core.names import SliceId
 from slurm_tpu.core.reasons import Code, Reason, in_comment
 from slurm_tpu.core.records import PoolRecord
 from slurm_tpu.planner import (
     drains,
     failing_jobs,
+    limits,
     multislice,
     pool_health,
     powered_down,
+    quotas,
     requeue,
     rollout,
     runs,
@@ -24,7 +26,7 @@ from slurm_tpu.planner import (
 )
 from slurm_tpu.planner.classify import SliceState
 from slurm_tpu.planner.decision import Context, Decision
-from slurm_tpu.planner.handlers import handle
+from slurm_tpu.planner.handlers import handle, track_location
 from slurm_tpu.planner.slice import Slice
 from slurm_tpu.planner.snapshot import Snapshot, slices_of
 from slurm_tpu.planner.teardown import Teardown, tear_down
@@ -61,9 +63,29 @@ def plan(snapshot: Snapshot, fleet: Fleet, now: float, teardown: Teardown | None
     """Without Slurm nothing is decided, except in a teardown. The plan still lists the slices."""
     slurm_known = snapshot.hosts is not None
     result = Plan(slices_of(snapshot, fleet, other_controllers=teardown is not None and teardown.force))
-    by_pool: dict[str, list[Slice]] = defaultdict(list)
-    for s in result.slices if slurm_known or teardown else ():
+    if not (slurm_known or teardown):
+        return result
+    slices = [limits.with_bar(s, fleet, snapshot.spent, now) for s in result.slices]
+    contexts = _contexts(_by_pool(slices), snapshot, fleet, now)
+    if fleet.quotas and not teardown:
+        slices = quotas.share_out([track_location(s, now) for s in slices], fleet, contexts, now)
+    for name, members in _by_pool(slices).items():
+        _plan_pool(
+            result, fleet.pools.get(name), rollout.take_turns(members), contexts[name], teardown, slurm_known
+        )
+    return result
+
+
+def _by_pool(slices: Iterable[Slice]) -> dict[str, list[Slice]]:
+    by_pool = defaultdict(list)
+    for s in slices:
         by_pool[s.id.pool].append(s)
+    return by_pool
+
+
+def _contexts(
+    by_pool: Mapping[str, Sequence[Slice]], snapshot: Snapshot, fleet: Fleet, now: float
+) -> dict[str, Context]:
     pending, lacking_nodes = snapshot.pending_jobs, [job for job in snapshot.jobs.values() if job.lacks_nodes]
     shared = Context(
         now,
@@ -74,32 +96,53 @@ def plan(snapshot: Snapshot, fleet: Fleet, now: float, teardown: Teardown | None
         creates_open_at=snapshot.state.rate_limit.opens_at(now, fleet.creates_per_minute),
     )
 
-    for name, members in by_pool.items():
-        pool, record = fleet.pools.get(name), snapshot.state.pools.get(name, PoolRecord())
-        record = pool_health.current(record, pool, members, now) if pool else PoolRecord()
-        waiting = [job for job in lacking_nodes if name in job.partitions]
-        context = replace(shared, pool=record, jobs_pending=name in pending, jobs_lack_nodes=bool(waiting))
-        members = rollout.take_turns(members)
-        if teardown:
-            members = [s for s in members if teardown.covers(s, slurm_known=slurm_known)]
-            handled = {s.id: tear_down(s, context, teardown, slurm_known=slurm_known) for s in members}
-        elif pool and pool.slices_per_job > 1:
-            handled = multislice.handle_together(members, context)
-        else:
-            handled = {s.id: handle(s, context) for s in members}
-        decisions = {slice_id: it.decision for slice_id, it in handled.items()}
+    def context_of(name: str, members: Sequence[Slice]) -> Context:
+        if (pool := fleet.pools.get(name)) is None:
+            return replace(shared, jobs_pending=name in pending)
+        record = pool_health.current(snapshot.state.pools.get(name, PoolRecord()), pool, members, now)
+        barred = limits.barred_zones(pool, fleet, snapshot.spent, now)
+        return replace(
+            shared,
+            pool=replace(record, over_limit=limits.why_closed(pool, barred)),
+            jobs_pending=name in pending,
+            lacking_nodes=[job for job in lacking_nodes if name in job.partitions],
+            barred=barred,
+            ceilings=limits.ceilings(pool, fleet, now),
+            pins=multislice.pins_of(members) if pool.slices_per_job > 1 else {},
+        )
 
-        if pool:
-            context = replace(context, pool=pool_health.after(record, pool, decisions.values(), now))
-        if pool and not teardown:
-            record, slowed = failing_jobs.slow_down(pool, members, decisions, context)
-            record, repaired = stuck.check(record, members, waiting, decisions | slowed, now)
-            context, decisions = replace(context, pool=record), decisions | slowed | repaired
-        result.pools[name] = context.pool
-        for s in members:
-            result.states[s.id] = handled[s.id].state
-            result.decisions[s.id] = _finish(s, decisions[s.id], context) if slurm_known else decisions[s.id]
-    return result
+    return {name: context_of(name, members) for name, members in by_pool.items()}
+
+
+def _plan_pool(
+    result: Plan,
+    pool: Pool | None,
+    members: list[Slice],
+    context: Context,
+    teardown: Teardown | None,
+    slurm_known: bool,
+) -> None:
+    name, now = members[0].id.pool, context.now
+    if teardown:
+        members = [s for s in members if teardown.covers(s, slurm_known=slurm_known)]
+        handled = {s.id: tear_down(s, context, teardown, slurm_known=slurm_known) for s in members}
+    elif pool and pool.slices_per_job > 1:
+        handled = multislice.handle_together(members, context)
+    else:
+        handled = {s.id: handle(s, context) for s in members}
+    decisions = {slice_id: it.decision for slice_id, it in handled.items()}
+
+    if pool:
+        record = pool_health.after(context.pool, pool, decisions.values(), now)
+        context = replace(context, pool=replace(record, over_limit=context.pool.over_limit))
+    if pool and not teardown:
+        record, slowed = failing_jobs.slow_down(pool, members, decisions, context)
+        record, repaired = stuck.check(record, members, context.lacking_nodes, decisions | slowed, now)
+        context, decisions = replace(context, pool=record), decisions | slowed | repaired
+    result.pools[name] = context.pool
+    for s in members:
+        result.states[s.id] = handled[s.id].state
+        result.decisions[s.id] = _finish(s, decisions[s.id], context) if slurm_known else decisions[s.id]
 
 
 def _finish(s: Slice, decision: Decision, context: Context) -> Decision:

@@ -72,9 +72,7 @@ def _offer(s: Slice, context: Context) -> Iterator[OnHosts]:
         return
     if s.static and not any(is_out_of_service(host, s) for host in s.hosts):
         yield action(PowerUp, "it is static", lambda host: True)
-    elif (
-        s.id.number == context.pool.probe and context.jobs_lack_nodes and s.pool and s.pool.slices_per_job > 1
-    ):
+    elif s.id.number == context.pool.probe and context.lacking_nodes and s.pool and s.pool.slices_per_job > 1:
         # A job that needs several slices cannot take the one that is open.
         yield action(PowerUp, "it probes its paused pool", lambda host: True)
     else:

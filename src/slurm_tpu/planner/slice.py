@@ -2,9 +2,11 @@
 
 import ipaddress
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 
-from slurm_tpu.core.cloud import ALIVE, CloudSlice, Phase
+from slurm_tpu.core.accelerators import GENERATIONS, ShapeError, shape_of
+from slurm_tpu.core.cloud import ALIVE, CloudSlice, Location, Phase
 from slurm_tpu.core.faults import Fault
 from slurm_tpu.core.fleet import DEFAULT_ORPHAN_GRACE, Pool
 from slurm_tpu.core.hosts import Host
@@ -40,6 +42,11 @@ class Slice:
     orphan_grace: float = DEFAULT_ORPHAN_GRACE
     awaits_its_turn: bool = False
     """It is static and has old settings, but other static slices are being replaced first."""
+    room: Location | None = None
+    """Where the quotas have room for it now, if it needs chips."""
+    waits_for_room: str = ""
+    must_go: Reason | None = None
+    """A quota or the budget no longer allows it, or another slice needs its chips."""
 
     def names(self, chosen: Callable[[Host], object]) -> tuple[str, ...]:
         return tuple(host.name for host in self.hosts if chosen(host))
@@ -129,6 +136,18 @@ class Slice:
         return was not in (now, self.pool.equivalent_spec) and was.partition("-")[0] == now.partition("-")[0]
 
     @property
+    def being_started(self) -> bool:
+        """A listing may still show it as stopped."""
+        call = self.record.last_call
+        return call is not None and call.verb is Verb.START and not call.surely_failed
+
+    def shape_of(self, found: CloudSlice) -> tuple[str, int] | None:
+        """Its generation and chips. The cloud's word comes first: the pool may have changed, or be gone."""
+        return described(found.accelerator, len(found.addresses)) or (
+            (self.pool.shape.generation, self.pool.shape.chips) if self.pool else None
+        )
+
+    @property
     def needs_maintenance(self) -> Reason | None:
         if self.found and self.found.unhealthy:
             symptoms = f" ({', '.join(self.found.symptoms)})" if self.found.symptoms else ""
@@ -185,8 +204,8 @@ class Slice:
             return Reason(Code.PARTLY_RELEASED, "other hosts of the slice are being powered down")
         if self.drifted and not self.awaits_its_turn:
             return Reason(Code.DRIFTED, "its pool's settings have changed")
-        if self.needs_maintenance:
-            return self.needs_maintenance
+        if reason := self.must_go or self.needs_maintenance:
+            return reason
         return Reason(Code.NODE_DRAINED, self.drained_by_slurm) if self.drained_by_slurm else None
 
     @property
@@ -203,6 +222,20 @@ class Slice:
     @property
     def kept_stopped(self) -> bool:
         return self.phase is Phase.STOPPED and self.worth_stopping
+
+
+def described(accelerator: str, hosts: int) -> tuple[str, int] | None:
+    """The generation and chips of what the cloud calls `v6e-16`, `V6E 4x4` or `ct6e-standard-4t`."""
+    name, _, topology = accelerator.partition(" ")
+    name = next((key for key, it in GENERATIONS.items() if it.api_enum == name.upper()), name)
+    with suppress(ShapeError):
+        shape = shape_of(name, topology or None)
+        return shape.generation, shape.chips
+    for generation, it in GENERATIONS.items():
+        for chips, host in it.hosts.items():
+            if host.machine_type == name and hosts:
+                return generation, chips * hosts
+    return None
 
 
 def registered_from(hosts: Iterable[Host], found: CloudSlice) -> bool:

@@ -39,6 +39,8 @@ class Snapshot:
     """Slices that were probed, and on which no slurmd answered."""
     failed_stages: Mapping[SliceId, str] = field(default_factory=dict)
     slow_stages: Mapping[SliceId, str] = field(default_factory=dict)
+    spent: float = 0
+    """This month, if there is a budget."""
 
     @property
     def pending_jobs(self) -> Counter[str]:

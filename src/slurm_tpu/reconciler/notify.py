@@ -26,7 +26,9 @@ def claim(cluster: Cluster) -> list[Notice]:
     if not cluster.config.notify.command:
         return []
     before = cluster.store.announced()
-    notices, announced = news(cluster.store.state(), cluster.fleet, before, cluster.clock.time())
+    notices, announced = news(
+        cluster.store.state(), cluster.fleet, before, cluster.store.last_summary().spent, cluster.clock.time()
+    )
     if announced != before:
         cluster.store.set_announced(announced)
     return notices

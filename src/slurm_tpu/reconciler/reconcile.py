@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from slurm_tpu.core.cloud import Location
 from slurm_tpu.core.records import SliceRecord
@@ -18,6 +18,7 @@ from slurm_tpu.reconciler.act import Executor
 from slurm_tpu.reconciler.cluster import Cluster
 from slurm_tpu.reconciler.observe import observe
 from slurm_tpu.state.store import CLOCK, StateStore
+from slurm_tpu.usage import spending
 from slurm_tpu.usage.store import Meter
 
 log = logging.getLogger(__name__)
@@ -62,11 +63,20 @@ def reconcile(
     snapshot = observe(
         cluster, all_zones=all_zones, also=also, probe_now=teardown is not None, under_lock=not dry_run
     )
+    state_dir, meter, budgeted = (
+        cluster.store.database.path.parent,
+        Meter(cluster.store.database),
+        cluster.fleet.budget.is_set,
+    )
+    if budgeted:
+        snapshot = replace(snapshot, spent=spending.read(state_dir, meter, cluster.fleet, started_at).amount)
     planned = plan(snapshot, cluster.fleet, cluster.clock.time(), teardown)
     executor = Executor(cluster, snapshot, planned)
     if not dry_run:
         executor.run()
-        Meter(cluster.store.database).record(cluster.fleet, snapshot, planned.slices, cluster.clock.time())
+        meter.record(cluster.fleet, snapshot, planned.slices, cluster.clock.time())
+    if budgeted and not dry_run:
+        spending.write(state_dir, spending.read(state_dir, meter, cluster.fleet, cluster.clock.time()))
 
     now, waits, problems = cluster.clock.time(), {}, {}
     for slice_id, decision in planned.decisions.items():
@@ -75,7 +85,9 @@ def reconcile(
         if problem := executor.problems.get(slice_id, decision.problem):
             problems[str(slice_id)] = problem
     timers = [it.timer for it in planned.decisions.values() if it.timer and it.timer > started_at]
-    summary = Summary(started_at, now, snapshot.slurm_problem, waits, problems, min(timers, default=None))
+    summary = Summary(
+        started_at, now, snapshot.slurm_problem, waits, problems, min(timers, default=None), snapshot.spent
+    )
     if teardown is None and not dry_run:
         cluster.store.set_last_summary(summary)
     database_problem = cluster.store.database.take_problem()

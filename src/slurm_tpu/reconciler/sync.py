@@ -7,6 +7,7 @@ from functools import partial
 from typing import NoReturn
 
 from slurm_tpu.core.errors import Error
+from slurm_tpu.planner import limits
 from slurm_tpu.reconciler.cluster import Cluster, Current, NotInControl
 from slurm_tpu.reconciler.loop import reconcile_if_needed, repeat
 from slurm_tpu.reconciler.reconcile import Reconciliation, reconcile
@@ -61,7 +62,7 @@ def watch(current: Current, after_each: Callable[[Cluster, Reconciliation], None
         try:
             done = sync(current)
             after_each(current(), done)
-            known = _report(known, done.all_problems)
+            known = _report(known, done.all_problems + warnings(current(), done))
             next_at = min(next_at, done.timer or next_at)
             if done.waits:
                 # Until the next interval, follow the slices as a hook would. There may be none left to do it.
@@ -78,6 +79,11 @@ def watch(current: Current, after_each: Callable[[Cluster, Reconciliation], None
                 log.exception("a bug in slurm-tpu; sync will go on trying")
             known = [repr(error)]
         clock.sleep(min(max(next_at - clock.time(), SHORTEST_PAUSE), current().config.sync.interval))
+
+
+def warnings(cluster: Cluster, done: Reconciliation) -> list[str]:
+    """Of quotas and the budget. They are no failure of a command."""
+    return [text for _, text in limits.warnings(cluster.fleet, done.spent, done.started_at)]
 
 
 def _report(known: list[str], problems: list[str]) -> list[str]:

@@ -1,12 +1,9 @@
 """What a reconcile adds to the record of usage: when slices were billed, and when jobs ran on them."""
 
 import math
-import re
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from slurm_tpu.core.accelerators import GENERATIONS, ShapeError, shape_of
 from slurm_tpu.core.cloud import ALIVE, CloudSlice, Location, Phase
 from slurm_tpu.core.fleet import Fleet
 from slurm_tpu.core.jobs import Job
@@ -119,14 +116,8 @@ def _booting(life: Life, s: Slice, found: CloudSlice, now: float) -> Life:
 
 
 def chips(s: Slice, found: CloudSlice) -> int:
-    """Prefer what the cloud reports: the pool may have changed, or left the config."""
-    name, _, topology = found.accelerator.partition(" ")
-    name = next((key for key, it in GENERATIONS.items() if it.api_enum == name.upper()), name)
-    with suppress(ShapeError):
-        return shape_of(name, topology or None).chips
-    if per_host := re.search(r"-(\d+)t$", name):
-        return int(per_host[1]) * max(len(found.addresses), 1)
-    return s.pool.shape.chips if s.pool else 0
+    shape = s.shape_of(found)
+    return shape[1] if shape else 0
 
 
 def changed_uses(known: Iterable[Use], slices: Sequence[Slice], now: float) -> Iterator[Use]:

@@ -3,10 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import datetime, timezone
-from typing import NamedTuple
 
 from slurm_tpu.config.schema import Config
+from slurm_tpu.core.limits import Month
 from slurm_tpu.core.names import SliceId
 from slurm_tpu.state.database import Database
 from slurm_tpu.usage.metering import NOT_YET, Life, Use
@@ -14,24 +13,6 @@ from slurm_tpu.usage.store import Meter
 
 GROUPS = ("user", "account", "pool")
 NO_JOB, UNNAMED = "(no job)", "(none)"
-
-
-class Month(NamedTuple):
-    """In UTC."""
-
-    year: int
-    number: int
-
-    def __str__(self) -> str:
-        return f"{self.year:04}-{self.number:02}"
-
-    @property
-    def start(self) -> float:
-        return datetime(self.year, self.number, 1, tzinfo=timezone.utc).timestamp()
-
-    @property
-    def end(self) -> float:
-        return Month(self.year + self.number // 12, self.number % 12 + 1).start
 
 
 @dataclass

@@ -3,9 +3,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from slurm_tpu.core.cloud import Location
+from slurm_tpu.core.limits import Month
 from slurm_tpu.core.names import SliceId
 from slurm_tpu.usage.metering import NOT_YET, Life, Use
-from slurm_tpu.usage.report import GROUPS, Month, total, usage
+from slurm_tpu.usage.report import GROUPS, total, usage
 
 SLICE = SliceId("a", 0)
 

@@ -12,8 +12,9 @@ from slurm_tpu.cli import wiring
 from slurm_tpu.cli.options import config_option, json_option
 from slurm_tpu.cli.output import fail_if_any, print_json, print_table, warn
 from slurm_tpu.core.errors import UsageError
+from slurm_tpu.core.limits import Month
 from slurm_tpu.core.text import count, printable
-from slurm_tpu.usage.report import GROUPS, Month, Report, Row, report, total
+from slurm_tpu.usage.report import GROUPS, Report, Row, report, total
 
 _HOURS = ("job", "boot", "idle", "total")
 
@@ -31,7 +32,7 @@ def command(config_path: Path | None, by: str, month_text: str | None, as_csv: b
     """
     if as_csv and as_json:
         raise UsageError("give --csv or --json, not both")
-    month = Month(*time.gmtime()[:2]) if month_text is None else _month(month_text)
+    month = Month.of(time.time()) if month_text is None else _month(month_text)
     cluster = wiring.for_reading(config_path)()
     found = report(cluster.store.database, cluster.config, month, by, cluster.clock.time())
     if problem := cluster.store.database.take_problem():
@@ -49,7 +50,7 @@ def command(config_path: Path | None, by: str, month_text: str | None, as_csv: b
 def _month(text: str) -> Month:
     match = re.fullmatch(r"(2[0-9]{3})-(0?[1-9]|1[0-2])", text)
     if not match:
-        raise UsageError(f"--month: {text!r} is not a month; write one such as {Month(*time.gmtime()[:2])}")
+        raise UsageError(f"--month: {text!r} is not a month; write one such as {Month.of(time.time())}")
     return Month(int(match[1]), int(match[2]))
 
 

@@ -1,0 +1,77 @@
+"""Where a pool may have no slice at all: its quota has expired or is too small, or the budget is spent."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+from slurm_tpu.core.fleet import Fleet, Pool
+from slurm_tpu.core.limits import Month
+from slurm_tpu.core.notices import Trouble
+from slurm_tpu.core.reasons import Code, Reason
+from slurm_tpu.core.text import day, moment
+from slurm_tpu.planner.slice import Slice
+
+WARN_AT = 0.8
+"""The share of the budget."""
+DAYS_BEFORE_EXPIRY = (1, 7)
+
+
+def barred_zones(pool: Pool, fleet: Fleet, spent: float, now: float) -> dict[str, Reason]:
+    """Each with the reason. Its code is OVER_LIMIT if the jobs that run there may not finish."""
+    zones = (location.zone for location in pool.locations)
+    return {zone: why for zone in zones if (why := _why_barred(pool, zone, fleet, spent, now))}
+
+
+def _why_barred(pool: Pool, zone: str, fleet: Fleet, spent: float, now: float) -> Reason | None:
+    code = Code.OVER_LIMIT if fleet.budget.requeues else Code.EVICTED
+    for quota in fleet.quotas_of(pool, zone):
+        if now >= quota.ends_at:
+            return Reason(code, f"quota {quota.name} expired after {day(quota.ends_at - 1)}")
+        if quota.chips < pool.shape.chips:
+            return Reason(
+                Code.EVICTED, f"quota {quota.name} is {quota.chips} chips, and a slice has {pool.shape.chips}"
+            )
+    if spent < fleet.budget.monthly or fleet.is_free(pool, zone):
+        return None
+    if not fleet.budget.monthly:
+        return Reason(code, "the budget is 0, and no free quota covers it")
+    return Reason(code, f"the budget of {fleet.budget.monthly:g} is spent until {day(Month.of(now).end)}")
+
+
+def ceilings(pool: Pool, fleet: Fleet, now: float) -> dict[str, int]:
+    quotas = {location.zone: fleet.quotas_of(pool, location.zone) for location in pool.locations}
+    return {zone: min(it.allows(now) for it in each) for zone, each in quotas.items() if each}
+
+
+def why_closed(pool: Pool, barred: Mapping[str, Reason]) -> str:
+    everywhere = all(location.zone in barred for location in pool.locations)
+    return "; ".join(dict.fromkeys(map(str, barred.values()))) if everywhere else ""
+
+
+def with_bar(s: Slice, fleet: Fleet, spent: float, now: float) -> Slice:
+    """A slice may also be in a zone that its pool no longer lists."""
+    location = s.found.ref.location if s.found else s.record.location
+    why = _why_barred(s.pool, location.zone, fleet, spent, now) if s.pool and location else None
+    return replace(s, must_go=why) if why else s
+
+
+def warnings(fleet: Fleet, spent: float, now: float) -> Iterator[tuple[Trouble, str]]:
+    """Each text stays the same for as long as its warning holds."""
+    budget, month = fleet.budget.monthly, Month.of(now)
+    if spent >= budget > 0:
+        yield (
+            Trouble("budget-reached", subject=f"{month} {budget}"),
+            f"the budget of {budget:g} for {month} is spent",
+        )
+    elif spent >= WARN_AT * budget > 0:
+        message = f"{WARN_AT:.0%} of the budget of {budget:g} for {month} is spent"
+        yield Trouble("budget-low", subject=f"{month} {budget}"), message
+    for quota in fleet.quotas:
+        if now >= quota.ends_at:
+            yield (
+                Trouble("quota-expired", subject=quota.name),
+                f"quota {quota.name} expired at {moment(quota.ends_at)}",
+            )
+        elif days := next((it for it in DAYS_BEFORE_EXPIRY if now >= quota.ends_at - it * 86400), None):
+            soon = "a day" if days == 1 else "a week"
+            message = f"quota {quota.name} expires within {soon}, at {moment(quota.ends_at)}"
+            yield Trouble("quota-expiring", subject=f"{quota.name} {days}"), message

@@ -1,0 +1,72 @@
+"""Nothing is bought past the month's budget."""
+
+import pytest
+
+from tests.scenarios.test_pauses import why
+from tests.support.world import A, B
+
+PAID = {"price_per_chip_hour": 1, "idle_time": "1d"}
+"""A slice costs 16 an hour."""
+
+
+def test_boot_and_idle_time_count_and_the_pool_reopens_with_the_month(world_with):
+    world = world_with({"a": PAID}, budget={"monthly": 16})
+    world.slurm.end(world.running_job("a"))
+    assert 3400 < world.until(world.google.deletions, within=4000, every=100) <= 3700
+    job = world.slurm.submit("a")
+    world.run(600, every=100)
+    assert "closed: the budget of 16 is spent until 2027-02-01" in why(world, job)
+    assert world.calls("create") == 1
+    world.tick(17 * 86400)
+    world.until(lambda: job.state == "RUNNING")
+
+
+@pytest.mark.parametrize(("when_reached", "state"), [("finish", "RUNNING"), ("requeue", "PENDING")])
+def test_a_running_job_finishes_or_is_requeued_and_a_static_slice_goes(world_with, when_reached, state):
+    pools = {"a": PAID, "b": PAID | {"static_slices": 1}}
+    world = world_with(pools, budget={"monthly": 16, "when_reached": when_reached})
+    job = world.running_job("a")
+    world.tick(1800)
+    with world.outside_force():
+        world.run(300, every=30)
+    assert (job.state, list(world.slices())) == (state, ["a-0"] if state == "RUNNING" else [])
+
+
+def test_a_higher_budget_reopens_it(world_with):
+    world = world_with({"a": PAID}, budget={"monthly": 0})
+    job = world.slurm.submit("a")
+    world.run(300, every=30)
+    assert world.calls("create") == 0
+    world.configure({"a": PAID}, budget={"monthly": 10})
+    world.until(lambda: job.state == "RUNNING")
+
+
+def test_with_a_budget_of_0_only_free_chips_are_used(world_with):
+    grant = {"generation": "v6e", "zones": [B], "chips": 16, "free": True}
+    world = world_with({"a": PAID | {"zones": [A, B]}}, quotas={"grant": grant}, budget={"monthly": 0})
+    world.running_job("a")
+    world.tick(86400)
+    assert (world.zones_of("a-0"), world.sync().spent) == ([B], 0)
+
+
+@pytest.mark.parametrize("lost", ["ledger.db", "spending.json"])
+def test_losing_one_file_does_not_reset_the_spending(world_with, lost):
+    world = world_with({"a": PAID | {"idle_time": 60}}, budget={"monthly": 100})
+    job = world.running_job("a")
+    world.tick(3600)
+    world.slurm.end(job)
+    world.until(lambda: not world.google.resources(), every=20)
+    before = world.sync().spent
+    (world.state_dir / lost).unlink()
+    assert 16 < before == pytest.approx(world.sync().spent, abs=0.2)
+
+
+def test_each_hour_costs_the_price_that_held_then(world_with):
+    world = world_with({"a": PAID}, budget={"monthly": 1000})
+    world.running_job("a")
+    start = world.sync().spent
+    world.tick(3600)
+    world.configure({"a": PAID | {"price_per_chip_hour": 10}})
+    world.sync()
+    world.tick(3600)
+    assert world.sync().spent - start == pytest.approx(16 + 160)

@@ -1,0 +1,113 @@
+"""Pools of several shapes share a quota of chips."""
+
+import pytest
+
+from tests.scenarios.test_pauses import why
+from tests.support.world import A, B
+
+
+@pytest.fixture
+def shared(world_with, api):
+    """Pools `a` (4 chips), `b` (8) and `c` (16). Google has the same quota, and would refuse any excess."""
+
+    def make(chips=16, zones=(A,), quota=None, **pools):
+        common = {"api": api, "zones": list(zones), "idle_time": "1d"}
+        sizes = {"a": ("v6e-4", 4), "b": ("v6e-8", 2), "c": ("v6e-16", 2)}
+        configs = {
+            name: {**common, "accelerator": shape, "slices": slices, **pools.get(name, {})}
+            for name, (shape, slices) in sizes.items()
+        }
+        quotas = {"grant": {"generation": "v6e", "zones": list(zones), "chips": chips, **(quota or {})}}
+        return world_with(configs, quotas=quotas, emulator={f"{api}_chip_quota": chips})
+
+    return make
+
+
+def running(world, *pools):
+    jobs = [world.slurm.submit(pool) for pool in pools]
+    world.until(lambda: all(job.state == "RUNNING" for job in jobs), every=20)
+    return jobs
+
+
+def deleted(world):
+    return sorted({"-".join(it.name.split("-")[1:3]) for it in world.google.deletions()})
+
+
+def test_the_fewest_idle_slices_make_room_and_the_job_is_not_requeued(shared):
+    world = shared()
+    for job in running(world, "a", "a", "b"):
+        world.slurm.end(job)
+    (job,) = running(world, "a", "a", "a")[2:]
+    assert (deleted(world), job.restarts) == (["b-0"], 0)
+
+
+def test_a_static_or_busy_slice_is_never_deleted_for_room(shared):
+    world = shared(a={"static_slices": 1})
+    (busy,) = running(world, "b")
+    big = world.slurm.submit("c")
+    world.run(600, every=60)
+    assert (deleted(world), busy.state, big.state) == ([], "RUNNING", "CONFIGURING")
+    assert "12 of the 16 chips of quota grant" in why(world, big)
+
+
+def test_a_job_that_needs_the_whole_quota_is_not_starved_by_later_small_ones(shared):
+    world = shared()
+    first = running(world, "a", "a")
+    big = world.slurm.submit("c")
+    world.run(10)
+    later = [world.slurm.submit("a") for _ in range(4)]
+    world.run(100, every=20)
+    assert "waiting for other jobs to end: 8 of the 16 chips" in why(world, big)
+    for job in first:
+        world.slurm.end(job)
+    world.until(lambda: big.state == "RUNNING", every=10)
+    assert not any(job.state == "RUNNING" or job.restarts for job in later) and not big.restarts
+    world.slurm.end(big)
+    world.until(lambda: all(job.state == "RUNNING" for job in later), every=20)
+
+
+def test_a_zone_with_room_is_chosen_before_anything_is_deleted(shared):
+    world = shared(zones=(A, B))
+    world.slurm.end(*running(world, "a"))
+    running(world, "c")
+    assert (world.zones_of("c-0"), deleted(world)) == ([B], [])
+
+
+def test_jobs_that_come_at_once_get_no_more_than_the_quota(shared):
+    world = shared()
+    jobs = [world.slurm.submit(pool) for pool in "abbca"]
+    for _ in range(3):
+        world.restart()
+        world.lose_state_database()
+        world.run(30, every=30)
+    world.run(120, every=30)
+    assert [job.state == "RUNNING" for job in jobs] == [True, True, False, False, False]
+    assert not any(job.restarts for job in jobs)
+
+
+def test_a_pool_whose_slice_can_never_fit_is_closed(shared):
+    world = shared(chips=8)
+    world.sync()
+    job = world.slurm.submit("c")
+    world.run(30)
+    assert "pool c is closed: quota grant is 8 chips, and a slice has 16" in why(world, job)
+
+
+def test_a_job_of_more_slices_than_fit_is_held_before_any_is_bought(shared):
+    world = shared(c={"slices_per_job": 2})
+    job = world.slurm.submit("c", slices=2)
+    world.until(lambda: job.reason == "JobHeldUser")
+    assert "it needs 32 chips at once, and the quota is 16" in why(world, job)
+    assert world.calls("create", "insert") == 0
+
+
+def test_when_a_quota_expires_its_jobs_finish_and_its_slices_go(shared):
+    world = shared(quota={"expires": "2027-01-15"}, a={"static_slices": 1})
+    (job,) = running(world, "b")
+    world.tick(86400)
+    late = world.slurm.submit("c")
+    world.until(lambda: list(world.slices()) == ["b-0"], every=20)
+    assert job.state == "RUNNING"
+    assert "closed: quota grant expired after 2027-01-15" in why(world, late)
+    world.slurm.end(job)
+    world.until(lambda: not world.google.resources(), every=20)
