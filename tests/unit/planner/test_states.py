@@ -14,6 +14,7 @@ from slurm_tpu.core.faults import Cause, Fault
 from slurm_tpu.core.hosts import PLACEHOLDER, Host
 from slurm_tpu.core.jobs import Job
 from slurm_tpu.core.names import SliceId
+from slurm_tpu.core.reasons import Code, Reason
 from slurm_tpu.core.records import Call, Launching, Placement, PoolRecord, Running, SliceRecord, Verb
 from slurm_tpu.planner.classify import SliceState as State
 from slurm_tpu.planner.decision import Context
@@ -81,6 +82,12 @@ TABLE = [
     line(
         State.TIMED_OUT,
         observed(STARTING, Phase.CREATING, replace(LAUNCH, requested_at=NOW - POOL.resume_timeout)),
+        do.PowerDownForce,
+    ),
+    line(
+        State.OVER_LIMIT,
+        observed(UP, Phase.READY, RUNNING, job="RUNNING", must_go=Reason(Code.OVER_LIMIT, "x")),
+        do.SetAdminComment,
         do.PowerDownForce,
     ),
     line(State.POWERING_DOWN, observed("down+power_down", Phase.READY, RUNNING)),
