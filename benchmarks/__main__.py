@@ -1,5 +1,6 @@
 """`python -m benchmarks [CASE...]`."""
 
+import os
 import sys
 import time
 from collections.abc import Callable, Sequence
@@ -8,7 +9,7 @@ from typing import NamedTuple
 
 import click
 
-from benchmarks import failures, growth, hooks
+from benchmarks import boot, failures, growth, hooks
 from benchmarks.report import Figures, table
 
 APIS = ("tpu", "compute")
@@ -33,6 +34,7 @@ TABLES = {
     "Failures": tuple(
         Case(run, waits=APIS) for run in (failures.stockout, failures.preemption, failures.fall_through)
     ),
+    "A worker's boot": (Case(boot.boot, ("1 host", "4 hosts")),),
     "Growth, by nodes": (Case(growth.sizes, ("4096", "10240", "40960")),),
 }
 CASES = {case.run.__name__: case for cases in TABLES.values() for case in cases}
@@ -45,6 +47,9 @@ CASES = {case.run.__name__: case for cases in TABLES.values() for case in cases}
 def main(names: tuple[str, ...], runs: int, only: str | None) -> None:
     """Print the median of each figure. With no CASE, all of them."""
     chosen = [case for name, case in CASES.items() if not names or name in names]
+    if os.geteuid() != 0 and CASES["boot"] in chosen:
+        print("boot: left out, since its hosts need root", file=sys.stderr)
+        chosen.remove(CASES["boot"])
     work = [(case, column) for case in chosen for column in case.columns if only in (None, column)] * runs
     results: list[tuple[Case, str, Figures]] = []
     for case, column in (each for each in work if each[1] not in each[0].waits):
