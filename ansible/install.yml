@@ -1,4 +1,12 @@
 ---
+- name: Pack Slurm on a compute node, if the inventory names one
+  hosts: "{{ groups.slurm_packers | default([]) | first | default('!all') }}"
+  become: true
+  gather_subset: ["!all", "!min", distribution, pkg_mgr]
+  any_errors_fatal: true
+  roles:
+    - slurm_tpu_packer
+
 - name: Install slurm-tpu on the controller
   hosts: slurm_controllers
   become: true

@@ -10,3 +10,8 @@ slurm_logins:
   hosts:
     login1.example.org:
     login2.example.org:
+
+# Only if the controller lacks slurmd or a plugin that jobs need: one compute node packs the workers' Slurm.
+# slurm_packers:
+#   hosts:
+#     node1.example.org:

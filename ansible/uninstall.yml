@@ -11,8 +11,8 @@
         name: slurm_tpu_controller
         tasks_from: uninstall
 
-- name: Take the researchers' commands away
-  hosts: slurm_logins
+- name: Take the package off the other hosts
+  hosts: "{{ ['slurm_logins'] + groups.slurm_packers | default([]) }}"
   become: true
   gather_facts: false
   tasks:

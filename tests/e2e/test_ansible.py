@@ -16,6 +16,7 @@ from tests.support.site import BareLab
 from tests.support.still_works import run_a_job_on_each
 
 SLURM_USER = pwd.getpwnam("daemon") if os.geteuid() == 0 else pwd.getpwuid(os.geteuid())
+COPY = "var/state/key/cluster.key"
 JOB_SUBMIT = """function slurm_job_submit(job) job.comment = "seen by the site" return slurm.SUCCESS end
 function slurm_job_modify() return slurm.SUCCESS end
 return slurm.SUCCESS"""
@@ -35,6 +36,10 @@ def site():
             config={
                 "state_dir": str(lab.dir / "var/state"),
                 "log_dir": str(lab.dir / "var/log"),
+                "worker": {
+                    "bundle": str(lab.dir / "shared"),
+                    "mounts": [{"source": "ctl:/site", "target": str(lab.dir)}],
+                },
                 "sync": {"metrics_file": str(lab.dir / "var/metrics/tpu.prom")},
                 "slurm": {
                     "other_resume_program": str(programs["wake"]),
@@ -73,6 +78,10 @@ def files_of(site):
     return {name: file for name, file in site.slurm_files().items() if name != "calls"}
 
 
+def said(play):
+    return " ".join(play.stdout.replace("''", "'").split())
+
+
 def installed_on(ansible, host):
     return sorted(path.name for path in ansible.root_of(host).glob("*/*") if path.name != "__pycache__")
 
@@ -85,6 +94,7 @@ def test_a_cluster_in_use_gets_tpus_and_loses_them_again_with_all_of_its_own_int
     dry = ansible.succeed("install.yml", "--check", "--diff")
     for line in ("+Include slurm-tpu.conf", "+GresTypes=fpga,tpu", f"+User={SLURM_USER.pw_name}"):
         assert line in dry.stdout
+    assert "the controller will deliver the cluster's key" in said(dry)
     assert files_of(site) == original
     assert not (installed_on(ansible, "ctl") or installed_on(ansible, "login"))
     assert not (ansible.unit.exists() or (site.dir / "var").exists())
@@ -92,6 +102,7 @@ def test_a_cluster_in_use_gets_tpus_and_loses_them_again_with_all_of_its_own_int
     ansible.succeed("install.yml")
     assert ansible.succeed("install.yml").changed == {"ctl": 0, "login": 0}
     the_service_runs_and_is_sound(site, ansible)
+    workers_will_get_slurm_and_the_key(site)
     tpu_job = tpus_and_the_sites_own_programs_work(site, ansible)
 
     config = yaml.safe_load(ansible.config.read_text())
@@ -111,7 +122,7 @@ def test_a_cluster_in_use_gets_tpus_and_loses_them_again_with_all_of_its_own_int
     assert site.job(tpu_job).state == "RUNNING"
     refused = ansible.play("uninstall.yml")
     assert (refused.returncode, refused.changed) == (2, {"ctl": 0})
-    assert "slurm-tpu cleanup --all" in " ".join(refused.stdout.split())
+    assert "slurm-tpu cleanup --all" in said(refused)
     assert files_of(site) == installed
 
     site.finish(tpu_job)
@@ -125,9 +136,44 @@ def test_a_cluster_in_use_gets_tpus_and_loses_them_again_with_all_of_its_own_int
     assert files_of(site) == original
     assert not (installed_on(ansible, "ctl") or installed_on(ansible, "login") or ansible.unit.exists())
     assert not (site.cluster.config.exists() or (ansible.units / "pid").exists())
+    assert not (site.dir / COPY).exists()
     assert {path.stat().st_uid for path in site.dir.glob("var/*/**/*")} == {SLURM_USER.pw_uid}
     site.finish(old_job)
     assert site.wait_for_job(old_job, "COMPLETED").restarts == 0
+
+
+@pytest.mark.long
+@pytest.mark.timeout(900)
+def test_a_compute_node_can_pack_and_a_failed_upload_ends_only_a_play_that_needs_it(site, ansible):
+    (site.dir / "shared").write_text("a file in the folder's place")
+    assert "There is no bundle" in said(ansible.succeed("install.yml", "--limit", "ctl"))
+    assert (
+        ansible.play("install.yml", "-l", "ctl", "-e", "slurm_tpu_controller_bundle=always").returncode == 2
+    )
+    (site.dir / "shared").unlink()
+    ansible.add_packer()
+
+    ansible.succeed("install.yml", "--limit", "ctl,node")
+
+    [stored] = (site.dir / "shared").iterdir()
+    assert stored.read_bytes() == (ansible.root_of("node") / "opt/bundle.tar.gz").read_bytes()
+    assert ansible.succeed("install.yml", "--limit", "ctl,node").changed == {"ctl": 0, "node": 0}
+
+    config = yaml.safe_load(ansible.config.read_text())
+    config["worker"] |= {"bundle": None, "slurm_prefix": "/usr"}
+    ansible.config.write_text(yaml.safe_dump(config))
+    assert "There is no bundle" not in said(ansible.succeed("install.yml", "--limit", "ctl"))
+    ansible.succeed("uninstall.yml")
+    assert not (installed_on(ansible, "node") or (site.dir / "slurm-tpu.bundle.json").exists())
+
+
+def workers_will_get_slurm_and_the_key(site):
+    [stored] = (site.dir / "shared").iterdir()
+    assert str(stored) in (site.dir / "slurm-tpu.bundle.json").read_text()
+    if os.geteuid() == 0:
+        copy = site.dir / COPY
+        assert copy.read_bytes() == (site.dir / "munge.key").read_bytes()
+        assert (copy.stat().st_uid, copy.stat().st_mode & 0o777) == (SLURM_USER.pw_uid, 0o600)
 
 
 def the_service_runs_and_is_sound(site, ansible):

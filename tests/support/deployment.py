@@ -17,6 +17,7 @@ _PYTHON = """#!/bin/sh -e
 echo {dependencies} > "$(echo "$3"/lib/python*/site-packages)/dependencies.pth"
 printf '#!/bin/sh\\nexec %s/bin/python -m pip "$@"\\n' "$3" > "$3/bin/pip"
 chmod +x "$3/bin/pip"
+ln -sf {patchelf} "$3/bin/patchelf"
 """
 
 
@@ -33,6 +34,7 @@ class Deployment:
             self.dir / "python",
             _PYTHON.format(
                 python=Path(sys.executable).resolve(),
+                patchelf=Path(sys.executable).with_name("patchelf"),
                 dependencies=copy_dependencies(self.dir / "dependencies"),
             ),
         )
@@ -75,15 +77,21 @@ class Deployment:
         with zipfile.ZipFile(self._wheel, "a") as wheel:
             wheel.writestr(name, "")
 
+    def add_packer(self):
+        inventory = yaml.safe_load((self.dir / "inventory.yml").read_text())
+        conf = {"slurm_tpu_packer_slurm_conf": str(self.lab.cluster.slurm_conf)}
+        inventory["slurm_packers"] = {"hosts": self._host("node"), "vars": conf}
+        (self.dir / "inventory.yml").write_text(yaml.safe_dump(inventory))
+
     def stop_service(self):
         self.lab.attempt(self.units / "systemctl", "stop")
 
-    def _write_inventory(self):
-        def host(name):
-            (self.root_of(name) / "bin").mkdir(parents=True)
-            prefix, link = self.root_of(name) / "opt", self.root_of(name) / "bin/slurm-tpu"
-            return {name: {"slurm_tpu_prefix": str(prefix), "slurm_tpu_link": str(link)}}
+    def _host(self, name):
+        (self.root_of(name) / "bin").mkdir(parents=True)
+        prefix, link = self.root_of(name) / "opt", self.root_of(name) / "bin/slurm-tpu"
+        return {name: {"slurm_tpu_prefix": str(prefix), "slurm_tpu_link": str(link)}}
 
+    def _write_inventory(self):
         common = {
             "ansible_connection": "local",
             "ansible_become": False,
@@ -101,8 +109,8 @@ class Deployment:
         }
         inventory = {
             "all": {"vars": common},
-            "slurm_controllers": {"hosts": host("ctl"), "vars": controller},
-            "slurm_logins": {"hosts": host("login")},
+            "slurm_controllers": {"hosts": self._host("ctl"), "vars": controller},
+            "slurm_logins": {"hosts": self._host("login")},
         }
         (self.dir / "inventory.yml").write_text(yaml.safe_dump(inventory))
 

@@ -20,6 +20,18 @@ argument_specs:
         type: str
         default: 1h
         description: How long to wait for them.
+      slurm_tpu_controller_bundle:
+        type: str
+        choices: [auto, always, never]
+        default: auto
+        description:
+          - Whether to run `slurm-tpu bundle --upload`, unless the config has worker.packages or worker.slurm_prefix.
+          - With auto, a failure ends the play only if there has been a bundle, or if one was packed elsewhere.
+      slurm_tpu_controller_bundle_archive:
+        type: str
+        description:
+          - A bundle that was packed elsewhere, on the machine that runs Ansible. If empty, the controller packs its own.
+          - By default it is the one that the group slurm_packers leaves beside the inventory, if there is such a group.
       slurm_tpu_controller_unit_dir: &unit_dir
         type: path
         default: /etc/systemd/system

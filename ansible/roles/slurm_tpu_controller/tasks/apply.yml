@@ -22,3 +22,9 @@
     fail_msg: "In the way: {{ slurm_tpu_controller_outcome.obstacles + slurm_tpu_controller_outcome.jobs }}"
     quiet: true
   when: ansible_check_mode
+
+# `apply` has given SlurmUser a copy of the key if it needs one. The key never passes through Ansible.
+- name: Say how workers get the key
+  ansible.builtin.debug:
+    msg: "{{ slurm_tpu_controller_outcome.key.notes }}"
+  when: slurm_tpu_controller_outcome.key.notes | default([]) != []

@@ -10,6 +10,10 @@
     mode: "0644"
     validate: "{{ slurm_tpu_prefix | quote }}/bin/slurm-tpu validate %s"
 
+- name: Give the workers this cluster's Slurm
+  ansible.builtin.include_tasks: bundle.yml
+  when: slurm_tpu_controller_bundle != 'never' and not ansible_check_mode
+
 - name: Configure Slurm and the sync service
   ansible.builtin.include_tasks: "{{ 'dry_run.yml' if ansible_check_mode else 'configure.yml' }}"
 

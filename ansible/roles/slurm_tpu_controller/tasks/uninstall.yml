@@ -22,11 +22,12 @@
     state: stopped
   when: slurm_tpu_controller_found.results[0].stat.exists
 
-- name: Remove the service, the log's rotation and the config
+- name: Remove the service, the log's rotation, the config and the bundle's record
   ansible.builtin.file:
     path: "{{ item }}"
     state: absent
-  loop: "{{ slurm_tpu_controller_files.values() | list + [slurm_tpu_controller_source] }}"
+  loop: >-
+    {{ slurm_tpu_controller_files.values() | list + [slurm_tpu_controller_source, slurm_tpu_controller_bundle_record] }}
 
 - name: Have systemd forget the service
   ansible.builtin.systemd_service:

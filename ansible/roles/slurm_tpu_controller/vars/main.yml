@@ -17,3 +17,9 @@ slurm_tpu_controller_verb: "{{ ['plan'] if ansible_check_mode else ['apply'] + s
 slurm_tpu_controller_waiting: >-
   {{ ['--drain', '--drain-timeout=' ~ slurm_tpu_controller_drain_timeout] if slurm_tpu_controller_drain | bool else [] }}
 slurm_tpu_controller_outcome: "{{ slurm_tpu_controller_applied.stdout | from_json }}"
+
+slurm_tpu_controller_bundle_record: "{{ slurm_tpu_controller_slurm_conf | dirname }}/slurm-tpu.bundle.json"
+# With worker.packages or worker.slurm_prefix, the command says that no bundle is needed.
+slurm_tpu_controller_bundle_failed: >-
+  {{ slurm_tpu_controller_uploaded.rc != 0
+     and 'workers get their Slurm from worker.' not in slurm_tpu_controller_uploaded.stderr }}
