@@ -26,6 +26,7 @@ LIKE_GOOGLES = r"""
 sed -i -E '/^[^:]*:[^:]*:(1000|1001|2000):|^docker:/d' /etc/passwd /etc/group
 printf '%s\n' ubuntu:x:1000: google-sudoers:x:1001: tpu-runtime:x:2000: docker:x:121:tpu-runtime >>/etc/group
 printf '%s::/home/%s:/bin/sh\n' ubuntu:x:1000:1000 ubuntu tpu-runtime:x:2000:2000 tpu-runtime >>/etc/passwd
+printf '%s:!:19000::::::\n' ubuntu tpu-runtime >>/etc/shadow
 mkdir -p /etc/sudoers.d
 echo 'ubuntu ALL=(ALL) NOPASSWD:ALL' >/etc/sudoers.d/90-cloud-init-users
 echo '%google-sudoers ALL=(ALL:ALL) NOPASSWD:ALL' >/etc/sudoers.d/google_sudoers
