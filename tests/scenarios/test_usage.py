@@ -199,6 +199,8 @@ def test_the_report_has_costs_and_its_csv_holds_no_formula(world_with, monkeypat
         "idle_chip_hours": 0,
         "total_chip_hours": 4,
         "cost": 10,
+        "preempted_chip_hours": 0,
+        "preempted_cost": 0,
     }
     assert found["unpriced_pools"] == ["b"]
     rows = list(csv.reader(io.StringIO(admin("usage", *month, "--csv"))))

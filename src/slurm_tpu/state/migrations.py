@@ -33,11 +33,24 @@ _MARK_AN_ADMINS_PAUSE = """
     WHERE json_valid(record) AND json_extract(record, '$.paused') = 'torn down by cleanup'
 """
 
+_ADD_COSTS = """
+    ALTER TABLE lives ADD COLUMN prices TEXT NOT NULL DEFAULT '[]';
+    ALTER TABLE lives ADD COLUMN static INTEGER;
+    ALTER TABLE uses ADD COLUMN preempted INTEGER NOT NULL DEFAULT 0;
+    INSERT INTO notes VALUES ('id', hex(randomblob(16)))
+"""
+
 Json = dict[str, Any]
 
 
 def _create_tables(db: Connection) -> None:
     for statement in _TABLES.split(";"):
+        db.execute(statement)
+
+
+def _to_format_2(db: Connection) -> None:
+    _give_records_one_lifecycle(db)
+    for statement in _ADD_COSTS.split(";"):
         db.execute(statement)
 
 
@@ -112,4 +125,4 @@ def _reason(text: str | None) -> Json | None:
     return {"code": "other", "text": text} if text else None
 
 
-STEPS: tuple[Callable[[Connection], None], ...] = (_create_tables, _give_records_one_lifecycle)
+STEPS: tuple[Callable[[Connection], None], ...] = (_create_tables, _to_format_2)

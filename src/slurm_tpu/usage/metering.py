@@ -11,6 +11,8 @@ from slurm_tpu.core.names import SliceId
 from slurm_tpu.core.records import Verb
 from slurm_tpu.planner.slice import Slice
 from slurm_tpu.planner.snapshot import Snapshot
+from slurm_tpu.usage import preemptions
+from slurm_tpu.usage.prices import Prices, configured, revised
 
 NOT_YET = math.inf
 
@@ -33,6 +35,9 @@ class Life:
     """When the cloud first showed it ready."""
     booted: float = NOT_YET
     ended: float = NOT_YET
+    prices: Prices = ()
+    static: bool | None = None
+    """Whether it ever was. Format 1 recorded neither of these two, so the config stands in."""
 
 
 @dataclass(frozen=True)
@@ -47,11 +52,17 @@ class Use:
     ran: bool = True
     """Slurm also gives a start and an end to a job that was cancelled while its slice booted."""
     ended: float = NOT_YET
+    preempted: bool = False
+
+    @property
+    def key(self) -> tuple[SliceId, int, float]:
+        return self.slice, self.job, self.began
 
 
-def horizon(slices: Iterable[Slice], now: float) -> float:
+def horizon(slices: Sequence[Slice], now: float) -> float:
     """A reconcile need not read the rows that ended before this time."""
-    return min((min(job.ended_at or now, now) for s in slices for job in s.jobs), default=now)
+    ends = (job.ended_at or now for s in slices for job in s.jobs)
+    return min([now, *ends, *(start for s in slices for start in preemptions.followed_starts(s))])
 
 
 def changed_lives(
@@ -63,13 +74,20 @@ def changed_lives(
         for found in filter(None, (s.found, *s.duplicates)):
             if fleet.owned(found):
                 old = unseen.pop((s.id, found.ref.location), None)
-                yield from (life for life in _lives(old, s, found, now) if life != old)
+                lives = (_priced(life, s, fleet, now) for life in _lives(old, s, found, now))
+                yield from (life for life in lives if life != old)
     by_id = {s.id: s for s in slices}
     listed = snapshot.locations - snapshot.listing.unreadable.keys()
     for life in unseen.values():
         former = by_id.get(life.slice)
         if life.location in listed and not (former and former.unknown):
             yield _ended(life, former, now)
+
+
+def _priced(life: Life, s: Slice, fleet: Fleet, now: float) -> Life:
+    """A slice that was made from other settings, such as another capacity type, keeps its price."""
+    today = () if s.drifted and life.prices else configured(fleet, s.id.pool, life.location.zone)
+    return replace(life, prices=revised(life.prices, today, now), static=life.static or s.static)
 
 
 def _ended(life: Life, s: Slice | None, time: float) -> Life:
@@ -120,9 +138,21 @@ def chips(s: Slice, found: CloudSlice) -> int:
     return shape[1] if shape else 0
 
 
-def changed_uses(known: Iterable[Use], slices: Sequence[Slice], now: float) -> Iterator[Use]:
+def changed_uses(known: Sequence[Use], slices: Sequence[Slice], now: float) -> Iterator[Use]:
     """Each replaces the stored one with the same slice, job and beginning. Slurm must have been read."""
-    unseen = {(use.slice, use.job, use.began): use for use in known}
+    stored, by_id = {use.key: use for use in known}, {s.id: s for s in slices}
+    for key, seen in (stored | {it.key: it for it in _begun_or_ended(known, slices, now)}).items():
+        old, use = stored.get(key), seen
+        if s := by_id.get(use.slice):
+            running, before = (old or use).ended == NOT_YET, (old or use).preempted
+            hit = preemptions.ended_run(s, use.job, use.began, now, was_running=running, thought_so=before)
+            use = replace(use, preempted=hit)
+        if use != old:
+            yield use
+
+
+def _begun_or_ended(known: Iterable[Use], slices: Sequence[Slice], now: float) -> Iterator[Use]:
+    unseen = {use.key: use for use in known}
     for s in slices:
         for job in s.jobs:
             if job.started_at is None or job.pending or job.state == "CONFIGURING":

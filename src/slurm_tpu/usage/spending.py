@@ -1,13 +1,12 @@
 """What has been spent this month, against the budget.
 
-The sum is kept in a file of its own, and grows by what the state database has metered since. Either can be
-lost without resetting it.
+It is the cost of the month's lives in the state database. A file keeps the latest sum, and a new database
+goes on from that. So either can be lost without resetting it.
 """
 
 import logging
-from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
@@ -15,6 +14,8 @@ from pydantic import TypeAdapter, ValidationError
 from slurm_tpu.core.fleet import Fleet
 from slurm_tpu.core.limits import Month
 from slurm_tpu.slurm.files import replace_file
+from slurm_tpu.usage import prices
+from slurm_tpu.usage.metering import NOT_YET, Life
 from slurm_tpu.usage.store import Meter
 
 log = logging.getLogger(__name__)
@@ -27,36 +28,41 @@ class Spending:
     until: float = 0
     amount: float = 0
     """From the start of the month of `until`."""
-    prices: Mapping[str, float] = field(default_factory=dict)
-    """Those that hold from `until` on, by `POOL/ZONE`. A slice may outlive its pool."""
+    database: str = ""
+    """The id of the state database that it was summed from."""
+    carried_until: float = 0
+    carried: float = 0
+    """The last sum from an earlier database. This one counts only from then on."""
+
+
+_JSON = TypeAdapter(Spending)
 
 
 def read(state_dir: Path, meter: Meter, fleet: Fleet, now: float) -> Spending:
-    stored = Spending()
+    last, month = Spending(), Month.of(now)
     with suppress(OSError, ValidationError):
-        stored = TypeAdapter(Spending).validate_json((state_dir / FILE_NAME).read_bytes())
-    month, prices = Month.of(now), _prices(fleet)
-    since, amount = (stored.until, stored.amount) if stored.until >= month.start else (month.start, 0)
-    for life in meter.between(since, now)[0]:
-        if life.billed and (seconds := min(life.ended, now) - max(life.began, since)) > 0:
-            key = f"{life.slice.pool}/{life.location.zone}"
-            price = stored.prices.get(key, prices.get(key, prices.get(life.slice.pool, 0)))
-            amount += seconds / 3600 * life.chips * price
-    return Spending(now, amount, {**stored.prices, **prices})
+        last = _JSON.validate_json((state_dir / FILE_NAME).read_bytes())
+    database, lives = meter.id_and_lives(month.start, month.end)
+    since, carried = (
+        (last.carried_until, last.carried) if database == last.database else (last.until, last.amount)
+    )
+    start, amount = (since, carried) if month.start <= since < month.end else (month.start, 0)
+    # A life that has ended counts whole, even if the clock has since stepped back into it.
+    amount += sum(_cost(it, fleet, start, now if it.ended == NOT_YET else month.end) for it in lives)
+    return Spending(now, amount, database, since, carried)
 
 
 def write(state_dir: Path, spending: Spending) -> None:
-    """If this fails, the next sum is made from the older one."""
+    """If this fails, the older sum stands in for a lost database."""
     try:
-        replace_file(state_dir / FILE_NAME, TypeAdapter(Spending).dump_json(spending).decode())
+        replace_file(state_dir / FILE_NAME, _JSON.dump_json(spending).decode())
     except OSError as error:
         log.debug("cannot write %s: %s", FILE_NAME, error)
 
 
-def _prices(fleet: Fleet) -> dict[str, float]:
-    """With a pool's own price under its bare name, for a zone that it no longer lists."""
-    prices = {name: pool.price or 0 for name, pool in fleet.pools.items()}
-    for name, pool in fleet.pools.items():
-        for zone in (location.zone for location in pool.locations):
-            prices[f"{name}/{zone}"] = 0 if fleet.is_free(pool, zone) else prices[name]
-    return prices
+def _cost(life: Life, fleet: Fleet, start: float, end: float) -> float:
+    if not life.billed:
+        return 0
+    today = prices.configured(fleet, life.slice.pool, life.location.zone)
+    periods = prices.periods(life.prices, today, max(start, life.began), min(end, life.ended))
+    return sum(seconds * (price or 0) for seconds, price in periods) * life.chips / 3600

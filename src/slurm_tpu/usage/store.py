@@ -1,7 +1,10 @@
 """Usage in the state database. Rows are indexed by when they ended, so a reconcile reads no old ones."""
 
+import json
 from collections.abc import Collection, Sequence
+from functools import lru_cache
 from sqlite3 import Connection
+from typing import Any
 
 from slurm_tpu.core.cloud import Location
 from slurm_tpu.core.fleet import Fleet
@@ -10,6 +13,7 @@ from slurm_tpu.planner.slice import Slice
 from slurm_tpu.planner.snapshot import Snapshot
 from slurm_tpu.state.database import Database
 from slurm_tpu.usage.metering import NOT_YET, Life, Use, changed_lives, changed_uses, horizon
+from slurm_tpu.usage.prices import Prices
 
 
 class Meter:
@@ -23,30 +27,53 @@ class Meter:
         self.save(list(changed_lives(lives, slices, snapshot, fleet, now)), uses)
 
     def between(self, start: float, end: float = NOT_YET) -> tuple[list[Life], list[Use]]:
-        """Whatever overlaps that time."""
+        """Here and below, whatever overlaps that time."""
+        return self._database.transact(lambda db: (_lives(db, start, end), _uses(db, start, end)))
 
-        def read(db: Connection) -> tuple[list[Life], list[Use]]:
-            lives = db.execute("SELECT * FROM lives WHERE ended >= ? AND began < ?", (start, end))
-            uses = db.execute("SELECT * FROM uses WHERE ended >= ? AND began < ?", (start, end))
-            return (
-                [Life(SliceId(*row[:2]), Location(*row[2:4]), *row[4:]) for row in lives],
-                [Use(SliceId(*row[:2]), *row[2:]) for row in uses],
-            )
+    def lives(self, start: float, end: float) -> list[Life]:
+        return self._database.transact(lambda db: _lives(db, start, end))
 
-        return self._database.transact(read)
+    def uses(self, start: float, end: float) -> list[Use]:
+        return self._database.transact(lambda db: _uses(db, start, end))
+
+    def id_and_lives(self, start: float, end: float) -> tuple[str, list[Life]]:
+        """A database that replaces a lost one has another id."""
+        query = "SELECT max(value) FROM notes WHERE name = 'id'"
+        return self._database.transact(lambda db: (db.execute(query).fetchone()[0], _lives(db, start, end)))
 
     def save(self, lives: Collection[Life], uses: Collection[Use]) -> None:
         def write(db: Connection) -> None:
-            db.executemany("REPLACE INTO lives VALUES (?,?,?,?,?,?,?,?,?,?,?)", map(_life_row, lives))
-            db.executemany("REPLACE INTO uses VALUES (?, ?, ?, ?, ?, ?, ?, ?)", map(_use_row, uses))
+            db.executemany("REPLACE INTO lives VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?)", map(_life_row, lives))
+            db.executemany("REPLACE INTO uses VALUES (?,?,?,?,?,?,?,?,?)", map(_use_row, uses))
 
         if lives or uses:
             self._database.transact(write, writes=True)
 
 
+def _lives(db: Connection, start: float, end: float) -> list[Life]:
+    rows = db.execute("SELECT * FROM lives WHERE ended >= ? AND began < ?", (start, end))
+    return [_life(*row) for row in rows]
+
+
+def _life(pool: str, number: int, api: str, zone: str, *rest: Any) -> Life:
+    columns: tuple[Any, ...] = (*rest[:-2], _prices(rest[-2]), rest[-1])
+    return Life(SliceId(pool, number), Location(api, zone), *columns)
+
+
+@lru_cache
+def _prices(text: str) -> Prices:
+    return tuple((since, price) for since, price in json.loads(text))
+
+
+def _uses(db: Connection, start: float, end: float) -> list[Use]:
+    rows = db.execute("SELECT * FROM uses WHERE ended >= ? AND began < ?", (start, end))
+    return [Use(SliceId(*row[:2]), *row[2:]) for row in rows]
+
+
 def _life_row(it: Life) -> tuple[object, ...]:
-    return *it.slice, *it.location, it.began, it.billed, it.created, it.chips, it.powered, it.booted, it.ended
+    key, times = (*it.slice, *it.location, it.began, it.billed), (it.powered, it.booted, it.ended)
+    return *key, it.created, it.chips, *times, json.dumps(it.prices), it.static
 
 
 def _use_row(it: Use) -> tuple[object, ...]:
-    return *it.slice, it.job, it.began, it.user, it.account, it.ran, it.ended
+    return *it.slice, it.job, it.began, it.user, it.account, it.ran, it.ended, it.preempted

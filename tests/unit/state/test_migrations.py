@@ -10,14 +10,17 @@ from types import SimpleNamespace
 
 import pytest
 
+from slurm_tpu.config.schema import Config
 from slurm_tpu.core.errors import Error
 from slurm_tpu.core.faults import Cause
+from slurm_tpu.core.limits import Month
 from slurm_tpu.core.names import SliceId
 from slurm_tpu.core.reasons import Code
 from slurm_tpu.core.records import AdminDrain, Failed, Launching, Orphaned, Run, Running, Terminating
 from slurm_tpu.state.database import Database
 from slurm_tpu.state.lock import Lock
 from slurm_tpu.state.store import StateStore
+from slurm_tpu.usage.report import report
 from slurm_tpu.usage.store import Meter
 
 DUMP = Path(__file__).parents[2] / "data" / "state-1.sql"
@@ -93,6 +96,17 @@ def test_pools_zones_history_and_usage_are_all_kept(folder):
     assert list(map(len, (history, *Meter(store.database).between(0), state.locations))) == before
     assert all(before) and state.rate_limit.accepted and store.time_of("sync") and store.time_of("next scan")
     assert "stockout in europe-west4-a" in state.pools["cooling"].closed.text
+
+
+def test_usage_from_before_prices_were_recorded_costs_what_the_config_says(store):
+    lives, uses = Meter(store.database).between(0)
+    start = min(life.began for life in lives)
+    pool = {"accelerator": "v6e-16", "zones": ["us-east5-a"], "price_per_chip_hour": 2}
+    config = Config.model_validate({"cluster": "lab", "project": "my-project", "pools": {"running": pool}})
+    found = report(store.database, config, Month.of(start), "pool", start + 86400, charge_overhead=True)
+    (priced,) = (row for row in found.rows if row.cost is not None)
+    assert (priced.name, priced.cost) == ("running", pytest.approx(2 * priced.total))
+    assert priced.total and found.unpriced_pools and not any(use.preempted for use in uses)
 
 
 @pytest.mark.parametrize("writable", [False, True])
