@@ -73,6 +73,43 @@ groups:
           summary: "{{ $labels.pool }}: jobs are waiting, and Google keeps refusing"
           action: Add a zone, set wait_for_capacity, or ask for quota.
 
+      - alert: SlurmTpuPoolClosed
+        expr: slurm_tpu_pool_closed == 1 and slurm_tpu_pending_jobs > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.pool }}: jobs are waiting, and a quota or the budget allows no slice"
+          action: "`slurm-tpu status` says which. Raise it, or move the jobs to another pool."
+
+      - alert: SlurmTpuBudgetLow
+        expr: slurm_tpu_budget_spent / (slurm_tpu_budget_monthly > 0) >= 0.8 < 1
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.cluster }}: {{ $value | humanizePercentage }} of the month's budget is spent"
+          action: "`slurm-tpu usage --charge-overhead` shows who spent it."
+
+      - alert: SlurmTpuBudgetReached
+        expr: slurm_tpu_budget_spent >= slurm_tpu_budget_monthly > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.cluster }}: the month's budget is spent, so only free chips are used"
+          action: Raise budget.monthly, or wait for the next month.
+
+      - alert: SlurmTpuQuotaExpiring
+        expr: slurm_tpu_quota_expiry_timestamp_seconds - time() > 0 < 7 * 86400
+        labels: {severity: warning}
+        annotations:
+          summary: "Quota {{ $labels.quota }} expires in {{ $value | humanizeDuration }}"
+          action: Have it extended and change its `expires`, or let its jobs save their work.
+
+      - alert: SlurmTpuQuotaExceeded
+        expr: slurm_tpu_quota_chips_used > slurm_tpu_quota_chips_allowed
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "Quota {{ $labels.quota }} has expired or shrunk, and {{ $value }} chips remain in {{ $labels.zone }}"
+          action: They may be billed. Let their jobs finish, or run `slurm-tpu cleanup --pool POOL --force`.
+
       - alert: SlurmTpuIdleChips
         expr: slurm_tpu_chips{use="idle"} > 0
         for: 2h # Longer than idle_time.

@@ -77,7 +77,8 @@ def install_wheel(outside):
 def assert_ran_and_cleaned_up(story, times=1):
     for host in HOSTS:
         assert len(re.findall(f"{host} runs task", story)) == times, story
-    assert re.search(r"slurm-tpu status\n.*SLICE.*\n(.*\n)*?.*v6e16-[01].*europe-west4-a", story), story
+    table = r"slurm-tpu status\n(.*Pool .*\n)+.*SLICE.*\n(.*\n)*?.*v6e16-[01].*europe-west4-a"
+    assert re.search(table, story), story
     assert story.endswith("nothing is left in the cloud.\n")
 
 

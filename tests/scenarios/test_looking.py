@@ -188,6 +188,8 @@ def samples(text):
 
 
 def test_the_metrics_follow_the_pools_and_the_example_alerts_name_only_real_ones(world, api):
+    grant = {"generation": "v6e", "zones": [A], "chips": 64, "free": True, "expires": "2027-12-31"}
+    world.configure(world.pools, quotas={"grant": grant}, budget={"monthly": 0})
     world.running_job("a")
     world.google.plant(A, "lab-a-1", world.labels("a-1"), api=api)
     found = samples(metrics.exposition(world.cluster.fleet, world.sync()))

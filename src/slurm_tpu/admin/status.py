@@ -1,13 +1,19 @@
-"""Each slice's state in Slurm and in the cloud."""
+"""The pools, the quotas and the budget, and each slice's state in Slurm and in the cloud."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
+from math import inf
 
+from slurm_tpu.core.fleet import Fleet, Pool
+from slurm_tpu.core.limits import Month
+from slurm_tpu.core.text import day
+from slurm_tpu.planner.chips import holdings
 from slurm_tpu.planner.plan import Plan
 from slurm_tpu.planner.slice import Slice
 from slurm_tpu.reconciler.cluster import Cluster
-from slurm_tpu.reconciler.reconcile import preview
-from slurm_tpu.reconciler.sync import SYNC
+from slurm_tpu.reconciler.reconcile import Reconciliation, preview
+from slurm_tpu.reconciler.sync import SYNC, warnings
 
 
 @dataclass(frozen=True)
@@ -30,6 +36,43 @@ class SliceStatus:
     symptoms: list[str]
     """These two are Google's own words, where its API has them."""
 
+    @property
+    def at_rest(self) -> bool:
+        """It is powered down, with nothing to tell. A drain without a note is that of a closed pool."""
+        return self.slurm_state in ("powered-down", "drained") and not (self.cloud_state or self.note)
+
+
+@dataclass(frozen=True)
+class PoolStatus:
+    name: str
+    accelerator: str
+    capacity: str
+    slices: int
+    in_cloud: int
+    running_jobs: int | None
+    waiting_jobs: int | None
+    """For nodes, or for their slice to come up. These two are None if Slurm could not be read."""
+
+
+@dataclass(frozen=True)
+class QuotaStatus:
+    name: str
+    generation: str
+    capacity: str | None
+    chips: int
+    used: dict[str, int]
+    """By zone."""
+    expires: str | None
+    expired: bool
+    free: bool
+
+
+@dataclass(frozen=True)
+class BudgetStatus:
+    month: str
+    monthly: float
+    spent: float
+
 
 @dataclass(frozen=True)
 class Status:
@@ -40,12 +83,17 @@ class Status:
     last_sync_age_seconds: int | None
     ledger_readable: bool
     problems: list[str]
+    pools: list[PoolStatus]
+    quotas: list[QuotaStatus]
+    budget: BudgetStatus | None
+    warnings: list[str]
 
 
 def status(cluster: Cluster) -> Status:
     seen = preview(cluster)
     snapshot, now = seen.snapshot, cluster.clock.time()
     pools = seen.plan.pools or snapshot.state.pools
+    fleet, month = cluster.fleet, str(Month.of(seen.started_at))
     synced_at = cluster.store.time_of(SYNC)
     return Status(
         [slice_status(cluster, s, seen.plan, now) for s in seen.plan.slices if s.pool or s.found or s.hosts],
@@ -55,7 +103,43 @@ def status(cluster: Cluster) -> Status:
         None if synced_at is None else max(int(now - synced_at), 0),
         not seen.database_problem,
         [*filter(None, [cluster.lock.problem()]), *seen.cluster_problems],
+        [_pool_status(pool, seen) for pool in fleet.pools.values()],
+        _quotas(fleet, seen.plan.slices, now),
+        BudgetStatus(month, fleet.budget.monthly, round(seen.spent, 6)) if fleet.budget.is_set else None,
+        warnings(cluster, seen),
     )
+
+
+def _pool_status(pool: Pool, seen: Reconciliation) -> PoolStatus:
+    slices = [s for s in seen.plan.slices if s.id.pool == pool.name]
+    jobs = {job.number: job for s in slices for job in s.jobs if job.holds_hosts}.values()
+    booting, slurm_known = sum(job.configuring for job in jobs), seen.snapshot.hosts is not None
+    return PoolStatus(
+        name=pool.name,
+        accelerator=pool.shape.type,
+        capacity=pool.capacity,
+        slices=pool.slices,
+        in_cloud=sum(s.found is not None for s in slices),
+        running_jobs=len(jobs) - booting if slurm_known else None,
+        waiting_jobs=seen.snapshot.pending_jobs.get(pool.name, 0) + booting if slurm_known else None,
+    )
+
+
+def _quotas(fleet: Fleet, slices: Sequence[Slice], now: float) -> list[QuotaStatus]:
+    held = holdings(slices, fleet)
+    return [
+        QuotaStatus(
+            name=quota.name,
+            generation=quota.generation,
+            capacity=quota.capacity,
+            chips=quota.chips,
+            used={zone: sum(it.chips for it in held[quota, zone]) for zone in quota.zones},
+            expires=day(quota.ends_at - 1) if quota.ends_at < inf else None,
+            expired=now >= quota.ends_at,
+            free=quota.free,
+        )
+        for quota in fleet.quotas
+    ]
 
 
 def slice_status(cluster: Cluster, s: Slice, plan: Plan, now: float) -> SliceStatus:

@@ -3,6 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from math import inf
 
 from prometheus_client import CollectorRegistry, Gauge, generate_latest
 
@@ -10,6 +11,7 @@ from slurm_tpu.core.cloud import Phase
 from slurm_tpu.core.fleet import Fleet
 from slurm_tpu.core.reasons import Code
 from slurm_tpu.core.records import Lifecycle, Orphaned, Terminating
+from slurm_tpu.planner.chips import holdings
 from slurm_tpu.planner.slice import Slice
 from slurm_tpu.reconciler.cluster import Cluster
 from slurm_tpu.reconciler.reconcile import Reconciliation
@@ -46,7 +48,8 @@ class Textfile:
 
 def exposition(fleet: Fleet, done: Reconciliation) -> str:
     registry = CollectorRegistry()
-    for name, text, labels, values in (*_of_the_reconcile(done), *_of_pools(fleet, done)):
+    metrics = (*_of_the_reconcile(done), *_of_limits(fleet, done), *_of_pools(fleet, done))
+    for name, text, labels, values in metrics:
         gauge = Gauge(f"slurm_tpu_{name}", text, ("cluster", *labels), registry=registry)
         for key, value in values.items():
             gauge.labels(fleet.cluster, *key).set(value)
@@ -64,6 +67,20 @@ def _of_the_reconcile(done: Reconciliation) -> Iterator[Metric]:
         yield name, text, (), {(): value}
     readable: Values = {it: it not in snapshot.listing.unreadable for it in sorted(snapshot.locations)}
     yield "zone_readable", "Whether the zone could be listed.", ("api", "zone"), readable
+
+
+def _of_limits(fleet: Fleet, done: Reconciliation) -> Iterator[Metric]:
+    held = holdings(done.plan.slices, fleet)
+    accounts = [(quota, zone) for quota in fleet.quotas for zone in quota.zones]
+    used: Values = {(it.name, zone): sum(each.chips for each in held[it, zone]) for it, zone in accounts}
+    allowed: Values = {(it.name, zone): it.allows(done.started_at) for it, zone in accounts}
+    ends: Values = {(it.name,): it.ends_at for it in fleet.quotas if it.ends_at < inf}
+    yield "quota_chips_used", "Chips that count against the quota.", ("quota", "zone"), used
+    yield "quota_chips_allowed", "Chips that the quota allows now.", ("quota", "zone"), allowed
+    yield "quota_expiry_timestamp_seconds", "When the quota ends.", ("quota",), ends
+    if fleet.budget.is_set:
+        yield "budget_spent", "What has been spent this month.", (), {(): done.spent}
+        yield "budget_monthly", "The most to spend in a month.", (), {(): fleet.budget.monthly}
 
 
 def _of_pools(fleet: Fleet, done: Reconciliation) -> Iterator[Metric]:
@@ -84,6 +101,8 @@ def _of_pools(fleet: Fleet, done: Reconciliation) -> Iterator[Metric]:
     yield by_pool("slices_configured", "The most slices at once.", sizes)
     yield by_pool("pool_paused", "Whether it is paused, by an admin or after errors.", paused)
     yield by_pool("pool_cooling", "Whether it waits after a stockout.", cooling)
+    closed = {name: bool(record.over_limit) for name, record in records.items()}
+    yield by_pool("pool_closed", "Whether quotas or the budget allow it no slice.", closed)
     stuck = dict.fromkeys(done.stuck_pools, True)
     yield by_pool("pool_stuck", "Whether a job waits although slices are free for it.", stuck)
     if done.snapshot.hosts is None:
