@@ -8,6 +8,7 @@ from slurm_tpu.core.availability import fits
 from slurm_tpu.core.hostlist import fold
 from slurm_tpu.core.hosts import PLACEHOLDER, Host
 from slurm_tpu.core.jobs import Job
+from slurm_tpu.core.licenses import Share
 from slurm_tpu.core.names import SliceId, slice_of_node
 from slurm_tpu.core.reasons import Code, Reason, from_slurm
 from slurm_tpu.core.text import count
@@ -37,8 +38,13 @@ _ENDINGS = {
 }
 
 
-def explain(job: Job, hosts: Mapping[str, Host], now: float, prolog: str = "") -> str:
-    """`prolog` is the site's Prolog, which only a job that `launch_failed` needs."""
+def explain(
+    job: Job, hosts: Mapping[str, Host], now: float, prolog: str = "", shares: Sequence[Share] = ()
+) -> str:
+    """`prolog` is the site's Prolog, which only a job that `launch_failed` needs.
+
+    `shares` are what the job asks of the quotas.
+    """
     own = [hosts[name] for name in job.hosts if name in hosts]
     failure = str(from_slurm(job.admin_comment) or "")
     if job.ended:
@@ -53,7 +59,7 @@ def explain(job: Job, hosts: Mapping[str, Host], now: float, prolog: str = "") -
         return f"Job {job.id} is held because Slurm could not launch it on its nodes: {cause}; {release}."
     if job.pending:
         pools = {name: [it for it in hosts.values() if name in it.partitions] for name in job.partitions}
-        state = _pending(job, pools, now)
+        state = _pending(job, pools, now, shares)
     elif job.configuring:
         state = _configuring(own, now) if own else f"is waiting for {fold(job.hosts)} to come up"
     else:
@@ -106,7 +112,7 @@ def _configuring(hosts: Sequence[Host], now: float) -> str:
     return f"is waiting for {names} to boot ({len(hosts) - len(missing)} of {count(len(hosts), 'host')} up)"
 
 
-def _pending(job: Job, pools: Mapping[str, Sequence[Host]], now: float) -> str:
+def _pending(job: Job, pools: Mapping[str, Sequence[Host]], now: float, shares: Sequence[Share]) -> str:
     # Slurm changes a job's reason only when it next tries to schedule the job.
     reason = job.reason
     if (reason in ("BeginTime", "Cleaning") and (job.eligible_at or 0) <= now) or (
@@ -123,6 +129,8 @@ def _pending(job: Job, pools: Mapping[str, Sequence[Host]], now: float) -> str:
         each = " and ".join(f"pool {name} is {state}" for name, state in states.items())
         paused = any(why.code is Code.PAUSED for why in closed.values())
         return f"is waiting because {each}" + (" (an admin can run `slurm-tpu unpause`)" if paused else "")
+    if shares and (for_chips := _for_chips(shares, reason, has_nodes=bool(free))):
+        return for_chips
     usable = [it for hosts in pools.values() for it in hosts if it.name not in job.excluded_hosts]
     usable = [it for it in usable if it.name in job.required_hosts] or usable
     shut_out = reason == "Priority" and usable and all(host.drained_by_admin for host in usable)
@@ -137,6 +145,25 @@ def _pending(job: Job, pools: Mapping[str, Sequence[Host]], now: float) -> str:
     if obstacles and not free and not re.match(r"Assoc|QOS", reason):
         return f"is waiting for a free slice in {' or '.join(pools)} ({'; '.join(list(obstacles)[:3])})"
     return f"is waiting for Slurm to schedule it ({reason or 'no reason given yet'})"
+
+
+def _for_chips(shares: Sequence[Share], reason: str, *, has_nodes: bool) -> str:
+    """Slurm gives the reason Licenses only to the first job that lacks them, so the counts decide."""
+    quota, needed, used, total = min(shares, key=lambda it: it.total - it.used - it.needed)
+    if needed > total:
+        return f"cannot start: it needs {needed} chips, and quota {quota} has only {total}"
+    in_use = f"it needs {count(needed, 'chip')}, and {used} of the {total} chips of quota {quota} are in use"
+    if reason in ("BeginTime", "Cleaning") or re.match(r"Assoc|QOS", reason):
+        return ""
+    if needed > total - used:
+        return f"is waiting for chips: {in_use}"
+    if has_nodes and reason == "Priority":
+        return f"is waiting behind jobs of higher priority: {in_use}"
+    if has_nodes and reason == "Licenses":
+        return f"is waiting for another license, or for chips that are kept for a job ahead of it: {in_use}"
+    if has_nodes and not reason:
+        return f"is waiting for its turn, as Slurm may keep chips for a job ahead of it: {in_use}"
+    return ""
 
 
 def _slices(hosts: Iterable[Host]) -> Iterable[list[Host]]:

@@ -2,6 +2,7 @@ import pytest
 
 from slurm_tpu.core.hosts import PLACEHOLDER, Host
 from slurm_tpu.core.jobs import Job
+from slurm_tpu.core.licenses import Share
 from slurm_tpu.core.reasons import OURS, until_deleted
 from slurm_tpu.core.text import moment
 from slurm_tpu.why import explain
@@ -124,3 +125,20 @@ def test_a_job_is_not_told_of_a_cooldown_or_of_other_jobs_while_a_slice_is_free_
     }
     job = Job("7", "PENDING", partitions=("a",), reason="Resources")
     assert explain(job, nodes, NOW).endswith("although pool a has room for it now.")
+
+
+@pytest.mark.parametrize(
+    ("reason", "needed", "expected"),
+    [
+        ("Licenses", 16, "is waiting for chips: it needs 16 chips, and 8 of the 16 chips of quota grant are"),
+        ("Priority", 16, "is waiting for chips"),
+        ("", 4, "is waiting for its turn, as Slurm may keep chips for a job ahead of it: it needs 4 chips"),
+        ("Licenses", 32, "cannot start: it needs 32 chips, and quota grant has only 16"),
+        ("JobHeldUser", 16, "is waiting for you to release it"),
+        ("AssocGrpGRES", 16, "is waiting for Slurm to schedule it (AssocGrpGRES)"),
+    ],
+)
+def test_a_job_under_a_quota_is_told_how_many_chips_are_in_use(reason, needed, expected):
+    job = Job("7", "PENDING", partitions=("a",), reason=reason)
+    shares = [Share("roomy", needed, 8, 256), Share("grant", needed, 8, 16)]
+    assert explain(job, {"a-0": host("idle")}, NOW, shares=shares).startswith(f"Job 7 {expected}")
