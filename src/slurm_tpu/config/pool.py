@@ -3,6 +3,8 @@
 from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
+from pydantic import Field, PrivateAttr
+
 from slurm_tpu.config import values
 from slurm_tpu.config.fields import LOWER_CASE, Duration, Many, Policy, PositiveDuration, Section, setting
 from slurm_tpu.config.worker import LONGEST_SCRIPT, Mounts
@@ -53,7 +55,14 @@ class BootDisk(Section):
 
 class PoolConfig(Section):
     accelerator: Annotated[str, LOWER_CASE] = setting(
-        ..., _DRAIN, "A type such as `v6e-16`, or a generation such as `v6e` with `topology`."
+        ..., _DRAIN, "A type such as `v6e-16`, or a generation such as `v6e` with `topology` or `sizes`."
+    )
+    sizes: Many[Annotated[int, Field(ge=1, le=10**6)]] | None = setting(
+        None,
+        _DRAIN,
+        "Makes a pool `NAME-SIZE` for each number, which is that in the type's name. "
+        "`slices` then defaults to as many as the quotas allow.",
+        exclude=True,
     )
     topology: Annotated[str, LOWER_CASE] | None = setting(
         None, _DRAIN, "How the chips are arranged, such as `4x4` or `4x4x8`."
@@ -129,6 +138,13 @@ class PoolConfig(Section):
         None, _NOW, "What a chip costs, for `slurm-tpu usage`.", ge=0, allow_inf_nan=False
     )
 
+    _follows_quotas: bool = PrivateAttr(False)
+
+    @property
+    def follows_quotas(self) -> bool:
+        """Whether `slices` was left out beside `sizes`."""
+        return self._follows_quotas
+
     @property
     def shape(self) -> Shape:
         return shape_of(self.accelerator, self.topology)
@@ -149,8 +165,10 @@ class PoolConfig(Section):
         if str(data.get("capacity")).strip().lower() == "flex-start":
             data.setdefault("wait_for_capacity", FLEX_START_WAIT)
         with suppress(ShapeError):
-            topology = data.get("topology")
-            shape = shape_of(str(data.get("accelerator")), None if topology is None else str(topology))
+            accelerator, topology = str(data.get("accelerator")).strip(), data.get("topology")
+            if data.get("sizes") is not None:  # The defaults go by generation, and each has a size 32.
+                accelerator, topology = f"{accelerator}-32", None
+            shape = shape_of(accelerator, None if topology is None else str(topology))
             api = str(data.setdefault("api", shape.apis[0])).strip().lower()
             if api in shape.apis:
                 data.setdefault("runtime", shape.default_runtime(api))
