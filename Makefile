@@ -10,6 +10,7 @@ SLURM ?=
 MINUTES ?= 20
 SEED ?= 1
 LOGS ?=
+LIMITS ?=
 VM_IMAGE ?= /var/cache/slurm-tpu/vm
 WORKER_IMAGE ?= /var/cache/slurm-tpu/worker
 BIN = $(VENV)/bin
@@ -35,11 +36,11 @@ test-slurm:
 
 soak: $(VENV)/.for-development
 	@.ci/packages slurm tests
-	$(BIN)/python -m tests.soak --minutes $(MINUTES) --seed $(SEED) $(if $(LOGS),--keep-logs $(LOGS))
+	$(BIN)/python -m tests.soak --minutes $(MINUTES) --seed $(SEED) $(if $(LIMITS),--limits) $(if $(LOGS),--keep-logs $(LOGS))
 else
 test-slurm soak:
 	.ci/with-slurm $(SLURM) make $@ SLURM= VENV=/opt/venv WORKERS=$(WORKERS) TESTS='$(TESTS)' \
-		MINUTES=$(MINUTES) SEED=$(SEED) LOGS='$(LOGS)'
+		MINUTES=$(MINUTES) SEED=$(SEED) LOGS='$(LOGS)' LIMITS=$(LIMITS)
 endif
 
 lint: $(VENV)/.for-development

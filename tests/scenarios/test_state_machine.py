@@ -15,10 +15,18 @@ from unittest import mock
 import pytest
 from hypothesis import HealthCheck, seed, settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    initialize,
+    invariant,
+    precondition,
+    rule,
+    run_state_machine_as_test,
+)
 
 from slurm_tpu.admin.cleanup import clean, survey
 from slurm_tpu.state.database import Database
+from tests.support import chips
 from tests.support.world import A, B, Crash, World
 
 RUNS = int(os.environ.get("STATE_MACHINE_RUNS", "100"))
@@ -82,6 +90,7 @@ class Cluster(RuleBasedStateMachine):
         self.drained = set()
         self.forgotten, self.dropped_zones = set(), set()
         self.broken = False
+        self.quota, self.small_pool, self.purchases_when_closed = None, {}, None
 
     @initialize(
         kind=st.sampled_from([*KINDS, STOPPING]),
@@ -90,13 +99,16 @@ class Cluster(RuleBasedStateMachine):
         conflicts=st.booleans(),
         contrary=st.booleans(),
         page_size=st.sampled_from([500, 3]),
+        limited=st.booleans(),
     )
-    def begin(self, kind, warm, scarce, conflicts, contrary, page_size):
+    def begin(self, kind, warm, scarce, conflicts, contrary, page_size, limited):
         kind = KINDS[0] if kind is STOPPING and self.api != "tpu" else kind
         self.pool = {"api": self.api, "slices": 2, "zones": [A, B], "boot_timeout": "5m", **kind}
         emulator = {"delete_while_creating": not conflicts, "page_size": page_size}
         emulator |= CONTRARY if contrary else {}
         self.world = world = World(self.dir, {"a": self.pool}, emulator=emulator)
+        if limited:
+            self.share_a_quota_with_a_pool_of_small_slices()
         self.foreign = {
             "lab-a-7": {"owner": "colleague"},
             "lab-a-8": world.labels("a-8", controller="0123456789abcdef"),
@@ -110,6 +122,26 @@ class Cluster(RuleBasedStateMachine):
         job = world.slurm.submit("a", slices=self.pool.get("slices_per_job", 1))
         if warm:
             world.until(lambda: job.state == "RUNNING" or world.duplicates(), every=30)
+
+    def share_a_quota_with_a_pool_of_small_slices(self):
+        self.pool["price_per_chip_hour"] = 1
+        small = {
+            "api": self.api,
+            "accelerator": "v6e-4",
+            "slices": 3,
+            "zones": [A, B],
+            "price_per_chip_hour": 1,
+        }
+        self.small_pool = {"b": small}
+        self.quota = {
+            "generation": "v6e",
+            "zones": [A, B],
+            "chips": 16 * self.pool.get("slices_per_job", 1) + 4,
+        }
+        self.the_limits_are_lifted()
+
+    def configure(self, **top):
+        self.world.configure({"a": self.pool, **self.small_pool}, **top)
 
     # Our processes.
 
@@ -186,8 +218,30 @@ class Cluster(RuleBasedStateMachine):
         if "wait_for_capacity" in change and "when_idle" in self.pool:
             return
         self.pool |= change | {"slices": 1 if shrink and "slices_per_job" not in self.pool else 2}
-        self.world.configure({"a": self.pool})
+        self.configure()
         self.dropped_zones |= {A, B} - {*self.pool["zones"]}
+
+    @precondition(lambda self: self.quota)
+    @rule(how_many=st.integers(1, 3))
+    def small_jobs_are_submitted(self, how_many):
+        for _ in range(how_many):
+            self.world.slurm.submit("b")
+        self.world.tick()
+
+    @precondition(lambda self: self.quota and self.purchases_when_closed is None)
+    @rule(expires=st.booleans())
+    def the_quota_expires_or_the_budget_is_cut_to_what_is_spent(self, expires):
+        if expires:
+            self.configure(quotas={"grant": self.quota | {"expires": "2027-01-01"}})
+        else:
+            self.configure(budget={"monthly": self.world.sync().spent})
+        self.purchases_when_closed = chips.purchases(self.world.google, "ab")
+
+    @precondition(lambda self: self.purchases_when_closed is not None)
+    @rule()
+    def the_limits_are_lifted(self):
+        self.configure(quotas={"grant": self.quota}, budget={"monthly": 10**6})
+        self.purchases_when_closed = None
 
     # Faults.
 
@@ -206,9 +260,9 @@ class Cluster(RuleBasedStateMachine):
     def a_zone_fails_every_create(self, zone):
         self.world.google.fail("create|insert|createInstances", zone=zone, status=503, times=None)
 
-    @rule(chips=st.sampled_from([0, 16, None]))
-    def the_quota_changes(self, chips):
-        self.world.google.configure(**{f"{self.api}_chip_quota": chips})
+    @rule(limit=st.sampled_from([0, 16, None]))
+    def googles_quota_changes(self, limit):
+        self.world.google.configure(**{f"{self.api}_chip_quota": limit})
 
     @rule(which=numbers)
     def a_slice_turns_unhealthy(self, which):
@@ -228,10 +282,10 @@ class Cluster(RuleBasedStateMachine):
 
         with mock.patch.object(Database, "_connect", read_only):
             for _ in range(3):
-                self.world.restart()
                 self.forget_what_only_the_database_knows()
+                self.world.restart()
                 self.world.run(every, every)
-        self.forget_what_only_the_database_knows()
+            self.forget_what_only_the_database_knows()
         self.world.restart()
 
     @rule(zone=zones, out=st.booleans())
@@ -263,6 +317,17 @@ class Cluster(RuleBasedStateMachine):
         assert not world.duplicates(ignoring=self.out_of_sight()), world
         self.broken = False
 
+    @invariant()
+    def no_quota_is_exceeded_and_nothing_is_bought_past_a_limit(self):
+        if self.quota is None:
+            return
+        world, self.broken = self.world, True
+        sizes = {name: pool.shape.chips for name, pool in world.config.pools.items()}
+        held = chips.by_zone(world.google, sizes, {(A, name) for name in self.foreign})
+        assert max(held.values(), default=0) <= self.quota["chips"], world
+        assert self.purchases_when_closed in (None, chips.purchases(world.google, "ab")), world
+        self.broken = False
+
     def forget_what_only_the_database_knows(self):
         self.drained -= self.noted_drains()
         self.forgotten |= {(it.zone, it.name) for it in self.world.google.slices()}
@@ -287,7 +352,9 @@ class Cluster(RuleBasedStateMachine):
         world = self.world
         world.between_steps = lambda: None
         world.google.clear_faults()
-        self.the_quota_changes(None)
+        self.googles_quota_changes(None)
+        if self.quota:
+            self.the_limits_are_lifted()
         for name in self.drained:
             assert self.drain_comes_back(name), f"{name} lost its drain\n{world}"
         world.slurm.scontrol("reconfigure")
@@ -301,6 +368,7 @@ class Cluster(RuleBasedStateMachine):
                     world.admin(node.name, state="undrain" if "drain" in node.flags else "resume")
             world.run(45, every=45)
             self.nothing_foreign_or_busy_is_deleted_and_no_slice_exists_twice()
+            self.no_quota_is_exceeded_and_nothing_is_bought_past_a_limit()
             for job in world.slurm.jobs.values():
                 if job.state == "RUNNING":
                     world.slurm.end(job)
@@ -310,7 +378,7 @@ class Cluster(RuleBasedStateMachine):
                 if self.out_of_sight() and last.state == "COMPLETED":
                     found = survey(current(), lambda it: it.number < 2, orphans_only=True, force=True)
                     clean(current, found, lambda _: None)
-            assert not world.pool("a").stuck, world
+            assert not any(world.pool(name).stuck for name in world.pools), world
             if self.at_rest():
                 return
         raise AssertionError(f"it never came to rest:\n{world}")

@@ -9,12 +9,13 @@ from tests.soak.soak import Soak
 parser = argparse.ArgumentParser(description="Run a stock cluster under a stream of jobs and faults.")
 parser.add_argument("--minutes", type=float, default=20, help="how long jobs and faults keep coming")
 parser.add_argument("--seed", type=int, default=1)
+parser.add_argument("--limits", action="store_true", help="with a shared quota, an expiry and a budget")
 parser.add_argument("--keep-logs", metavar="DIR", help="copy the cluster's logs here at the end")
 options = parser.parse_args()
 signal.signal(signal.SIGTERM, lambda *_: sys.exit("ended by a signal"))
 
 with ExitStack() as stack:
-    soak = Soak(stack, options.seed)
+    soak = Soak(stack, options.seed, limits=options.limits)
     if options.keep_logs:
         stack.callback(soak.copy_logs, options.keep_logs)
     try:

@@ -7,6 +7,7 @@ from collections import Counter
 
 from tests.soak.faults import KINDS, SLOW_KINDS, Faults
 from tests.soak.jobs import Jobs
+from tests.soak.limits import Limits
 from tests.support.site import StockLab
 from tests.support.still_works import run_a_job_on_each
 from tests.support.waiting import wait_for
@@ -24,11 +25,18 @@ SECONDS_BETWEEN_FAULTS = 12
 
 
 class Soak:
-    def __init__(self, stack, seed):
+    def __init__(self, stack, seed, *, limits=False):
         self._chance, self._seed, self._faults_done = random.Random(seed), seed, Counter()
         self.lab = lab = StockLab(stack, emulator={"create_seconds": 5, "delete_seconds": 3, "seed": seed})
         pools = {
-            f"{name}{api}": {**config, **TIMES, "api": api, "zones": ZONES, "capacity": "spot"}
+            f"{name}{api}": {
+                **config,
+                **TIMES,
+                "api": api,
+                "zones": ZONES,
+                "capacity": "spot",
+                **Limits.PRICE,
+            }
             for name, (config, _) in SHAPES.items()
             for api in ("tpu", "compute")
         }
@@ -47,13 +55,16 @@ class Soak:
             lab.cloud.plant(ZONES[0], f"lab2-one{api}-0", other_cluster, api=api)
             lab.cloud.plant(ZONES[0], f"lab-one{api}-7", {"owner": "colleague"}, api=api)
         self._decoys = lab.cloud.resources()
-        lab.start(pools)
+        self._limits = Limits(lab, pools, ZONES, self._decoys) if limits else None
+        lab.start(pools, config=self._limits.config() if limits else None)
         self._jobs = Jobs(lab, self._chance)
         self._faults = Faults(lab, self._jobs, self._chance, ZONES)
 
     def run(self, seconds):
         self._disturb(seconds)
         self.lab.cloud.clear_faults()
+        if self._limits:
+            self._limits.follow(1)
         self._wait_for_the_jobs()
         self._jobs.check()
         self._wait_until_only_the_decoys_are_left()
@@ -72,6 +83,9 @@ class Soak:
                 self._jobs.submit(*self._chance.choice(self._requests))
             if self._chance.random() < 0.03:
                 self._jobs.cancel_one()
+            if self._limits:
+                self._limits.check()
+                self._limits.follow(1 - (end - time.monotonic()) / seconds)
             if time.monotonic() >= next_fault:
                 if not kinds:
                     kinds, once = self._chance.sample(KINDS + once, len(KINDS + once)), ()
@@ -86,6 +100,8 @@ class Soak:
 
     def _wait_for_the_jobs(self):
         def left():
+            if self._limits:
+                self._limits.check()
             self._jobs.refresh()
             return {job: self._jobs.states[job] for job in self._jobs.unfinished}
 
@@ -106,6 +122,7 @@ class Soak:
         counts = {
             **self._jobs.summary(),
             "create requests": creates,
+            **(self._limits.summary() if self._limits else {}),
             **dict(sorted(self._faults_done.items())),
         }
         version = self.lab.run("sinfo", "--version").split()[1]
