@@ -16,7 +16,7 @@ from slurm_tpu.reconciler.cluster import NotInControl
 from slurm_tpu.reconciler.keys.courier import Courier
 from slurm_tpu.reconciler.metrics import Textfile
 from slurm_tpu.reconciler.reconcile import Reconciliation, preview
-from slurm_tpu.reconciler.sync import BY_HAND_TIMEOUT, sync, watch
+from slurm_tpu.reconciler.sync import BY_HAND_TIMEOUT, sync, warnings, watch
 from slurm_tpu.reconciler.zone_scan import scan_all_zones
 
 log = logging.getLogger(__name__)
@@ -59,6 +59,8 @@ def command(config_path: Path | None, forever: bool, dry_run: bool, debug: bool)
         return
     Courier(current).take_turn()
     write_metrics(current(), done)
+    for warning in warnings(current(), done):
+        log.warning("%s", warning)
     fail_if_any(done.all_problems)
 
 

@@ -8,6 +8,7 @@ import click
 
 from slurm_tpu.cli.output import say
 from slurm_tpu.core.errors import Error, UsageError
+from slurm_tpu.slurm import licenses
 from slurm_tpu.slurm.controller import Controller
 from slurm_tpu.slurm.programs import Programs, SlurmError
 from slurm_tpu.why import explain, launch_failed
@@ -36,7 +37,8 @@ def command(job: str) -> None:
         # PrivateData may hide the nodes, and the job's own comment still says what happened to it.
         hosts = {}
     prolog = " or ".join(slurm.prologs()) if any(map(launch_failed, tasks)) else ""
+    shares = licenses.shares(slurm.programs, job) if any(task.pending for task in tasks) else {}
     for task in tasks[:MOST_TASKS]:
-        say(explain(task, hosts, time.time(), prolog))
+        say(explain(task, hosts, time.time(), prolog, shares.get(task.number, ())))
     if len(tasks) > MOST_TASKS:
         say(f"There are {len(tasks) - MOST_TASKS} more tasks; ask about one as {job}_N.")
