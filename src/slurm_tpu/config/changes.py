@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from slurm_tpu.config.fields import Policy, Section, dotted, is_duration, policy_of, written_duration
+from slurm_tpu.config.limits import QuotaConfig
 from slurm_tpu.config.pool import PoolConfig
 from slurm_tpu.config.schema import Config
 from slurm_tpu.core.names import SliceId
@@ -22,6 +23,8 @@ class Change:
     policy: Policy
     slices: tuple[SliceId, ...] = ()
     """The slices of the old config that must be replaced, idle or gone. Empty for the policy `now`."""
+    remark: str = ""
+    """Why the value changes, if nobody wrote it."""
 
     @property
     def key(self) -> str:
@@ -29,7 +32,7 @@ class Change:
 
     @property
     def transition(self) -> str:
-        return f"{_shown(self.old)} -> {_shown(self.new)}"
+        return f"{_shown(self.old)} -> {_shown(self.new)}" + (f", {self.remark}" if self.remark else "")
 
     def __str__(self) -> str:
         return f"{self.key}: {self.transition} ({self.policy.value})"
@@ -38,22 +41,35 @@ class Change:
 def changes(old: Config, new: Config) -> list[Change]:
     """Values are compared by meaning, so writing out a default or reordering the pools changes nothing."""
     every_slice = tuple(each for name, pool in old.pools.items() for each in _slices(name, pool))
-    found = list(_differences(old, new, (), every_slice, skip=("pools",)))
+    found = list(_differences(old, new, (), every_slice, skip=("pools", "quotas")))
+    for name in old.quotas | new.quotas:
+        found += _quota_changes(name, old.quotas.get(name), new.quotas.get(name))
     for name in old.pools | new.pools:
         found += _pool_changes(name, old.pools.get(name), new.pools.get(name))
     return found
+
+
+def _quota_changes(name: str, old: QuotaConfig | None, new: QuotaConfig | None) -> Iterator[Change]:
+    if old and new:
+        yield from _differences(old, new, ("quotas", name), ())
+    else:
+        yield Change(("quotas", name), old and old.summary, new and new.summary, Policy.NOW)
 
 
 def _pool_changes(name: str, old: PoolConfig | None, new: PoolConfig | None) -> Iterator[Change]:
     path = ("pools", name)
     if old and new:
         slices = _slices(name, old)
-        for change in _differences(old, new, path, slices, _SHAPE_KEYS if old.shape == new.shape else ()):
+        skip = ("sizes", *(_SHAPE_KEYS if old.shape == new.shape else ()))
+        for change in _differences(old, new, path, slices, skip):
             if change.path != (*path, "slices"):
                 yield change
             else:
                 removed = slices[new.slices :]
-                yield replace(change, policy=change.policy if removed else Policy.NOW, slices=removed)
+                policy = change.policy if removed else Policy.NOW
+                remark = "as the quotas allow" if new.follows_quotas else ""
+                remark += " (write `slices` to keep them)" if remark and removed else ""
+                yield replace(change, policy=policy, slices=removed, remark=remark)
     elif old:
         yield Change(path, _summary(old), None, Policy.DRAIN, _slices(name, old))
     elif new:
@@ -92,4 +108,6 @@ def _summary(pool: PoolConfig) -> str:
 def _shown(value: object) -> str:
     if value is None:
         return "none"
+    if isinstance(value, float):
+        return f"{value:.15g}"
     return value if isinstance(value, str) and value.isprintable() and value else json.dumps(value)

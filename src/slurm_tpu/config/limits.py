@@ -44,6 +44,12 @@ class QuotaConfig(Section):
     expires: Day | None = setting(None, _NOW, "Its last day, in UTC. After that it allows no chips.")
     free: bool = setting(False, _NOW, "Whether these chips cost nothing, so that the budget leaves them out.")
 
+    @property
+    def summary(self) -> str:
+        kind = " ".join(filter(None, ("free" if self.free else "", self.capacity, self.generation)))
+        where = f"{'each of ' if len(self.zones) > 1 else ''}{', '.join(self.zones)}"
+        return f"{self.chips} {kind} chips in {where}" + (f" until {self.expires}" if self.expires else "")
+
     def quota(self, name: str) -> Quota:
         ends_at = inf
         if self.expires:

@@ -5,7 +5,9 @@ import json
 from pathlib import Path
 from typing import Any
 
-from slurm_tpu.config import values
+from pydantic import ValidationInfo, field_validator
+
+from slurm_tpu.config import sizes, values
 from slurm_tpu.config.fields import AbsolutePath, Many, Policy, PositiveDuration, Section, keys_with, setting
 from slurm_tpu.config.limits import BudgetConfig, QuotaConfig
 from slurm_tpu.config.pool import PoolConfig
@@ -13,6 +15,7 @@ from slurm_tpu.config.worker import WorkerConfig
 from slurm_tpu.core.cloud import Location
 from slurm_tpu.core.fleet import Fleet, Pool
 from slurm_tpu.core.hosts import HEALTH_CHECKS
+from slurm_tpu.core.limits import Quota
 
 SPEC_VERSION = 1
 """Raise this whenever a release hashes an unchanged config differently. Otherwise it replaces every slice."""
@@ -113,6 +116,15 @@ class Config(Section):
         """Keys that begin with `x-` are a place to define YAML anchors."""
         return {key: value for key, value in super().prepared(data).items() if not str(key).startswith("x-")}
 
+    @field_validator("pools")
+    @classmethod
+    def _one_for_each_size(cls, pools: dict[str, PoolConfig], info: ValidationInfo) -> dict[str, PoolConfig]:
+        return sizes.expanded(pools, _chip_quotas(info.data.get("quotas", {})))
+
+    @property
+    def chip_quotas(self) -> tuple[Quota, ...]:
+        return _chip_quotas(self.quotas)
+
     def fleet(self, controller: str | None = None) -> Fleet:
         worker = _digest(_for_next_slice(self.worker))
         shared = _digest(self.model_dump(mode="json", include={"project", "cloud", "worker"}))
@@ -138,9 +150,12 @@ class Config(Section):
             )
             for name, pool in self.pools.items()
         }
-        quotas = tuple(quota.quota(name) for name, quota in self.quotas.items())
-        limit = self.cloud.creates_per_minute
+        limit, quotas = self.cloud.creates_per_minute, self.chip_quotas
         return Fleet(self.cluster, pools, controller, limit, quotas=quotas, budget=self.budget.budget())
+
+
+def _chip_quotas(quotas: dict[str, QuotaConfig]) -> tuple[Quota, ...]:
+    return tuple(quota.quota(name) for name, quota in quotas.items())
 
 
 def _with_the_first_default(pool: PoolConfig) -> PoolConfig:
