@@ -21,9 +21,11 @@ def spent_after(world, seconds):
 
 def test_it_is_what_usage_reports_even_for_a_slice_that_is_found_late(world):
     world.slurm.end(world.running_job("a"))
+    world.configure({"a": {"price_per_chip_hour": 100}})
     world.until(lambda: not world.slices(), every=20)
     world.google.plant(A, "lab-a-0", world.labels("a-0"), accelerator="v6e-16", age=100)
     world.sync()
+    world.until(lambda: not world.slices(), every=60)
     found = report(world.cluster.store.database, world.config, JANUARY, "pool", world.clock.now)
     assert world.sync().spent == pytest.approx(total(found.rows).cost)
 
@@ -44,6 +46,15 @@ def test_a_living_slice_counts_once_however_often_the_database_is_lost(world):
         world.lose_state_database()
         world.run(100, 50)
         assert spent_after(world, 900) == pytest.approx(start + 1000 * losses)
+
+
+def test_it_grows_even_if_no_database_outlasts_its_reconcile(world):
+    world.running_job("a")
+    start = spent_after(world, 1000)
+    for _ in range(5):
+        world.lose_state_database()
+        spent_after(world, 100)
+    assert world.sync().spent == pytest.approx(start + 500)
 
 
 def test_a_month_starts_from_nothing_and_carries_nothing_of_a_database_lost_before(world):

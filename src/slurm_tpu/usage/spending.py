@@ -42,13 +42,14 @@ def read(state_dir: Path, meter: Meter, fleet: Fleet, now: float) -> Spending:
     last, month = Spending(), Month.of(now)
     with suppress(OSError, ValidationError):
         last = _JSON.validate_json((state_dir / FILE_NAME).read_bytes())
-    database, lives = meter.id_and_lives(month.start, month.end)
+    database = meter.database_id()
     since, carried = (
         (last.carried_until, last.carried) if database == last.database else (last.until, last.amount)
     )
     start, amount = (since, carried) if month.start <= since < month.end else (month.start, 0)
+    cost, lives = meter.cost_and_other_lives(start, month.end)
     # A life that has ended counts whole, even if the clock has since stepped back into it.
-    amount += sum(_cost(it, fleet, start, now if it.ended == NOT_YET else month.end) for it in lives)
+    amount += cost + sum(_cost(it, fleet, start, now if it.ended == NOT_YET else month.end) for it in lives)
     return Spending(now, amount, database, since, carried)
 
 
@@ -61,8 +62,6 @@ def write(state_dir: Path, spending: Spending) -> None:
 
 
 def _cost(life: Life, fleet: Fleet, start: float, end: float) -> float:
-    if not life.billed:
-        return 0
     today = prices.configured(fleet, life.slice.pool, life.location.zone)
     periods = prices.periods(life.prices, today, max(start, life.began), min(end, life.ended))
     return sum(seconds * (price or 0) for seconds, price in periods) * life.chips / 3600

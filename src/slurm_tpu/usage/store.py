@@ -36,10 +36,28 @@ class Meter:
     def uses(self, start: float, end: float) -> list[Use]:
         return self._database.transact(lambda db: _uses(db, start, end))
 
-    def id_and_lives(self, start: float, end: float) -> tuple[str, list[Life]]:
-        """A database that replaces a lost one has another id."""
+    def database_id(self) -> str:
+        """A database that replaces a lost one has another."""
         query = "SELECT max(value) FROM notes WHERE name = 'id'"
-        return self._database.transact(lambda db: (db.execute(query).fetchone()[0], _lives(db, start, end)))
+        return str(self._database.transact(lambda db: db.execute(query).fetchone()[0]))
+
+    def cost_and_other_lives(self, start: float, end: float) -> tuple[float, list[Life]]:
+        """The cost of the billed lives that ended at their first price, and the other billed ones.
+
+        Every reconcile needs a month of them, and nearly all are of the first kind, so SQLite adds those up.
+        """
+        price, changed = "json_extract(prices, '$[0][1]')", "json_extract(prices, '$[1][0]')"
+        simple = f"{price} IS NOT NULL AND ended < coalesce({changed}, 9e999)"
+        cost = f"total((min(ended, :end) - max(began, :start)) * chips * {price}) / 3600"
+        billed = "FROM lives WHERE ended >= :start AND began < :end AND billed"
+
+        def read(db: Connection) -> tuple[float, list[Life]]:
+            times = {"start": start, "end": end}
+            db.execute("BEGIN")  # A life may end between the two queries.
+            others = [_life(*row) for row in db.execute(f"SELECT * {billed} AND NOT ({simple})", times)]
+            return db.execute(f"SELECT {cost} {billed} AND {simple}", times).fetchone()[0], others
+
+        return self._database.transact(read)
 
     def save(self, lives: Collection[Life], uses: Collection[Use]) -> None:
         def write(db: Connection) -> None:
