@@ -1,5 +1,6 @@
 """What the rendered files make Slurm's scheduler do."""
 
+import getpass
 import re
 from collections import Counter
 
@@ -171,6 +172,23 @@ def test_an_srun_that_counts_tasks_for_each_node_runs_on_every_host_or_is_refuse
         assert "ask for --nodes=4" in done.stderr
     else:
         assert list(hosts_by_slice(done.stdout.split()).values()) == [4]
+
+
+def test_a_job_that_is_too_small_for_the_pool_beside_its_partition_is_left_as_it_is(busy_site):
+    job = busy_site.hold_job("--hold", "-p", "cpu,multi", "-N2", "--contiguous")
+    shown = busy_site.run("scontrol", "show", "job", job)
+    assert ("Contiguous=1" in shown, "Switches=" in shown) == (True, False)
+
+
+def test_a_job_that_names_only_a_reservation_is_fitted_to_its_pool(busy_site):
+    when = ("starttime=now+1day", "duration=10", f"users={getpass.getuser()}")
+    busy_site.run(
+        "scontrol", "create", "reservation=later", "partition=single", "nodes=single-0-[0-3]", *when
+    )
+    job = busy_site.hold_job("--hold", "--reservation=later", "-N1")
+    assert node_count(busy_site, job) == 4
+    busy_site.run("scancel", job)
+    busy_site.run("scontrol", "delete", "reservation=later")
 
 
 def test_two_slices_are_whole_from_a_cold_a_warm_and_a_half_warm_pool(busy_site):

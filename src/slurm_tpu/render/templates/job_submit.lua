@@ -54,7 +54,8 @@ end
 -- The generation and count in a request such as gres:tpu:v6e:4, gres/tpu=4 or tpu:v6e, if it is for TPUs.
 local function chips_in(request)
   local rest = string.match(string.gsub(request, "^gres[:/]", "") .. ":", "^tpu[:=](.*)")
-  if rest then return string.match(rest, "^(%a[^:=]*)"), tonumber(string.match(":" .. rest, "[:=](%d+):$")) or 1 end
+  if not rest then return end
+  return string.match(rest, "^(%a[^:=]*)"), tonumber(string.match(":" .. rest, "[:=](%d+):$") or 1)
 end
 
 local function check_chips(job, names, only_pools)
@@ -63,7 +64,8 @@ local function check_chips(job, names, only_pools)
     local generation, count = chips_in(request)
     local met = not count or count == 0
     for _, name in ipairs(names) do
-      met = met or count <= pools[name].chips and (generation or pools[name].generation) == pools[name].generation
+      local pool = pools[name]
+      met = met or count <= pool.chips and (not generation or generation == pool.generation)
     end
     if not met then
       local offers = {}
@@ -72,7 +74,8 @@ local function check_chips(job, names, only_pools)
       end
       table.sort(offers)
       local asked = string.gsub(request, "^gres[:/]", "")
-      return refuse(slurm.ESLURM_INVALID_GRES, "no host in this job's partition has %s: ask for %s", asked, either(offers))
+      local message = "no host in this job's partition has %s: ask for %s"
+      return refuse(slurm.ESLURM_INVALID_GRES, message, asked, either(offers))
     end
   end
   return slurm.SUCCESS
@@ -93,8 +96,8 @@ local function node_counts(pool)
 end
 
 local function refuse_count(name)
-  local counts = node_counts(pools[name])
-  return refuse(slurm.ESLURM_INVALID_NODE_COUNT, "a job in %s takes whole slices: ask for %s nodes", name, counts)
+  local message = "a job in %s takes whole slices: ask for %s nodes"
+  return refuse(slurm.ESLURM_INVALID_NODE_COUNT, message, name, node_counts(pools[name]))
 end
 
 local function nodes_for_tasks(pool, job)
@@ -128,12 +131,24 @@ local function fewest_nodes(job, names, least, most)
   return fewest
 end
 
--- A verdict on the pools whose partitions would admit `least` to `most` nodes, and the job's slices there.
+-- The pools of several hosts whose partitions admit `least` to `most` nodes.
+local function admitting(names, least, most)
+  local found = {}
+  for _, name in ipairs(names) do
+    local pool = pools[name]
+    if pool.hosts > 1 and least >= pool.hosts and most <= pool.hosts * pool.most then
+      table.insert(found, name)
+    end
+  end
+  return found
+end
+
+-- A verdict on such pools, and how many slices the job is in those that allow several.
 local function slices_of(names, least, most)
   local slices
   for _, name in ipairs(names) do
     local pool = pools[name]
-    if pool.hosts > 1 and pool.most > 1 and least >= pool.hosts and most <= pool.hosts * pool.most then
+    if pool.most > 1 then
       if least ~= most or least % pool.hosts ~= 0 then return refuse_count(name) end
       if slices and slices * pool.hosts ~= least then
         local message = "this job is not the same number of slices in each of %s: choose one"
@@ -200,7 +215,9 @@ local function keep_slices_whole(job, partitions, least, most)
     if nodes ~= least or nodes ~= most then set_nodes(job, nodes) end
     least, most = nodes, nodes
   end
-  local verdict, slices = slices_of(names, least or 1, most or least or 1)
+  least, most = least or 1, most or least or 1
+  names = admitting(names, least, most)
+  local verdict, slices = slices_of(names, least, most)
   if verdict ~= slurm.SUCCESS then return verdict end
   if #names > 0 then follow_the_topology(job) end
   limit_switches(job, names, slices)
@@ -225,11 +242,13 @@ function slurm_job_modify(change, job, part_list, uid)
     -- A job that leaves our pools leaves our limit behind.
     if #names > 0 and change.req_switch == slurm.NO_VAL then change.req_switch, change.wait4switch = 0, 0 end
     local asked = given(change.min_nodes) and change or job
-    return keep_slices_whole(change, change.partition or job.partition, given(asked.min_nodes), given(asked.max_nodes))
+    local partitions = change.partition or job.partition
+    return keep_slices_whole(change, partitions, given(asked.min_nodes), given(asked.max_nodes))
   end
   if #names > 0 then follow_the_topology(change) end
   if change.req_switch ~= slurm.NO_VAL or change.wait4switch ~= slurm.NO_VAL then
     -- A job from before the filter may have a count that is not whole slices. It is held to one.
+    names = admitting(names, job.min_nodes, job.min_nodes)
     local counted, slices = slices_of(names, job.min_nodes, job.min_nodes)
     limit_switches(change, names, counted ~= slurm.SUCCESS and 1 or slices)
   end
