@@ -295,7 +295,8 @@ def test_plan_names_an_srun_that_a_restart_would_strand(site):
 def test_the_first_releases_files_give_way_in_one_apply_under_running_jobs(site, tree, tmp_path):
     files = {"topology.conf": "SwitchName=rack Nodes=cpu[0-1]"} if tree else {}
     pools = {"big": BIG["big"] | {"slices": 3}}
-    site.start(pools, site_nodes=2, slurm_conf=TREE if tree else {}, files=files)
+    shared_nodes = {"SelectTypeParameters": "CR_Core"}  # Or the job that keeps running takes all the memory.
+    site.start(pools, site_nodes=2, slurm_conf=shared_nodes | (TREE if tree else {}), files=files)
     original, before = site.slurm_files(), outcomes(site, SITE_JOBS)
     release = {"PYTHONPATH": f"{export(FIRST_RELEASE, tmp_path) / 'src'}:{site.environ['PYTHONPATH']}"}
     done = site.attempt(sys.executable, "-m", "slurm_tpu", "apply", env=release)
