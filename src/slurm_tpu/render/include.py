@@ -6,10 +6,11 @@ from pathlib import Path
 from slurm_tpu.config.pool import PoolConfig
 from slurm_tpu.config.schema import Config
 from slurm_tpu.core.errors import UsageError
+from slurm_tpu.core.fleet import Fleet
 from slurm_tpu.core.hooks import Hook
 from slurm_tpu.core.names import FEATURE, HOSTS_FEATURE
 from slurm_tpu.core.site import INCLUDE_NAME, MOST_NODES, Site, Version, written_version
-from slurm_tpu.render import epilog, job_submit, topology
+from slurm_tpu.render import accounting, epilog, job_submit, licenses, topology
 from slurm_tpu.render.nodes import hosts_of, node_count, nodes_of
 from slurm_tpu.render.scheduling import Scheduling, Topology, choose, site_runs_lua
 from slurm_tpu.render.topology_yaml import SITES, topology_name
@@ -33,7 +34,7 @@ def include(
     ]
     fleet = config.fleet()
     for name, pool in config.pools.items():
-        partition = _partition(name, pool, site, scheduling, fleet.pools[name].resume_timeout)
+        partition = _partition(name, pool, site, scheduling, fleet)
         lines += ["", *map(_line, _node_lines(name, pool, site, scheduling)), _line(partition)]
     return "\n".join(lines) + "\n"
 
@@ -82,6 +83,13 @@ def cluster_settings(
         extend("JobSubmitPlugins", "lua")
     if scheduling.joins_slices:
         settings["SchedulerParameters"] = job_submit.scheduler_parameters(site)
+    if licenses.totals(fleet := config.fleet(), scheduling):
+        settings["Licenses"] = licenses.declaration(fleet, site, scheduling)
+        if licenses.backfills(site):
+            so_far = settings.get("SchedulerParameters", site.get("SchedulerParameters"))
+            settings["SchedulerParameters"] = licenses.with_backfill(so_far)
+    if accounting.has_slurmdbd(site):
+        extend("AccountingStorageTRES", *accounting.tracked_resources(config))
     return {key: value for key, value in settings.items() if value != site.get(key)}
 
 
@@ -154,7 +162,7 @@ def _nodes(name: str, pool: PoolConfig, site: Site) -> dict[str, object]:
 
 
 def _partition(
-    name: str, pool: PoolConfig, site: Site, scheduling: Scheduling, resume_timeout: int
+    name: str, pool: PoolConfig, site: Site, scheduling: Scheduling, fleet: Fleet
 ) -> dict[str, object]:
     fixed = {
         "PartitionName": name,
@@ -162,7 +170,7 @@ def _partition(
         "MinNodes": pool.shape.hosts,
         "MaxNodes": pool.shape.hosts * pool.slices_per_job,
         "SuspendTime": max(1, pool.idle_time),
-        "ResumeTimeout": resume_timeout,
+        "ResumeTimeout": fleet.pools[name].resume_timeout,
         "SuspendTimeout": SUSPEND_TIMEOUT,
     }
     chosen = {key.lower() for key in pool.partition}
@@ -174,6 +182,9 @@ def _partition(
         defaults |= {"DefMemPerNode": _memory(pool), "MaxMemPerNode": _memory(pool)}
     if scheduling.topology is Topology.OWN:
         fixed["Topology"] = topology_name(name)
+    defaults |= licenses.partition_options(fleet, scheduling, chosen) | accounting.partition_options(
+        pool, site
+    )
     defaults = {key: value for key, value in defaults.items() if key.lower() not in chosen}
     # Slurm would take the least loaded nodes, whichever slices they are of.
     least_loaded = pool.shape.hosts > 1 and ("lln" in chosen or "lln" in site.partition_defaults)

@@ -11,6 +11,7 @@ from importlib import resources
 from slurm_tpu.config.schema import Config
 from slurm_tpu.core.site import JOB_SUBMIT, Site, Version
 from slurm_tpu.render.blocks import block, ended
+from slurm_tpu.render.licenses import filter_lua
 from slurm_tpu.render.scheduling import Scheduling, site_runs_lua
 
 SWITCH_WAIT = 365 * 86400
@@ -27,7 +28,7 @@ def scheduler_parameters(site: Site) -> str:
 
 def job_submit_lua(config: Config, site: Site, version: Version, scheduling: Scheduling, theirs: str) -> str:
     template = (resources.files(__package__) / "templates" / JOB_SUBMIT).read_text(encoding="utf-8")
-    ours = f"{_facts(config, site, version, scheduling)}\n{template}"
+    ours = f"{_facts(config, site, version, scheduling)}\n{template}{filter_lua(config.fleet())}"
     if not theirs.strip():
         return ended(theirs) + block(ours, "--")
     if site_runs_lua(site):

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from slurm_tpu.config.schema import Config
 from slurm_tpu.core.errors import Problem
 from slurm_tpu.core.site import GRES_CONF, JOB_SUBMIT, TOPOLOGY_CONF, TOPOLOGY_YAML, Site, Version
+from slurm_tpu.render import accounting, quota_notes
 from slurm_tpu.render.gres import detects_everywhere
 from slurm_tpu.render.include import limits_not_propagated, max_node_count
 from slurm_tpu.render.scheduling import Scheduling, Topology, choose, site_plugin, site_runs_lua
@@ -37,6 +38,9 @@ def changes_for_the_site(config: Config, site: Site, version: Version) -> Iterat
         yield f"AutoDetect in {GRES_CONF} is switched off for the TPU hosts only"
     if limits_not_propagated(site):
         yield "every job takes its limits on locked memory and open files from its node, not the login node"
+    yield from quota_notes.changes_for_the_site(config, site, scheduling)
+    if accounting.has_slurmdbd(site):
+        yield f"Slurm's accounting counts chips as {accounting.CHIPS}; the site's partitions bill as before"
 
 
 def shortcomings(config: Config, site: Site, version: Version) -> Iterator[Problem]:
@@ -44,6 +48,7 @@ def shortcomings(config: Config, site: Site, version: Version) -> Iterator[Probl
     several_hosts = {name: pool for name, pool in config.pools.items() if pool.shape.hosts > 1}
     if several_hosts and not scheduling.submit_filter:
         yield _without_filter(site, version, scheduling)
+    yield from quota_notes.shortcomings(config, site, scheduling, _why_no_filter(site)[1])
     for name, pool in several_hosts.items():
         if pool.partition.get("LLN", "NO").upper() not in ("NO", "FALSE", "0"):
             what = f"LLN is ignored in {name}, where it would give a job parts of several slices"
@@ -84,8 +89,11 @@ def _without_filter(site: Site, version: Version, scheduling: Scheduling) -> Pro
         lost.append("an srun with fewer tasks than a slice has hosts can crash slurmctld")
     options = "--spread-job or --contiguous" if scheduling.topology is Topology.TREE else "--segment"
     lost.append(f"a job with {options} may be given parts of slices, and then does not start")
-    if site.plugins is None:
-        cause, fix = "Slurm's plugins were not found here", "name their directory as PluginDir in slurm.conf"
-    else:
-        cause, fix = "this Slurm cannot load Lua", INSTALL_LUA
+    cause, fix = _why_no_filter(site)
     return Problem(f"{cause}, so there is no submit filter: {', '.join(lost[:-1])}, and {lost[-1]}", fix)
+
+
+def _why_no_filter(site: Site) -> tuple[str, str]:
+    if site.plugins is None:
+        return "Slurm's plugins were not found here", "name their directory as PluginDir in slurm.conf"
+    return "this Slurm cannot load Lua", INSTALL_LUA

@@ -24,6 +24,7 @@ from slurm_tpu.core.hostlist import fold
 from slurm_tpu.core.site import INCLUDE_NAME
 from slurm_tpu.core.text import span
 from slurm_tpu.reconciler.reconcile import reconcile
+from slurm_tpu.slurm import licenses
 from slurm_tpu.slurm.conf import read_site
 from slurm_tpu.slurm.programs import SlurmError
 
@@ -70,11 +71,23 @@ class Applying:
         if refusals := proposal.refusals(waits=self.job_timeout > 0):
             raise Error(*refusals, "nothing was changed")
         self._clear(proposal)
-        if proposal.changes_anything:
-            # Twice: the first limit covers the reload, but Slurm would lift it after `max_switch_wait`.
-            self._keep_jobs_whole(proposal)
-            self._change(proposal)
-            self._keep_jobs_whole(proposal)
+        try:
+            if proposal.changes_anything:
+                # Twice: the first limit covers the reload, but Slurm would lift it after `max_switch_wait`.
+                self._keep_jobs_whole(proposal)
+                self._change(proposal)
+                self._keep_jobs_whole(proposal)
+        finally:
+            # After a rollback too, and with nothing to change, which may follow an apply that was killed.
+            if proposal.licensed:
+                self._renew_licenses()
+
+    def _renew_licenses(self) -> None:
+        try:
+            for warning in licenses.renew(self.request.slurmctld.programs, self.request.config.pools):
+                self.report(f"warning: {warning}")
+        except SlurmError as error:
+            self.report(f"warning: jobs may keep the licenses of the earlier quotas: {error}")
 
     def _clear(self, proposal: Proposal) -> None:
         if proposal.needs_teardown:

@@ -18,6 +18,7 @@ from slurm_tpu.config.schema import Config
 from slurm_tpu.core.errors import Error, UsageError
 from slurm_tpu.core.hostlist import expand
 from slurm_tpu.core.jobs import Job
+from slurm_tpu.core.licenses import chips_by_quota
 from slurm_tpu.core.names import SliceId, slice_of_node
 from slurm_tpu.core.site import INCLUDE_NAME, Line, Site, Version
 from slurm_tpu.reconciler.cluster import Cluster
@@ -33,7 +34,10 @@ from slurm_tpu.slurm.plugins import with_plugins
 from slurm_tpu.slurm.programs import SlurmError
 
 RECONFIGURES_NODES: Version = (23, 11)
-_READ_AT_START = ("GresTypes", "TopologyPlugin", "TopologyParam", "SlurmctldParameters", "MaxNodeCount")
+_READ_AT_START = (
+    *("GresTypes", "TopologyPlugin", "TopologyParam", "SlurmctldParameters", "MaxNodeCount"),
+    "AccountingStorageTRES",
+)
 _HARDWARE = ("cpus", "realmemory", "gres", "features")
 
 
@@ -73,6 +77,8 @@ class Proposal:
     """The multislice pools whose existing jobs have a node count that nothing has checked."""
     switch_limited: Sequence[str] = ()
     """The pools whose existing jobs need a limit on switches, and have none or a stale one."""
+    licensed: bool = False
+    """Whether jobs queue for a quota's licenses, before or afterwards."""
     obstacles: Sequence[str] = ()
     """Problems that waiting would not fix."""
     warnings: Sequence[str] = ()
@@ -192,6 +198,7 @@ def _with_slurm(proposal: Proposal, request: Request, site: Site, before: Site, 
         jobs=jobs_on(cleared, jobs),
         regrouped=list(_regrouped(before, request.config)) if staying_installed else (),
         switch_limited=list(_switch_limited(request, site, before)) if staying_installed else (),
+        licensed=any(chips_by_quota(it.get("Licenses")) for it in (before, after)),
         warnings=warnings,
     )
 

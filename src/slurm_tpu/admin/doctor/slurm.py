@@ -39,6 +39,8 @@ _WITHOUT: Mapping[str, tuple[Verdict, str]] = {
     "EpilogSlurmctld": ("warn", "Slurm may leave a requeue unfinished"),
     "TopologyPlugin": ("fail", "a job may get parts of several slices"),
     "TopologyParam": ("warn", "a node that the site adds runs no job"),
+    "Licenses": ("fail", "jobs under a quota are refused, or queue for the wrong number of chips"),
+    "AccountingStorageTRES": ("warn", "Slurm's accounting counts no chips"),
     "JobSubmitPlugins": ("fail", "a job may be refused or get parts of several slices"),
 }
 _PARTITION_KEYS = ("MinNodes", "MaxNodes", "SuspendTime", "ResumeTimeout", "SuspendTimeout")
