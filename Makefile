@@ -32,6 +32,7 @@ test-quick: $(VENV)/.for-development
 
 ifeq ($(SLURM),)
 test-slurm:
+	@.ci/packages slurm accounting
 	$(MAKE) test MARKS= TESTS='$(or $(TESTS),tests/e2e)'
 
 soak: $(VENV)/.for-development
@@ -39,6 +40,7 @@ soak: $(VENV)/.for-development
 	$(BIN)/python -m tests.soak --minutes $(MINUTES) --seed $(SEED) $(if $(LIMITS),--limits) $(if $(LOGS),--keep-logs $(LOGS))
 else
 test-slurm soak:
+	@.ci/packages libmariadb
 	.ci/with-slurm $(SLURM) make $@ SLURM= VENV=/opt/venv WORKERS=$(WORKERS) TESTS='$(TESTS)' \
 		MINUTES=$(MINUTES) SEED=$(SEED) LOGS='$(LOGS)' LIMITS=$(LIMITS)
 endif
