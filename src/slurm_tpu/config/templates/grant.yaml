@@ -11,6 +11,7 @@ quotas:
 # With a budget of 0, nothing but free chips is ever created. Google still bills buckets, disks and traffic.
 budget:
   monthly: 0
+  when_reached: requeue         # a job that ran on after the grant's last day would be billed
 
 pools:
   v6e:
