@@ -95,7 +95,8 @@ def _add_a_year(store: Path) -> None:
         events = ((began + step, number) for number, began, _ in lives for step in range(10))
         db.executemany("INSERT INTO events VALUES (?, 'a', ?, 'create', 'create a-0 in us-east5-a')", events)
         db.executemany(
-            "INSERT INTO lives VALUES ('a', ?1, 'tpu', 'us-east5-a', ?2, 1, ?2, 16, ?2, ?2 + 9, ?2 + 99)",
+            "INSERT INTO lives VALUES"
+            " ('a', ?1, 'tpu', 'us-east5-a', ?2, 1, ?2, 16, ?2, ?2 + 9, ?2 + 99, '[[0, 2.7]]', 0)",
             [life[:2] for life in lives],
         )
-        db.executemany("INSERT INTO uses VALUES ('a', ?1, ?3, ?2, 'user', 'account', 1, ?2 + 90)", lives)
+        db.executemany("INSERT INTO uses VALUES ('a', ?1, ?3, ?2, 'user', 'account', 1, ?2 + 90, 0)", lives)
