@@ -4,6 +4,7 @@ import re
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
+from typing import Any
 
 from slurm_tpu.emulator.cloud import Settings
 from slurm_tpu.emulator.cluster.processes import SLURM_TPU, ClusterError
@@ -13,7 +14,7 @@ SCENARIOS = ("stockout", "preemption")
 POOL, ZONE = "v6e16", "europe-west4-a"
 TIMEOUT = 120
 
-_TASK = 'echo "$SLURMD_NODENAME runs task $SLURM_PROCID of job $SLURM_JOB_ID"'
+TASK = 'echo "$SLURMD_NODENAME runs task $SLURM_PROCID of job $SLURM_JOB_ID"'
 _UNTIL_PREEMPTED = '[ -n "$SLURM_RESTART_COUNT" ] || sleep 600'
 
 
@@ -24,21 +25,24 @@ class Demo:
         self._shown: list[str] = []
         self._comment = ""
         self.sandbox = Sandbox(stack, "demo", Settings(create_seconds=2, delete_seconds=2))
-        pool = {"accelerator": "v6e-16", "zones": [ZONE], "slices": 2, "capacity": "spot"}
-        times = {"idle_time": idle_time, "cooldown": "5s"}
-        self.sandbox.configure({"pools": {POOL: pool | times | {"partition": {"Default": "YES"}}}})
+        self.sandbox.configure(self._config(idle_time))
         self.sandbox.cluster.start()
         self.sandbox.start_sync()
         self._run = self.sandbox.cluster.run
         slurm = self._run("sinfo", "--version").split()[1]
         self._tell(f"A private Slurm {slurm} is up in {self.sandbox.cluster.dir}, with an emulated cloud.")
 
+    def _config(self, idle_time: str) -> dict[str, Any]:
+        pool = {"accelerator": "v6e-16", "zones": [ZONE], "slices": 2, "capacity": "spot"}
+        times = {"idle_time": idle_time, "cooldown": "5s"}
+        return {"pools": {POOL: pool | times | {"partition": {"Default": "YES"}}}}
+
     def play(self, scenario: str | None) -> None:
         cloud = self.sandbox.cloud
         if scenario == "stockout":
             cloud.stockout(ZONE, times=1)
             self._tell(f"{ZONE} will have no capacity for the first attempt.")
-        script = f"srun sh -c '{_TASK}'; " + (_UNTIL_PREEMPTED if scenario == "preemption" else "sleep 2")
+        script = f"srun sh -c '{TASK}'; " + (_UNTIL_PREEMPTED if scenario == "preemption" else "sleep 2")
         self._tell(f"Submitting a job to {POOL}, a pool of 4-host slices. None exists yet.")
         job = self._run("sbatch", "--parsable", "-p", POOL, "--open-mode=append", "--wrap", script).strip()
         if scenario == "preemption":
