@@ -1,11 +1,13 @@
 """`slurm-tpu plan`."""
 
+import time
 from pathlib import Path
 
 import click
 
 from slurm_tpu.admin.apply.proposal import propose
 from slurm_tpu.cli.apply_output import described, diff_option, read_request, show, uninstall_option
+from slurm_tpu.cli.cost_output import described_costs, show_costs
 from slurm_tpu.cli.key_step import KeyStep
 from slurm_tpu.cli.options import config_option, json_option, program_dir_option
 from slurm_tpu.cli.output import print_json, say, warn
@@ -18,7 +20,7 @@ from slurm_tpu.cli.output import print_json, say, warn
 @program_dir_option
 @json_option
 def command(config_path: Path | None, diff: bool, uninstall: bool, program_dir: Path, as_json: bool) -> None:
-    """Show what `apply` would change, and what is in its way.
+    """Show what `apply` would change, what is in its way, and what the pools cost.
 
     This changes nothing, and exits 0 even if `apply` would refuse.
     """
@@ -26,9 +28,14 @@ def command(config_path: Path | None, diff: bool, uninstall: bool, program_dir: 
     proposal, key = propose(request), KeyStep(request)
     if request.conf.unfinished:
         warn("warning: an apply is running or was killed; the next one first finishes or undoes its work")
+    fleet, now = request.config.fleet(), time.time()
     if as_json:
-        print_json(key.described(described(proposal, request.conf.path, diff=diff)))
+        costs = {} if uninstall else described_costs(fleet, now)
+        print_json(key.described(described(proposal, request.conf.path, diff=diff)) | costs)
         return
+    has_costs = fleet.quotas or any(pool.price is not None for pool in fleet.pools.values())
+    if not uninstall and (proposal.changes_anything or has_costs):
+        show_costs(fleet, now)
     show(proposal, request.conf.path, diff=diff)
     key.show()
     for refusal in proposal.refusals(waits=False):
