@@ -129,3 +129,21 @@ def test_an_admins_pause_outlasts_any_time_and_any_change_of_the_config(world_wi
     assert world.google.resources() == []
     admin("unpause")
     world.until(world.slices)
+
+
+def test_a_slice_that_cannot_be_deleted_does_not_keep_its_pool_paused(world_with):
+    world = world_with({"a": {"slices": 3, "boot_timeout": "2m"}}, emulator={"delete_seconds": 200})
+    world.google.fail("delete", name="lab-a-0", times=None)
+    jobs = paused_by_failed_boots(world)
+    world.workers.broken.clear()
+    world.until(lambda: any(job.state == "RUNNING" for job in jobs), within=900, every=30)
+
+
+def test_a_static_slice_probes_its_pool_though_another_was_free_sooner(world_with):
+    pool = {"slices": 2, "static_slices": 1, "boot_timeout": "2m"}
+    world = world_with({"a": pool}, emulator={"delete_seconds": 200})
+    world.workers.broken.update(world.slurm.nodes)
+    world.sync()
+    world.until(lambda: world.pool("a").paused, every=30)
+    world.workers.broken.clear()
+    world.until(lambda: not world.pool("a").paused, within=900, every=30)

@@ -35,18 +35,22 @@ def current(record: PoolRecord, pool: Pool, members: Sequence[Slice], now: float
 
 
 def _probe(record: PoolRecord, members: Sequence[Slice]) -> int | None:
-    """The one that has been chosen, for as long as it can be tried."""
+    """The one that is being tried. Until then it is chosen anew, so that no slow delete holds up the pool."""
     usable = [
         s
         for s in members
         if not (admission.obstacle_to(s) or any(is_out_of_service(it, s) for it in s.hosts))
     ]
-    if any(s.id.number == record.probe and (s.starting or not s.up or s.record.launch) for s in usable):
+    if any(s.id.number == record.probe and s.active and (s.record.launch or not s.up) for s in usable):
         return record.probe
-    gone_first = sorted(
-        (s for s in usable if not s.active), key=lambda s: bool(s.found) and not s.kept_stopped
-    )
-    return gone_first[0].id.number if gone_first else None
+
+    def rank(s: Slice) -> tuple[bool, bool, bool]:
+        """A static slice comes before others, as it needs no job to be tried."""
+        may_still_exist = bool(s.unknown or s.found) and not s.kept_stopped
+        return may_still_exist, not s.static, s.id.number != record.probe
+
+    best = min((s for s in usable if not s.active), key=rank, default=None)
+    return best.id.number if best else None
 
 
 def after(record: PoolRecord, pool: Pool, decisions: Collection[Decision], now: float) -> PoolRecord:
