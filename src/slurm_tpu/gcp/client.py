@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from email.utils import mktime_tz, parsedate_tz
+from math import inf
 from typing import Any, TypeVar
 
 from slurm_tpu.core.clock import Clock
@@ -28,6 +29,8 @@ PageRequest = Callable[..., Request]
 
 BATCH_PARTS = 100
 BATCH_BYTES = 4 << 20
+UNBATCHED_FOR = 300
+"""How long single calls replace a batch endpoint that refused. It may have been a proxy's passing fault."""
 MOST_PAGES = 1000
 TIMEOUTS_FOR_A_LISTING = 3
 """A listing asks for no further page once it has taken this many times `cloud.request_timeout`."""
@@ -129,12 +132,16 @@ class Client:
 
     def _send(self, requests: Sequence[Request], batch: bool) -> dict[int, Reply | Fault]:
         replies: dict[int, Reply | Fault] = {}
-        if batch and len(requests) > 1 and self.batch_url not in self.transport.refused_batches:
+        if batch and len(requests) > 1 and self._takes_batches:
             for answered in in_parallel(self._send_batch, _batches(requests), CONNECTIONS):
                 replies.update(answered)
         rest = [n for n in range(len(requests)) if n not in replies]
         replies.update(zip(rest, self._send_singly([requests[n] for n in rest]), strict=True))
         return replies
+
+    @property
+    def _takes_batches(self) -> bool:
+        return self.clock.monotonic() >= self.transport.unbatched_until.get(self.batch_url, -inf)
 
     def _send_singly(self, requests: Sequence[Request]) -> list[Reply | Fault]:
         unanswered: list[Fault] = []
@@ -159,9 +166,9 @@ class Client:
             return dict.fromkeys(batch, reply)
         parts = multipart.decode(reply) if reply.status == 200 else None
         if parts is None:
-            if self.batch_url not in self.transport.refused_batches:
+            if self._takes_batches:
                 log.info("%s takes no batches (HTTP %d); sending single calls", self.batch_url, reply.status)
-            self.transport.refused_batches.add(self.batch_url)
+            self.transport.unbatched_until[self.batch_url] = self.clock.monotonic() + UNBATCHED_FOR
             if reply.status != 200:
                 return {}
         missing = Fault(Cause.UNKNOWN, "the reply to the batch left this request out")

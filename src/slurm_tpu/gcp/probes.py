@@ -18,7 +18,7 @@ def serves_batches(project: Project, zone: str) -> bool | None:
         parent=f"projects/{project.id}/locations/{zone}", pageSize=1
     )
     results = project.client(api).call(dict.fromkeys(range(2), request))
-    if api.batch_url in project.transport.refused_batches:
+    if api.batch_url in project.transport.unbatched_until:
         return False
     return None if any(isinstance(it, Fault) for it in results.values()) else True
 

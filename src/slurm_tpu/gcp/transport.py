@@ -56,8 +56,8 @@ class Transport:
         self._authorized: Any = None
         self._login: Future[Any] | None = None
         self._lock = threading.Lock()
-        self.refused_batches: set[str] = set()
-        """The batch endpoints that turned out not to work."""
+        self.unbatched_until: dict[str, float] = {}
+        """For each batch endpoint that has refused: when to try it again, on the monotonic clock."""
 
     def authorize(self, *, afresh: bool = False) -> Fault | None:
         """Have a valid token ready. Call it before `send`, so that many requests share one refresh."""

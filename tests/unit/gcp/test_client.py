@@ -76,13 +76,16 @@ def test_only_the_parts_that_failed_for_a_passing_reason_are_sent_again(wire):
 
 
 @pytest.mark.parametrize("status", [302, 400, 403, 404, 501])
-def test_a_refused_batch_endpoint_is_replaced_by_single_calls_and_not_tried_again(wire, status):
+def test_a_refused_batch_endpoint_is_replaced_by_single_calls_for_five_minutes(wire, status):
     batch, ours = wire.post(f"{ROOT}/batch", status=status), client()
     for name in "ab":
         wire.post(f"{ROOT}/{name}", json={"name": name})
     for _ in range(2):
         assert ours.call(posts("ab")) == {"a": {"name": "a"}, "b": {"name": "b"}}
     assert batch.call_count == 1
+    ours.clock.sleep(300)
+    ours.call(posts("ab"))
+    assert batch.call_count == 2
 
 
 @pytest.mark.parametrize("reply", [{"status": 503}, {"body": requests.ConnectionError()}, {"body": "<html>"}])
