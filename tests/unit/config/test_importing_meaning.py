@@ -80,6 +80,7 @@ def test_no_computed_setting_of_a_nodeset_becomes_a_default(blueprint, key, valu
         ({"accelerator_topology": "2x4"}, "accelerator_topology"),
         ({"future_reservation": "next-month"}, "future_reservation"),
         ({"reservation_name": "ours/reservationBlocks/one"}, "reservation_name"),
+        ({"startup_script": "mount /dev/sdb /scratch"}, "startup_script"),
         ({"disk_encryption_key": "projects/p/cryptoKeys/k"}, "disk_encryption_key"),
         ({"instance_properties": {"scheduling": {"provisioningModel": "SPOT"}}}, "instance_properties"),
         ({"enable_spot_vm": True, "dws_flex": {}}, "flex-start and spot"),
@@ -233,4 +234,4 @@ def test_a_terraform_file_is_named_as_one(tmp_path, name):
 
 
 def test_a_script_inside_a_blueprint_is_not_taken_for_terraform(blueprint):
-    assert blueprint(ON_COMPUTE | {"startup_script": '#!/usr/bin/python3\nname = "x"\n'}).valid
+    assert blueprint(ON_COMPUTE | {"metadata": {"script": '#!/usr/bin/python3\nname = "x"\n'}}).valid

@@ -55,6 +55,8 @@ def pool_of(source: Nodeset) -> Keys:
     for key in _WITHOUT_EQUIVALENT:
         if nodeset.take(key):
             nodeset.doubt("not carried over: a pool has no such setting", key)
+    if nodeset.take("startup_script"):
+        nodeset.doubt("not carried over: put what workers need of it in worker.script", "startup_script")
     return pool
 
 
