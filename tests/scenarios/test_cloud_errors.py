@@ -59,6 +59,8 @@ def test_an_unhealthy_slice_finishes_its_job_and_is_replaced(world_with, monkeyp
     (shown,) = Admin(world, monkeypatch)("status", "--json")["slices"]
     assert (shown["health"], first.state) == ("UNHEALTHY_MAINTENANCE", "RUNNING")
     assert "MESH_BUILD_FAIL" in shown["symptoms"][0] and "MESH_BUILD_FAIL" in shown["note"]
+    described = Admin(world, monkeypatch)("describe", "a-0")
+    assert "Health: UNHEALTHY_MAINTENANCE, MESH_BUILD_FAIL" in described
     world.slurm.end(first)
     world.until(lambda: second.state == "RUNNING")
     assert second.nodes[0].worker is not worker

@@ -24,7 +24,7 @@ def listened_to(world_with, tmp_path):
 
 
 def heard(world):
-    notify.sender.submit(int).result()
+    notify.finish()
     return [json.loads(line) for line in (world.state_dir / "events").read_text().splitlines()]
 
 
@@ -76,5 +76,5 @@ def test_a_command_that_fails_is_logged_with_the_event(world_with, monkeypatch, 
     world = world_with({"a": {}}, emulator={"disabled_apis": ("tpu",)}, **config)
     job = world.slurm.submit("a")
     world.until(lambda: job.restarts and world.pool("a").paused)
-    notify.sender.submit(int).result()
+    notify.finish()
     assert any(logged in line and "pool a is paused" in line for line in caplog.messages)

@@ -8,6 +8,7 @@ import subprocess
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
+from functools import partial
 
 from slurm_tpu.config.schema import NotifyConfig
 from slurm_tpu.core.notices import Notice
@@ -17,8 +18,13 @@ from slurm_tpu.reconciler.cluster import Cluster
 
 log = logging.getLogger(__name__)
 
-sender = ThreadPoolExecutor(1)
-"""It keeps the order of events, and holds up no reconcile. The process waits for it before it exits."""
+sender = ThreadPoolExecutor(
+    1, initializer=partial(signal.pthread_sigmask, signal.SIG_BLOCK, {signal.SIGTSTP})
+)
+"""It keeps the order of events, and holds up no reconcile. The process waits for it before it exits.
+
+Any thread that accepted Ctrl-Z would stop the whole process, even under the lock.
+"""
 
 
 def claim(cluster: Cluster) -> list[Notice]:
@@ -37,6 +43,11 @@ def claim(cluster: Cluster) -> list[Notice]:
 def send(config: NotifyConfig, notices: list[Notice]) -> None:
     for notice in notices:
         sender.submit(_run, config, notice)
+
+
+def finish() -> None:
+    """Wait for the commands to end. A process that is SlurmUser only for a while must, before it is root."""
+    sender.submit(lambda: None).result()
 
 
 def _run(config: NotifyConfig, notice: Notice) -> None:

@@ -6,6 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+_WIDTH = 40
+
 
 class Holder(NamedTuple):
     pid: int
@@ -17,7 +19,13 @@ class Holder(NamedTuple):
 def write_holder(descriptor: int, since: float) -> None:
     """On a full or read-only disk, the holder stays unknown."""
     with suppress(OSError):
-        os.pwrite(descriptor, f"{os.getpid()} {since:.3f}".ljust(40).encode(), 0)
+        os.pwrite(descriptor, f"{os.getpid()} {since:.3f}".ljust(_WIDTH).encode(), 0)
+
+
+def erase_holder(descriptor: int) -> None:
+    """Otherwise a process that takes the lock again could seem to have held it all along."""
+    with suppress(OSError):
+        os.pwrite(descriptor, b" " * _WIDTH, 0)
 
 
 def read_holder(path: Path) -> Holder | None:

@@ -11,7 +11,7 @@ from pathlib import Path
 from slurm_tpu.core.clock import Clock
 from slurm_tpu.core.errors import Error
 from slurm_tpu.core.text import span
-from slurm_tpu.state.holder import Holder, read_holder, write_holder
+from slurm_tpu.state.holder import Holder, erase_holder, read_holder, write_holder
 
 log = logging.getLogger(__name__)
 
@@ -39,6 +39,7 @@ class Lock:
                     write_holder(descriptor, self._clock.monotonic())
                     yield
                 finally:
+                    erase_holder(descriptor)
                     fcntl.flock(descriptor, fcntl.LOCK_UN)
         finally:
             os.close(descriptor)

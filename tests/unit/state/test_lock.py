@@ -40,8 +40,8 @@ def test_where_its_file_cannot_be_made_it_still_keeps_others_out(tmp_path):
 
 
 @contextmanager
-def holding(folder):
-    command = [sys.executable, "-c", HOLDER, folder]
+def holding(folder, first=""):
+    command = [sys.executable, "-c", first + HOLDER, folder]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     # Ctrl-Z stops no process of an orphaned group, which the tests' own may be.
     with subprocess.Popen(command, preexec_fn=os.setpgrp, **pipes) as holder:
@@ -86,10 +86,27 @@ def test_one_that_is_at_work_is_not_killed_so_soon(tmp_path):
         assert holder.poll() is None
 
 
-def test_ctrl_z_takes_effect_once_the_lock_is_free(tmp_path):
-    with holding(tmp_path) as holder:
+@pytest.mark.parametrize(
+    "first",
+    ["", "from slurm_tpu.reconciler import notify; notify.finish()"],
+    ids=["alone", "after a notification"],
+)
+def test_ctrl_z_takes_effect_once_the_lock_is_free(tmp_path, first):
+    with holding(tmp_path, first) as holder:
         holder.send_signal(signal.SIGTSTP)
         holder.stdin.write(b"\n"), holder.stdin.flush()
         assert os.WIFSTOPPED(os.waitpid(holder.pid, os.WUNTRACED)[1])
         with Lock(tmp_path, time).held(timeout=0):
             pass
+
+
+def test_the_time_of_a_hold_that_has_ended_never_counts_against_the_next(tmp_path, monkeypatch):
+    """The next may not have written its own yet, or the disk may be full."""
+    clock = hurried()
+    lock = Lock(tmp_path, clock)
+    with lock.held():
+        pass
+    clock.gained += 3600
+    monkeypatch.setattr(os, "pwrite", lambda *_: 0)
+    with lock.held():
+        assert lock.problem() == ""
