@@ -62,6 +62,7 @@ def assert_nothing_is_left(lab):
     assert lab.run("squeue", "-h") == ""
 
 
+@pytest.mark.long
 def test_it_asks_then_runs_a_job_and_deletes_the_slice(lab):
     lab = lab({"big": {"slices": 2, "price_per_chip_hour": 2.5}})
     unanswered = smoke_test(lab, "big")
@@ -144,7 +145,7 @@ def test_a_refused_create_is_named_with_its_fix_and_without_the_sites_names(lab)
 
 @pytest.mark.long
 def test_a_stockout_and_a_failed_boot_each_cost_one_try(lab):
-    lab = lab({"one": ONE_HOST, "two": ONE_HOST}, sync=True)
+    lab = lab({"one": ONE_HOST, "two": ONE_HOST})
     lab.cloud.stockout(ZONE)
     report = report_of(lab, "one")
     assert (report["failed_stage"], "add zones" in report["stages"][3]["fix"]) == ("create", True)

@@ -25,6 +25,8 @@ from slurm_tpu.slurm.programs import SlurmError
 SLURM_TIMEOUT = 180
 """For a step that is Slurm's alone. Its scheduler and its power saving each run at least once a minute."""
 SHORTEST_PAUSE, LONGEST_PAUSE = 0.5, 3
+_SYNC_IS_ABSENT = 15
+"""After this long without a reconcile. By default the service makes one every 10 s."""
 
 
 def choose_slice(cluster: Cluster, pool: str) -> Slice:
@@ -119,6 +121,7 @@ class Trial:
     def _follow(self, job_id: str, interrupted: Callable[[], bool]) -> None:
         waiting_for = ""
         while not interrupted():
+            self._stand_in_for_sync()
             try:
                 look = self._look(job_id)
             except SlurmError as error:
@@ -134,6 +137,14 @@ class Trial:
                 return self._fail(f"it took over {span(self._timeout())}; {waiting_for}")
             self._clock.sleep(min(max(waited / 20, SHORTEST_PAUSE), LONGEST_PAUSE))
         return self._end("interrupted")
+
+    def _stand_in_for_sync(self) -> None:
+        """The hook ends once the slice exists, so without `sync` nothing would notice a failed boot."""
+        cluster = self._current()
+        quiet_for = self._clock.time() - cluster.store.last_summary().started_at
+        if self._stage in (Stage.BOOT, Stage.JOB) and quiet_for > _SYNC_IS_ABSENT:
+            with suppress(Error), cluster.lock.held():
+                reconcile(self._current())
 
     def _look(self, job_id: str) -> _Look:
         cluster, s = self._current(), self._slice
