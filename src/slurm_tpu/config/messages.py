@@ -97,7 +97,7 @@ def _key_advice(key: KeyPath) -> str:
 
 def _section_at(key: KeyPath) -> type[Section]:
     section: type[Section] = Config
-    for part in key[:1] + key[2:] if key[:1] == ("pools",) else key:
+    for part in key[:1] + key[2:] if key[:1] in (("pools",), ("quotas",)) else key:
         if isinstance(part, str):
             section = section_in(section.model_fields[part]) or section
     return section
@@ -108,5 +108,6 @@ def _sections(section: type[Section], key: KeyPath) -> list[tuple[KeyPath, type[
     found = [(key, section)]
     for name, field in section.model_fields.items():
         if inner := section_in(field):
-            found += _sections(inner, (*key, name, "POOL") if inner is PoolConfig else (*key, name))
+            entry = {"pools": ("POOL",), "quotas": ("QUOTA",)}.get(name, ())
+            found += _sections(inner, (*key, name, *entry))
     return found

@@ -74,7 +74,7 @@ def _section_tables(section: type[Section], path: str, schema: _Schema) -> Itera
         policy, kind = fields.policy_of(field), _kind(properties[key])
         rows.append((f"`{key}`", kind, _default(field), policy.value if policy else "", field.description))
         if inner := fields.section_in(field):
-            suffix = {"mapping": ".POOL", "list": "[]"}.get(kind, "")
+            suffix = {"mapping": f".{key.removesuffix('s').upper()}", "list": "[]"}.get(kind, "")
             inner_tables += list(_section_tables(inner, f"{path}.{key}{suffix}".lstrip("."), schema))
     heading = f"`{path}`" if path else "Top level"
     yield f"### {heading}\n\n" + _table(("Key", "Value", "Default", "Update", "Meaning"), rows)

@@ -4,8 +4,10 @@ import re
 from collections.abc import Iterator
 
 from slurm_tpu.config.fields import KeyProblem
+from slurm_tpu.config.limit_rules import limit_warnings, missing_prices
 from slurm_tpu.config.pool import LONGEST_FLEX_RUN, PoolConfig
 from slurm_tpu.config.schema import Config
+from slurm_tpu.config.sizes import as_written
 from slurm_tpu.config.spellings import respelled
 from slurm_tpu.core.accelerators import GENERATIONS, ShapeError, TopologyError, shape_of
 from slurm_tpu.core.fleet import LONGEST_SLURM_TIMEOUT, RESUME_MARGIN
@@ -25,7 +27,11 @@ _USE_HTTPS = "use https, or set cloud.credentials: anonymous"
 _NO_CREDENTIALS = KeyProblem(("cloud", "endpoint"), f"credentials never go over plain http; {_USE_HTTPS}")
 
 
-def conflicts(config: Config) -> Iterator[KeyProblem]:
+def conflicts(config: Config) -> list[KeyProblem]:
+    return as_written(_conflicts(config), config.pools)
+
+
+def _conflicts(config: Config) -> Iterator[KeyProblem]:
     # The other rules need each pool's shape.
     if unknown_shapes := list(_shapes_exist(config)):
         yield from unknown_shapes
@@ -33,6 +39,7 @@ def conflicts(config: Config) -> Iterator[KeyProblem]:
     if config.cloud.in_the_clear and config.cloud.credentials not in ("anonymous", "default"):
         yield _NO_CREDENTIALS
     yield from _slurm_can_hold_the_nodes(config)
+    yield from missing_prices(config)
     for name, pool in config.pools.items():
         for rule in (_api_rules, _slice_count_rules, _capacity_rules, _slice_can_stop, _disk_and_zone_rules):
             yield from _of_pool(name, rule(pool))
@@ -44,7 +51,7 @@ def warnings(config: Config) -> list[str]:
     found = [_NO_CREDENTIALS] if config.cloud.in_the_clear and config.cloud.credentials == "default" else []
     for name, pool in config.pools.items():
         found += _of_pool(name, _pool_warnings(pool))
-    return list(map(str, found))
+    return list(map(str, as_written([*found, *limit_warnings(config)], config.pools)))
 
 
 def _of_pool(name: str, found: _Found) -> Iterator[KeyProblem]:

@@ -2,6 +2,7 @@
 
 import textwrap
 from collections.abc import Mapping
+from datetime import datetime, timezone
 from importlib import resources
 from string import Template
 from typing import Any
@@ -16,15 +17,21 @@ _NO_HOSTS = (
 )
 
 
-def starter(seen: Mapping[str, Any]) -> str:
+def starter(seen: Mapping[str, Any], *, grant: bool = False) -> str:
     """`seen` has the settings that are known already, in the shape of a config."""
     slurm, worker = seen.get("slurm", {}), seen.get("worker", {})
-    template = Template((resources.files("slurm_tpu.config") / "templates/starter.yaml").read_text())
-    return template.substitute(
+    # A grant whose date is left unedited ends tonight, so its chips are never taken for free once billed.
+    today = datetime.now(timezone.utc).date()
+    return _template("starter").substitute(
+        pools=_template("grant" if grant else "pools").substitute(today=today).rstrip(),
         cluster=_lines({"cluster": seen.get("cluster", "lab")}).strip().ljust(31),
         slurm=_lines(slurm) + ("" if "restart_command" in slurm else _NO_RESTART),
         hosts=_lines(worker) or _NO_HOSTS,
     )
+
+
+def _template(name: str) -> Template:
+    return Template((resources.files("slurm_tpu.config") / f"templates/{name}.yaml").read_text())
 
 
 def _lines(settings: Mapping[str, object]) -> str:

@@ -114,3 +114,11 @@ def test_a_slurm_conf_that_cannot_be_read_still_gives_a_starter(slurm_tpu, contr
     result = slurm_tpu("init")
     assert (result.returncode, parsed(result.stdout).cluster) == (0, "lab")
     assert "nothing is filled in" in result.stderr and "absent.conf" in result.stderr
+
+
+def test_the_starter_for_a_grant_is_valid_and_can_buy_nothing(slurm_tpu):
+    config = parsed(slurm_tpu("init", "--grant").stdout)
+    fleet = config.fleet()
+    assert (warnings(config), fleet.budget.monthly, len(fleet.pools)) == ([], 0, 5)
+    assert all(fleet.is_free(pool, it.zone) for pool in fleet.pools.values() for it in pool.locations)
+    assert slurm_tpu("init", "--grant", "--from", "config.yaml").returncode == 2

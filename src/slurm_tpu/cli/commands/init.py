@@ -26,7 +26,8 @@ from slurm_tpu.slurm.conf import read_site
     metavar="FILE",
     help="Convert slurm-gcp's config.yaml or a Cluster Toolkit blueprint.",
 )
-def command(file: Path | None, config_path: Path | None, source: Path | None) -> None:
+@click.option("--grant", is_flag=True, help="Start from a research grant: free chips, and a budget of 0.")
+def command(file: Path | None, config_path: Path | None, source: Path | None, grant: bool) -> None:
     """Write a starter config, or convert one from slurm-gcp.
 
     The config is printed, or written to FILE, which must not exist yet. On a controller it gets the
@@ -35,9 +36,11 @@ def command(file: Path | None, config_path: Path | None, source: Path | None) ->
     A conversion names each setting that it left behind, and exits 1 if the result is not valid until you
     fill something in.
     """
+    if grant and source:
+        raise UsageError("--grant writes a starter and --from converts a config; choose one")
     target, seen = named_path(file, config_path), _seen_here()
     if not source:
-        _deliver(starter(seen), target)
+        _deliver(starter(seen, grant=grant), target)
         return
     conversion = convert(source, seen)
     _deliver(conversion.text, target)
