@@ -6,6 +6,7 @@ A slurmd of the simulated Slurm needs no key, so `held` keeps it from starting w
 import base64
 import json
 import shutil
+import subprocess
 import threading
 from contextlib import ExitStack, closing
 from dataclasses import replace
@@ -193,6 +194,29 @@ def test_a_ticket_that_comes_back_from_a_backup_is_void(site_with, tmp_path):
 
     assert site.folder.tickets() == []
     assert listener.answers.empty()
+
+
+@pytest.mark.root
+@pytest.mark.parametrize(
+    "trouble", ["mount -o remount,ro .", "cat /dev/zero > filler || true"], ids=["read-only", "full"]
+)
+def test_a_disk_that_cannot_be_written_keeps_the_key_from_no_slice(site_with, tmp_path, request, trouble):
+    site = site_with({**ONE_HOST, "slices": 2})
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=2m", "tmpfs", tmp_path / "state"], check=True)
+    request.addfinalizer(lambda: subprocess.run(["umount", "--lazy", tmp_path / "state"], check=True))
+    request.addfinalizer(lambda: shutil.rmtree(site.folder.spare, ignore_errors=True))
+    site.booting()
+    subprocess.run(trouble, shell=True, cwd=tmp_path / "state", check=True, capture_output=True)
+    site.world.slurm.submit("a")
+    site.world.until(lambda: len(site.workers()) == 2)
+    site.world.run(10)
+
+    listeners = [site.listen(worker) for worker in site.workers()]
+    site.deliver()
+    assert [answer_to(it) for it in listeners] == [KEY, KEY]
+    assert site.unspent() == 0
+    site.run_the_job()
+    assert site.job.restarts == 0
 
 
 def test_with_the_whole_state_directory_lost_the_job_gets_a_new_slice(site_with):

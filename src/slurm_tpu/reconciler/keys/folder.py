@@ -5,9 +5,11 @@ needs neither the lock nor the state database, and whatever is lost can only kee
 """
 
 import fcntl
+import hashlib
 import json
 import os
 import shutil
+import stat
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -19,13 +21,46 @@ from slurm_tpu.core.names import SliceId
 from slurm_tpu.planner.tickets import Ticket
 
 _DETAILS = "ticket.json"
+_MEMORY = Path("/dev/shm")
+_ROOM_NEEDED = 65536
 
 
 class KeyFolder:
     def __init__(self, state_dir: Path) -> None:
         self.path = state_dir / "key"
         self.copy, self.identity = self.path / "cluster.key", self.path / "controller.pem"
-        self._tickets = self.path / "tickets"
+        self.spare = _MEMORY / f"slurm-tpu-{hashlib.sha256(bytes(state_dir)).hexdigest()[:12]}"
+        """Once the disk has refused a write, the tickets are here until the next reboot."""
+
+    def spare_the_disk_if_need_be(self) -> bool:
+        """Returns whether the tickets have just moved to memory. The caller holds the lock."""
+        if self._work == self.spare:
+            shutil.rmtree(self.path / "tickets", ignore_errors=True)
+            return False
+        if not self.path.exists() or _takes_a_write(self.path):
+            return False
+        draft = Path(tempfile.mkdtemp(dir=_MEMORY))
+        try:
+            with suppress(FileNotFoundError):
+                shutil.copytree(self._tickets, draft / "tickets")
+            draft.rename(self.spare)
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
+        return True
+
+    @property
+    def _work(self) -> Path:
+        """Anyone can make a folder in memory, so it counts only if it is ours."""
+        with suppress(OSError):
+            if (
+                status := self.spare.lstat()
+            ).st_uid == os.geteuid() and status.st_mode == stat.S_IFDIR | 0o700:
+                return self.spare
+        return self.path
+
+    @property
+    def _tickets(self) -> Path:
+        return self._work / "tickets"
 
     def write(self, file: Path, content: bytes) -> None:
         """In one step, and for its owner alone."""
@@ -88,7 +123,7 @@ class KeyFolder:
     @contextmanager
     def claimed(self, role: str) -> Iterator[bool]:
         """Whether this process has the role, which one has at a time. It never waits."""
-        with (self.path / f"{role}.lock").open("a") as file:
+        with (self._work / f"{role}.lock").open("a") as file:
             try:
                 fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 ours = True
@@ -98,12 +133,12 @@ class KeyFolder:
 
     def note(self, event: str, now: float) -> None:
         """Tell the other processes when something was last done."""
-        (stamp := self.path / f"{event}.stamp").touch()
+        (stamp := self._work / f"{event}.stamp").touch()
         os.utime(stamp, (now, now))
 
     def happened_within(self, event: str, seconds: float, now: float) -> bool:
         try:
-            return abs(now - (self.path / f"{event}.stamp").stat().st_mtime) < seconds
+            return abs(now - (self._work / f"{event}.stamp").stat().st_mtime) < seconds
         except FileNotFoundError:
             return False
 
@@ -135,6 +170,13 @@ def _read(folder: Path) -> Ticket:
             "unspent": frozenset(int(it.name) for it in folder.iterdir() if it.name.isdecimal()),
         }
     )
+
+
+def _takes_a_write(folder: Path) -> bool:
+    with suppress(OSError), tempfile.TemporaryFile(dir=folder) as probe:
+        os.posix_fallocate(probe.fileno(), 0, _ROOM_NEEDED)
+        return True
+    return False
 
 
 def _sync(folder: Path) -> None:

@@ -51,14 +51,19 @@ def _issue(cluster: Cluster, folder: KeyFolder, create: Create) -> Ticket:
 
 def review_tickets(cluster: Cluster, slices: Sequence[Slice]) -> None:
     """Call this before acting: a ticket must be void before its slice is started again."""
-    if not (folder := key_folder(cluster.config)) or not (tickets := folder.tickets()):
+    if not (folder := key_folder(cluster.config)):
         return
     by_id, now = {s.id: s for s in slices}, cluster.clock.time()
     try:
-        for ticket in tickets:
+        if any(s.starting for s in slices) and folder.spare_the_disk_if_need_be():
+            log.warning(
+                "cannot write in %s, so the key's tickets are now kept in %s", folder.path, folder.spare
+            )
+        for ticket in (tickets := folder.tickets()):
             s = by_id.get(ticket.slice)
             store(folder, ticket, review(ticket, s.pool, s.hosts, s.found, now) if s else None)
-        folder.note(REVIEWED, now)
+        if tickets:
+            folder.note(REVIEWED, now)
     except OSError as error:
         log.error("the key's delivery may be held up: %s", error)
 
