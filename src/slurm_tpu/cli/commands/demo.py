@@ -11,6 +11,7 @@ import click
 from slurm_tpu.cli.output import say
 from slurm_tpu.core.errors import UsageError
 from slurm_tpu.emulator.demo import POOL, SCENARIOS, Demo
+from slurm_tpu.emulator.quota_demo import QuotaDemo
 
 _ENDINGS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _WELCOME = f"""\
@@ -22,7 +23,11 @@ Leaving the shell ends the cluster."""
 
 @click.command()
 @click.option("--shell", is_flag=True, help="Open a shell on the cluster, to submit your own jobs.")
-@click.option("--scenario", type=click.Choice(SCENARIOS), help="Make this go wrong, and see the job survive.")
+@click.option(
+    "--scenario",
+    type=click.Choice([*SCENARIOS, "quota"]),
+    help="See a job outlive a failure, or sizes share a quota.",
+)
 def command(shell: bool, scenario: str | None) -> None:
     """Run a job on a private Slurm cluster and an emulated cloud.
 
@@ -37,7 +42,7 @@ def command(shell: bool, scenario: str | None) -> None:
             if shell:
                 _open_shell(Demo(stack, say, idle_time="30s"))
             else:
-                Demo(stack, say).play(scenario)
+                (QuotaDemo if scenario == "quota" else Demo)(stack, say).play(scenario)
         finally:
             for ending in _ENDINGS:  # A second Ctrl-C must not cut the cleaning up short.
                 signal.signal(ending, signal.SIG_IGN)
