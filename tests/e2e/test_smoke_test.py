@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import subprocess
+from contextlib import contextmanager
 
 import pytest
 
@@ -35,9 +36,10 @@ def verdict(report, words):
     return found
 
 
+@contextmanager
 def start(lab, pool):
     """In a process group of its own, as under a terminal."""
-    return subprocess.Popen(
+    process = subprocess.Popen(
         [*lab.cluster.slurm_tpu, "smoke-test", pool, "--yes", "--json"],
         env=lab.environ,
         stdout=subprocess.PIPE,
@@ -45,6 +47,11 @@ def start(lab, pool):
         text=True,
         start_new_session=True,
     )
+    with process:
+        try:
+            yield process
+        finally:
+            process.kill()
 
 
 def wait_for_stage(process, stage):

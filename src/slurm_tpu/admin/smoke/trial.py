@@ -144,7 +144,7 @@ class Trial:
         quiet_for = self._clock.time() - cluster.store.last_summary().started_at
         if self._stage in (Stage.BOOT, Stage.JOB) and quiet_for > _SYNC_IS_ABSENT:
             with suppress(Error), cluster.lock.held():
-                reconcile(self._current())
+                reconcile(self._current(), all_zones=True)  # Only such a one reads the boots' reports.
 
     def _look(self, job_id: str) -> _Look:
         cluster, s = self._current(), self._slice
