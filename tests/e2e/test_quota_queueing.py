@@ -1,5 +1,6 @@
 """Slurm queues jobs for a quota's chips, which it counts as licenses."""
 
+import json
 import re
 from contextlib import ExitStack
 
@@ -161,7 +162,9 @@ def test_jobs_follow_an_apply_that_adds_changes_or_removes_a_quota_and_the_sites
     apply(grant=GRANT)
     assert licenses(site, large) == {"slurm-tpu-grant:8", "matlab:1"}
     assert licenses(site, running) == licenses(site, array) == {"slurm-tpu-grant:4"}
-    assert not re.search(r"(?m)^(?!ok).*(Licenses|SchedulerParameters) ", site.try_tpu("doctor").stdout)
+    checks = json.loads(site.try_tpu("doctor", "--json").stdout)["checks"]
+    found = {it["name"]: it["status"] for it in checks if it["name"] in ("Licenses", "SchedulerParameters")}
+    assert found == {"Licenses": "ok", "SchedulerParameters": "ok"}
     update(site, large, "starttime=now")
     site.wait_for(lambda: site.job(large).reason == "Licenses")
     site.wait_for_job(site.sbatch("-p", "cpu", script="true"), "COMPLETED")
