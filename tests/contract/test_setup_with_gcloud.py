@@ -34,7 +34,9 @@ MISTAKES = [
 def refused_by_gcloud(commands, folder):
     def offline(*command, **options):
         environ = {"PATH": os.environ["PATH"], "HOME": str(folder), **OFFLINE}
-        return subprocess.check_output(["unshare", "--net", *command], env=environ, text=True, **options)
+        return subprocess.check_output(
+            ["unshare", "--net", *command], env=environ, cwd=folder, text=True, **options
+        )
 
     where = offline(GCLOUD, "info", "--format=value(basic.python_location,installation.sdk_root)")
     python, root = where.split()
