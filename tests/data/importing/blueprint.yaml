@@ -39,7 +39,6 @@ deployment_groups:
           zone: us-central1-c
           node_count_static: 1
           node_count_dynamic_max: 1
-          reservation_name: ours
       - id: cpu
         source: community/modules/compute/schedmd-slurm-gcp-v6-nodeset
         settings: {machine_type: n2-standard-4}

@@ -81,18 +81,17 @@ def test_a_blueprint_is_carried_over_with_both_kinds_of_nodeset():
     } == {
         "old-nodeset": ("v5litepod-8", "tpu", 3, "reserved", "us-east5-a"),
         "flex": ("v6e-16", "compute", 2, "flex-start", "us-east5-a"),
-        "single": ("tpu7x-8", "compute", 2, "reserved", "us-central1-c"),
+        "single": ("tpu7x-8", "compute", 2, "on-demand", "us-central1-c"),
     }
     flex = config.pools["flex"]
     assert (flex.max_run_time, flex.idle_time, flex.boot_disk.size_gb) == (86400, 90, 200)
-    assert (flex.partition, config.pools["single"].reservation) == ({"Default": "YES"}, "ours")
+    assert flex.partition == {"Default": "YES"}
     network = config.pools["old-nodeset"].network
     assert (network.network, network.subnetwork) == ("tpu-lab-net", "tpu-lab-primary-subnet")
     assert noted(conversion) == [
         f"{MODULES}[0]",
         f"{MODULES}[2].settings",
         f"{MODULES}[3].settings.bandwidth_tier",
-        f"{MODULES}[4].settings.reservation_name",
         f"{MODULES}[5]",
     ]
 

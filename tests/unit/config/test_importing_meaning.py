@@ -104,6 +104,13 @@ def test_a_partitions_limits_are_never_dropped(blueprint, partition, key):
     assert_held_back(blueprint(ON_COMPUTE, partition=partition), key)
 
 
+def test_a_reservation_is_carried_over_but_its_mode_is_not_guessed(blueprint):
+    conversion = blueprint(ON_COMPUTE | {"reservation_name": "ours"})
+    assert_held_back(conversion, "reservation_mode")
+    pool = yaml.safe_load(conversion.text)["pools"]["train"]
+    assert (pool["capacity"], pool["reservation"]) == ("reserved", "ours")
+
+
 def test_a_partition_may_name_its_nodeset_in_a_setting(blueprint):
     partition = {"nodeset": ["$(n.nodeset)"], "partition_conf": {"AllowGroups": "ml"}}
     assert pool_in(blueprint(ON_COMPUTE, partition=partition)).partition == {"AllowGroups": "ml"}

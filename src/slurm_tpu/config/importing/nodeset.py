@@ -168,7 +168,7 @@ def _capacity(nodeset: Settings) -> Keys:
     if "/reservationBlocks/" in (reservation or ""):
         nodeset.doubt("a pool names a whole reservation, not a block of it", "reservation_name")
     elif reservation and nodeset.has("machine_type"):
-        nodeset.note("set reservation_mode: standard, unless it is in calendar mode", "reservation_name")
+        nodeset.doubt("only the reservation says its mode; set reservation_mode to match", "reservation_name")
     longest = flex.number("max_run_duration") if kinds["flex-start"] else None
     if not kinds["flex-start"]:
         flex.dismiss()
