@@ -85,3 +85,17 @@ def test_under_a_rate_limit_the_oldest_request_goes_first(world_with):
         world.slurm.submit("a")
     world.until(lambda: len(world.slices()) == 2)
     assert set(world.slices()) == {job.nodes[0].slice for job in early}
+
+
+def test_a_job_that_dies_with_its_slice_is_requeued_after_the_clock_has_stepped_back(world_with):
+    world = world_with({"a": {"capacity": "spot", "idle_time": 1200}})
+    world.slurm.end(world.running_job("a"))
+    world.run(100, every=50)
+    world.step_clock_back(3600)
+    job = world.running_job("a")
+    world.run(20)
+    world.slurm.end(job, "FAILED")
+    world.run(10)
+    world.befall("preempt", "a-0")
+    world.run(60, every=20)
+    assert job.restarts == 1

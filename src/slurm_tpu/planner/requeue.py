@@ -66,11 +66,13 @@ def last_outlived(s: Slice, now: float) -> float:
 
 
 def _just_ended(s: Slice, now: float) -> list[Job]:
+    """Times that Slurm noted before the clock stepped back lie in the future, and prove nothing."""
     since = now - CRASH_WINDOW
     if lifecycle := s.record.launch or s.record.running:
-        outlived = s.record.running.outlived if s.record.running else 0
+        outlived = min(s.record.running.outlived, since) if s.record.running else 0
         since = max(now - OLDEST_CRASH, lifecycle.requested_at - 1, outlived + 1)
-    ended = sorted((job for job in s.jobs if job.ended_since(since)), key=lambda job: job.ended_at or 0)
+    recent = (job for job in s.jobs if job.ended_since(since) and not job.ended_since(now + CRASH_WINDOW))
+    ended = sorted(recent, key=lambda job: job.ended_at or 0)
     # A job that ran to its end proves that the slice was sound for those before it.
     sound = [position for position, job in enumerate(ended) if job.state == "COMPLETED"]
     return ended[max(sound, default=0) :]
