@@ -23,6 +23,7 @@ from slurm_tpu.core.errors import Error
 from slurm_tpu.core.hostlist import fold
 from slurm_tpu.core.site import INCLUDE_NAME
 from slurm_tpu.core.text import span
+from slurm_tpu.reconciler import notify
 from slurm_tpu.reconciler.reconcile import reconcile
 from slurm_tpu.slurm import licenses
 from slurm_tpu.slurm.conf import read_site
@@ -97,7 +98,10 @@ class Applying:
                     raise Error(*obstacles)
         elif proposal.cleared:
             with self.request.cluster() as cluster:
-                drain.drain_and_delete(cluster, proposal.cleared, self.job_timeout, self.report)
+                try:
+                    drain.drain_and_delete(cluster, proposal.cleared, self.job_timeout, self.report)
+                finally:
+                    notify.finish()
             # That may have taken hours.
             fresh = propose(self.request)
             if refusals := fresh.refusals(waits=False):
