@@ -9,6 +9,7 @@ from pathlib import Path
 from benchmarks.report import Figures
 from tests.support.bare import bare_site
 from tests.support.vms import Vm
+from tests.support.waiting import wait_for
 
 _ACCELERATORS = {"1 host": "v6e-4", "4 hosts": "v6e-16"}
 
@@ -18,7 +19,11 @@ def boot(size: str) -> Figures:
     with ExitStack() as stack:
         disks = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         site = bare_site(stack, disks, {"pool": {"accelerator": _ACCELERATORS[size]}})
-        site.srun("pool", "true")
+        job = site.sbatch("pool", "true")
+        try:
+            wait_for(lambda: site.show("job", job, "JobState") == "COMPLETED", timeout=45, interval=1)
+        except AssertionError:
+            raise RuntimeError(f"the job did not complete:\n{site.logs()}") from None
         seconds = max(map(_seconds, site.vms.of("lab-pool-0")))
     return {"Script's start to a registered slurmd, slowest host": {"seconds": seconds}}
 

@@ -44,7 +44,7 @@ os.read(0, 1)'
 
 _IMAGE = """
 rm -f /etc/systemd/system/*.wants/slurm[cdr][tbe]*
-rm -rf /etc/slurm /etc/munge/munge.key /etc/resolv.conf /etc/hosts /var/spool/slurmd
+rm -rf /etc/slurm /etc/munge/munge.key /etc/resolv.conf /etc/hosts /var/spool/slurmd /var/lib/slurm-tpu
 touch /etc/resolv.conf
 echo '127.0.0.1 localhost' >/etc/hosts
 sed -i 's/^hosts:.*/hosts: files/' /etc/nsswitch.conf
