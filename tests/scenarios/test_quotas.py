@@ -111,3 +111,71 @@ def test_when_a_quota_expires_its_jobs_finish_and_its_slices_go(shared):
     assert "closed: quota grant expired after 2027-01-15" in why(world, late)
     world.slurm.end(job)
     world.until(lambda: not world.google.resources(), every=20)
+
+
+def test_a_job_that_has_one_of_its_slices_is_not_deadlocked_with_an_older_one(shared):
+    world = shared(a={"slices_per_job": 2})
+    warm, busy = running(world, "a", "b")
+    world.slurm.end(warm)
+    older, partly_met = world.slurm.submit("c"), world.slurm.submit("a", slices=2)
+    world.until(lambda: partly_met.state == "RUNNING", within=600, every=20)
+    world.slurm.end(busy)
+    world.slurm.end(partly_met)
+    world.until(lambda: older.state == "RUNNING", within=600, every=20)
+    assert (older.restarts, partly_met.restarts) == (0, 0)
+
+
+def test_a_lowered_quota_sheds_idle_slices_first_and_busy_ones_when_their_jobs_end(shared):
+    world = shared()
+    jobs = running(world, "a", "a", "a")
+    world.slurm.end(jobs[1])
+    world.configure(world.pools, quotas={"grant": {"generation": "v6e", "zones": [A], "chips": 4}})
+    world.run(120, every=20)
+    assert deleted(world) == ["a-1"]
+    world.slurm.end(jobs[0])
+    world.slurm.end(jobs[2])
+    world.run(120, every=20)
+    assert len(world.slices()) == 1
+
+
+def test_a_slice_still_counts_after_its_pool_has_changed_to_another_capacity_type(shared):
+    world = shared(quota={"capacity": "spot"}, b={"capacity": "spot"}, c={"capacity": "spot"})
+    running(world, "c")
+    world.configure(world.pools | {"c": world.pools["c"] | {"capacity": "on-demand"}})
+    job = world.slurm.submit("b")
+    world.run(60, every=20)
+    assert "waiting for other jobs to end: 16 of the 16 chips" in why(world, job)
+
+
+def test_an_idle_slice_stays_if_the_busy_one_that_is_waited_for_brings_enough(shared):
+    world = shared(chips=12)
+    idle, busy = running(world, "a", "b")
+    world.slurm.end(idle)
+    job = world.slurm.submit("b")
+    world.run(60, every=20)
+    world.slurm.end(busy)
+    world.until(lambda: job.state == "RUNNING", every=20)
+    assert deleted(world) == ["b-0"]
+
+
+def test_an_idle_slice_is_deleted_sooner_than_a_job_waits_behind_another_in_another_zone(shared):
+    world = shared(zones=(A, B), a={"slices": 5}, b={"zones": [A]})
+    running(world, "c")
+    *_, idle = running(world, "a", "a", "a", "a")
+    world.slurm.end(idle)
+    world.configure(world.pools | {"d": world.pools["a"]})
+    world.slurm.submit("b")
+    job = world.slurm.submit("d")
+    world.until(lambda: job.state == "RUNNING", within=600, every=20)
+    assert (world.zones_of("d-0"), deleted(world)) == ([B], ["a-3"])
+
+
+@pytest.mark.parametrize("zones", [[A, B], [B, A]])
+def test_chips_are_bought_only_when_jobs_hold_the_free_ones(world_with, zones):
+    pools = {"a": {"accelerator": "v6e-4", "idle_time": "1d"}, "c": {"zones": zones, "slices": 2}}
+    grant = {"generation": "v6e", "zones": [A], "chips": 16, "free": True}
+    world = world_with(pools, quotas={"grant": grant})
+    world.slurm.end(*running(world, "a"))
+    running(world, "c")
+    running(world, "c")
+    assert (world.zones_of("c-0"), world.zones_of("c-1")) == ([A], [B])

@@ -6,7 +6,7 @@ for, it delays the create or fails the slice.
 
 from typing import NamedTuple
 
-from slurm_tpu.core.cloud import Phase
+from slurm_tpu.core.cloud import Location, Phase
 from slurm_tpu.core.faults import PERMANENT
 from slurm_tpu.core.hostlist import fold
 from slurm_tpu.core.reasons import Code, Reason
@@ -26,12 +26,19 @@ class Denial(NamedTuple):
 
 
 def check(s: Slice, context: Context) -> Denial | None:
+    """None if nothing is in the way."""
+    # One slice of a paused pool stays open, to find out whether the pool works again.
     probing = s.id.number == context.pool.probe and not context.pool.over_limit
-    closed, now = None if probing else context.pool.closed, context.now
+    closed = None if probing else context.pool.closed
     if obstacle := obstacle_to(s):
         return Denial(Reason(Code.BLOCKED, obstacle))
     if not s.starting:
         return Denial(closed) if closed else None
+    return _refusal(s, context, closed) or _delay(s, context)
+
+
+def _refusal(s: Slice, context: Context, closed: Reason | None) -> Denial | None:
+    """Why a slice that Slurm waits for must fail."""
     if job := s.scattered_job:
         parts = f"job {job.id} was given parts of slices ({fold(job.hosts)}), whose chips cannot be joined"
         return Denial(Reason(Code.BLOCKED, f"{parts}; it waits for whole ones"))
@@ -42,16 +49,18 @@ def check(s: Slice, context: Context) -> Denial | None:
         return Denial(closed)
     if s.unknown and s.unknown.cause in PERMANENT and not s.record.location:
         return Denial(Reason(Code.CANNOT_LIST, str(s.unknown)))
+    return None
+
+
+def _delay(s: Slice, context: Context) -> Denial | None:
+    """Why it must wait: for room in a quota, or for the rate limit."""
+    now = context.now
     if _lacks_room(s, context):
         waited = now - s.record.launch.requested_at if s.record.launch and s.waits_for_room else 0
-        return Denial(
-            Reason(Code.THROTTLED, s.waits_for_room or "waiting for room"), now + short_pause(waited)
-        )
-    if (
-        now < context.creates_open_at
-        and s.phase is not Phase.STOPPED
-        and calls.may_send(s.record, Verb.CREATE, now)
-    ):
+        waiting = Reason(Code.THROTTLED, s.waits_for_room or "waiting for room")
+        return Denial(waiting, now + short_pause(waited))
+    about_to_create = s.phase is not Phase.STOPPED and calls.may_send(s.record, Verb.CREATE, now)
+    if about_to_create and now < context.creates_open_at:
         waiting = Reason(Code.THROTTLED, "waiting its turn under the project's limit on creates a minute")
         return Denial(waiting, context.creates_open_at)
     return None
@@ -60,23 +69,26 @@ def check(s: Slice, context: Context) -> Denial | None:
 def _over_a_limit(s: Slice, context: Context) -> str:
     """Why no wait would bring it room, if so."""
     assert s.pool is not None
-    location = s.record.launch.placement.location if s.record.launch else None
+    location = _chosen_location(s)
     if barred := context.pool.over_limit or (location and context.barred.get(location.zone)):
         return str(barred)
-    chips = (
-        max((len(job.hosts) for job in s.jobs if job.configuring), default=0) * s.pool.shape.chips_per_host
-    )
-    most = max(
-        context.ceilings.get(it.zone, chips) for it in s.pool.locations if it.zone not in context.barred
-    )
+    hosts = max((len(job.hosts) for job in s.jobs if job.configuring), default=0)
+    chips = hosts * s.pool.shape.chips_per_host
+    open_zones = [it.zone for it in s.pool.locations if it.zone not in context.barred]
+    most = max(context.ceilings.get(zone, chips) for zone in open_zones)
     return f"its job needs {chips} chips in one zone, and the quota is {most}" if chips > most else ""
 
 
 def _lacks_room(s: Slice, context: Context) -> bool:
-    location = s.record.launch.placement.location if s.record.launch else None
+    """Under a quota, a slice is made only where it holds chips already or `quotas` has given it room."""
+    location = _chosen_location(s)
     if location is None or location.zone not in context.ceilings:
-        return False
+        return bool(s.waits_for_room)
     return location != (s.record.location if holds_chips(s) else s.room)
+
+
+def _chosen_location(s: Slice) -> Location | None:
+    return s.record.launch.placement.location if s.record.launch else None
 
 
 def obstacle_to(s: Slice) -> str:

@@ -9,8 +9,8 @@ from slurm_tpu.core.fleet import Fleet
 from slurm_tpu.core.limits import Quota
 from slurm_tpu.planner.slice import Slice
 
-Account = tuple[Quota, str]
-"""A quota in one zone."""
+ZoneQuota = tuple[Quota, str]
+"""A quota and one of its zones, each of which it counts apart."""
 
 
 class Holding(NamedTuple):
@@ -18,12 +18,15 @@ class Holding(NamedTuple):
     chips: int
 
 
-def holdings(slices: Iterable[Slice], fleet: Fleet) -> dict[Account, list[Holding]]:
-    held: dict[Account, list[Holding]] = defaultdict(list)
+def holdings(slices: Iterable[Slice], fleet: Fleet) -> dict[ZoneQuota, list[Holding]]:
+    """A quota of which nothing is held gives an empty list."""
+    held: dict[ZoneQuota, list[Holding]] = defaultdict(list)
     for s in slices if fleet.quotas else ():
+        # A slice that was made from other settings may be of another capacity type than its pool now is.
+        capacity = s.pool.capacity if s.pool and not s.drifted else None
         for generation, chips, zone in _held_by(s):
             for quota in fleet.quotas:
-                if quota.covers(generation, s.pool.capacity if s.pool else None, zone):
+                if quota.covers(generation, capacity, zone):
                     held[quota, zone].append(Holding(s, chips))
     return held
 

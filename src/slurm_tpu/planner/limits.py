@@ -38,6 +38,7 @@ def _why_barred(pool: Pool, zone: str, fleet: Fleet, spent: float, now: float) -
 
 
 def ceilings(pool: Pool, fleet: Fleet, now: float) -> dict[str, int]:
+    """The most chips that the pool can have in each zone that has a quota."""
     quotas = {location.zone: fleet.quotas_of(pool, location.zone) for location in pool.locations}
     return {zone: min(it.allows(now) for it in each) for zone, each in quotas.items() if each}
 

@@ -1,4 +1,9 @@
-"""One plan for all slices. `classify` names each slice's state, and `handlers` has what is done in it."""
+"""One plan for all slices, made in three passes.
+
+1. Across pools, `limits` and `quotas` mark the slices that must go, that have room, or that wait for it.
+2. For each slice, `classify` names its state, and `handlers` has what is done in that state.
+3. Each pool is judged by how its slices fared, and `_finish` adds what a slice needs in any state.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -70,9 +75,8 @@ def plan(snapshot: Snapshot, fleet: Fleet, now: float, teardown: Teardown | None
     if fleet.quotas and not teardown:
         slices = quotas.share_out([track_location(s, now) for s in slices], fleet, contexts, now)
     for name, members in _by_pool(slices).items():
-        _plan_pool(
-            result, fleet.pools.get(name), rollout.take_turns(members), contexts[name], teardown, slurm_known
-        )
+        pool = fleet.pools.get(name)
+        _plan_pool(result, pool, rollout.take_turns(members), contexts[name], teardown, slurm_known)
     return result
 
 
@@ -122,6 +126,7 @@ def _plan_pool(
     teardown: Teardown | None,
     slurm_known: bool,
 ) -> None:
+    """Adds the pool and its slices to `result`. `pool` is None if it has left the config."""
     name, now = members[0].id.pool, context.now
     if teardown:
         members = [s for s in members if teardown.covers(s, slurm_known=slurm_known)]
@@ -152,7 +157,11 @@ def _finish(s: Slice, decision: Decision, context: Context) -> Decision:
     if decision.record.affected_jobs:
         decision = requeue.follow(s, decision, context)
     decision = drains.keep(s, replace(decision, record=runs.track(s, decision.record, context)), context.now)
+    return _with_comments(s, decision)
 
+
+def _with_comments(s: Slice, decision: Decision) -> Decision:
+    """Brings the note in each host's comment up to date, with one action for the hosts that read alike."""
     outdated: dict[str, list[str]] = defaultdict(list)
     for host in s.hosts:
         if (comment := in_comment(host.comment, decision.comment)) != host.comment:

@@ -1,157 +1,226 @@
 """Sharing out the chip quotas among the slices that Slurm waits for: first come, first served.
 
-A request that does not fit keeps its place, so a later one cannot take the chips that come free for it.
+A request is the slices that one job still needs, or one slice that no job waits for. Each request in turn
+takes the best way to its chips that any of its zones offers: chips that are unused now, then those of idle
+slices, and last those of busy slices, once their jobs end. A request that must wait is promised its chips,
+so a later one cannot take them as they come free.
+
+Nothing here is stored or deleted. Slices are only marked, and `admission` and the handlers act on the marks.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from math import inf
-from typing import NamedTuple
 
 from slurm_tpu.core.cloud import Location
 from slurm_tpu.core.fleet import Fleet, Pool
 from slurm_tpu.core.names import SliceId
 from slurm_tpu.core.reasons import Code, Reason
 from slurm_tpu.planner import placement
-from slurm_tpu.planner.chips import Account, Holding, holdings, holds_chips
+from slurm_tpu.planner.chips import Holding, ZoneQuota, holdings, holds_chips
 from slurm_tpu.planner.decision import Context
 from slurm_tpu.planner.slice import Slice
 
 
-class _Way(NamedTuple):
-    """How a request could come by its chips in one zone. The least is the best."""
+@dataclass(frozen=True)
+class _Request:
+    pool: Pool
+    slices: Sequence[Slice]
 
-    waits_for_jobs: bool
-    evictions: int
-    waits: bool
-    preference: int
+    @property
+    def chips(self) -> int:
+        return len(self.slices) * self.pool.shape.chips
+
+
+@dataclass(frozen=True)
+class _Way:
+    """How a request could come by its chips in one zone."""
+
     location: Location
-    freed: tuple[Slice, ...]
+    waits: bool = False
+    waits_for_jobs: bool = False
+    freed: Sequence[Slice] = ()
+    """The slices that must be gone first, apart from those that earlier requests wait for."""
 
 
 def share_out(
     slices: Sequence[Slice], fleet: Fleet, contexts: Mapping[str, Context], now: float
 ) -> list[Slice]:
-    """The slices, each with the room that it is given, what it waits for, or why it must go."""
+    """The slices, each marked with the `room` that it is given, `waits_for_room` or `must_go`."""
     ledger = _Ledger(holdings(slices, fleet), fleet, now)
-    changed: dict[SliceId, Slice] = {}
+    marked = _evicted(ledger.excess(), "its quota has no room for it")
     for request in _requests(slices):
-        pool, context = request[0].pool, contexts[request[0].id.pool]
-        assert pool is not None
-        options = placement.options(request[0], context)
-        ways = [way for each in enumerate(options) if (way := ledger.way(request, pool, *each))]
-        way = min(ways, key=lambda it: it[:4], default=None)
+        first = request.slices[0]
+        locations = placement.options(first, contexts[request.pool.name])
+        ways = filter(None, (ledger.way(request, location) for location in locations))
+        # Of equal ways, `min` keeps the first, which is in the zone that placement prefers.
+        way = min(ways, key=partial(_drawbacks, pool=request.pool, fleet=fleet), default=None)
         if way and not way.waits:
-            changed |= {s.id: replace(s, room=way.location) for s in request}
-        elif location := way.location if way else next(iter(options), None):
-            note = ledger.describe(pool, location.zone, way)
-            changed |= {s.id: replace(s, waits_for_room=note) for s in request}
+            marked |= {s.id: replace(s, room=way.location) for s in request.slices}
+        elif locations:
+            note = ledger.describe_wait(request.pool, way.location if way else locations[0], way)
+            marked |= {s.id: replace(s, waits_for_room=note) for s in request.slices}
         if way:
-            ledger.take(request, pool, way)
-            reason = Reason(Code.EVICTED, f"{request[0].id} needs its chips")
-            changed |= {
-                s.id: replace(s, must_go=reason) for s in way.freed if not (_is_going(s) or s.starting)
-            }
-    return [changed.get(s.id, s) for s in slices]
+            ledger.take(request, way)
+            marked |= _evicted(way.freed, f"{first.id} needs its chips")
+    return [marked.get(s.id, s) for s in slices]
 
 
-def _requests(slices: Iterable[Slice]) -> list[list[Slice]]:
-    """The slices that need chips, by job. Static slices come first, and then the oldest job."""
-    by_job: dict[tuple[float, str], list[Slice]] = defaultdict(list)
+def _requests(slices: Sequence[Slice]) -> Iterator[_Request]:
+    """In the order in which they are served: static slices, jobs from the oldest, and then any others.
+
+    A job that has some of its slices goes before all. It keeps those until it has the rest, so a request
+    ahead of it that needed their chips would wait forever.
+    """
+    with_chips = {_waiting_job(s) for s in slices if holds_chips(s) and s.active} - {None}
+    queue: dict[tuple[bool, float, str], list[Slice]] = defaultdict(list)
     for s in slices:
         if s.pool and s.launching and not (holds_chips(s) or s.scattered_job):
-            job = min((job.number for job in s.jobs if job.configuring), default=None)
-            by_job[(job, s.id.pool) if job else (-inf if s.static else inf, str(s.id))].append(s)
-    return [by_job[key] for key in sorted(by_job)]
+            job = _waiting_job(s)
+            turn, name = (job, s.id.pool) if job else (-inf if s.static else inf, str(s.id))
+            queue[job not in with_chips, turn, name].append(s)
+    for _, members in sorted(queue.items()):
+        assert members[0].pool is not None
+        yield _Request(members[0].pool, members)
+
+
+def _waiting_job(s: Slice) -> int | None:
+    return min((job.number for job in s.jobs if job.configuring), default=None)
+
+
+def _drawbacks(way: _Way, pool: Pool, fleet: Fleet) -> tuple[bool, bool, int, bool]:
+    """The worst first. An idle slice on free chips is deleted sooner than chips are bought elsewhere."""
+    billed, evictions = not fleet.is_free(pool, way.location.zone), sum(not _is_going(s) for s in way.freed)
+    return way.waits_for_jobs, billed, evictions, way.waits
+
+
+def _evicted(slices: Iterable[Slice], why: str) -> dict[SliceId, Slice]:
+    """A marked slice takes no further job, and goes once it is idle. One that boots is marked later."""
+    reason = Reason(Code.EVICTED, why)
+    return {s.id: replace(s, must_go=reason) for s in slices if not (_is_going(s) or s.starting)}
 
 
 def _is_going(s: Slice) -> bool:
+    """Whether or not anyone needs its chips."""
     return bool(s.must_go or s.leaving or s.record.failure or not s.active or (s.up and s.replace_reason))
 
 
-class _Ledger:
-    def __init__(self, held: dict[Account, list[Holding]], fleet: Fleet, now: float) -> None:
-        self._held, self._fleet, self._now = held, fleet, now
-        self._promised: Counter[Account] = Counter()
-        """To earlier requests that wait."""
-        self._counted_on: set[SliceId] = set()
-        """The slices whose chips those wait for."""
-
-    def way(self, request: Sequence[Slice], pool: Pool, preference: int, location: Location) -> _Way | None:
-        """None if even the end of every other job would not make room."""
-        accounts, need = self._accounts(pool, location.zone), len(request) * pool.shape.chips
-        if all(self._free(it) - self._promised[it] >= need for it in accounts):
-            return _Way(False, 0, False, preference, location, ())
-        own = {job for s in request for job in s.job_ids}
-        for busy_too in (False, True):
-            freed = self._fewest_to_free(accounts, need, own, busy_too=busy_too)
-            if freed is not None:
-                evictions = sum(not _is_going(s) for s in freed)
-                return _Way(busy_too, evictions, True, preference, location, tuple(freed))
-        return None
-
-    def take(self, request: Sequence[Slice], pool: Pool, way: _Way) -> None:
-        for account in self._accounts(pool, way.location.zone):
-            if way.waits:
-                self._promised[account] += len(request) * pool.shape.chips
-            else:
-                self._held.setdefault(account, []).extend(Holding(s, pool.shape.chips) for s in request)
-        self._counted_on |= {s.id for s in way.freed}
-
-    def describe(self, pool: Pool, zone: str, way: _Way | None) -> str:
-        account = min(self._accounts(pool, zone), key=self._free)
-        quota, used = account[0], account[0].chips - self._free(account)
-        in_use = f"{used} of the {quota.chips} chips of quota {quota.name} in {zone} are in use"
-        if way is None:
-            return f"waiting for room: {in_use}, and static slices or earlier jobs leave too few"
-        return (
-            f"waiting for {'other jobs to end' if way.waits_for_jobs else 'slices to be deleted'}: {in_use}"
-        )
-
-    def _accounts(self, pool: Pool, zone: str) -> list[Account]:
-        return [(quota, zone) for quota in self._fleet.quotas_of(pool, zone)]
-
-    def _free(self, account: Account) -> int:
-        held = sum(it.chips for it in self._held.get(account, ()))
-        return account[0].allows(self._now) - held
-
-    def _fewest_to_free(
-        self, accounts: Sequence[Account], need: int, own_jobs: set[str], *, busy_too: bool
-    ) -> list[Slice] | None:
-        """Slices that are going anyway cost nothing, and an idle one is free sooner than a busy one."""
-        freed: dict[SliceId, Slice] = {}
-        for account in accounts:
-            held, gone = self._held.get(account, ()), self._counted_on | freed.keys()
-            coming = sum(it.chips for it in held if it.slice.id in gone)
-            lacking = need + self._promised[account] - self._free(account) - coming
-            others = (it for it in held if it.slice.id not in gone and own_jobs.isdisjoint(it.slice.job_ids))
-            movable = [it for it in others if not it.slice.static and (busy_too or not _is_taken(it.slice))]
-            while lacking > 0:
-                if not movable:
-                    return None
-                chosen = min(movable, key=partial(_cost, lacking=lacking))
-                movable.remove(chosen)
-                freed[chosen.slice.id], lacking = chosen.slice, lacking - chosen.chips
-        return list(freed.values())
-
-
 def _is_taken(s: Slice) -> bool:
+    """Its chips come free only when a job ends."""
     return (s.busy or s.starting) and not s.released
 
 
+class _Ledger:
+    """Who holds the chips of each quota in each zone, and what the requests so far were promised."""
+
+    def __init__(self, held: dict[ZoneQuota, list[Holding]], fleet: Fleet, now: float) -> None:
+        self._held, self._fleet, self._now = held, fleet, now
+        self._promised: Counter[ZoneQuota] = Counter()
+        self._counted_on: set[SliceId] = set()
+        """The slices whose chips are to keep those promises."""
+
+    def excess(self) -> list[Slice]:
+        """The slices that must go because a quota has been lowered below what exists."""
+        chosen: dict[SliceId, Slice] = {}
+        for (quota, _), held in self._held.items():
+            kept = (it for it in held if not (_is_going(it.slice) or it.slice.drifted))
+            staying = [it for it in kept if it.slice.id not in chosen]
+            too_many = _chips(staying) - quota.allows(self._now)
+            movable = [it for it in staying if not it.slice.static]
+            chosen |= {it.slice.id: it.slice for it in _cheapest(movable, too_many)}
+        return list(chosen.values())
+
+    def way(self, request: _Request, location: Location) -> _Way | None:
+        """None if even the end of every other job would not make room."""
+        limits = self._limits(request.pool, location)
+        short = [it for it in limits if self._unused(it) - self._promised[it] < request.chips]
+        if not short:
+            return _Way(location)
+        behind_a_job = any(_is_taken(it.slice) for limit in short for it in self._coming(limit))
+        for busy_too in (False, True):
+            freed = self._fewest_to_free(request, short, busy_too=busy_too)
+            if freed is not None:
+                return _Way(location, waits=True, waits_for_jobs=busy_too or behind_a_job, freed=freed)
+        return None
+
+    def take(self, request: _Request, way: _Way) -> None:
+        for limit in self._limits(request.pool, way.location):
+            if way.waits:
+                self._promised[limit] += request.chips
+            else:
+                self._held[limit] += (Holding(s, request.pool.shape.chips) for s in request.slices)
+        self._counted_on |= {s.id for s in way.freed}
+
+    def describe_wait(self, pool: Pool, location: Location, way: _Way | None) -> str:
+        limit = min(self._limits(pool, location), key=self._unused)
+        (quota, zone), used = limit, _chips(self._held[limit])
+        in_use = f"{used} of the {quota.chips} chips of quota {quota.name} in {zone} are in use"
+        if way is None:
+            return f"waiting for room: {in_use}, and static slices or earlier jobs leave too few"
+        awaited = "other jobs to end" if way.waits_for_jobs else "slices to be deleted"
+        return f"waiting for {awaited}: {in_use}"
+
+    def _limits(self, pool: Pool, location: Location) -> list[ZoneQuota]:
+        return [(quota, location.zone) for quota in self._fleet.quotas_of(pool, location.zone)]
+
+    def _allowed(self, limit: ZoneQuota) -> int:
+        quota, _ = limit
+        return quota.allows(self._now)
+
+    def _unused(self, limit: ZoneQuota) -> int:
+        return self._allowed(limit) - _chips(self._held[limit])
+
+    def _coming(self, limit: ZoneQuota) -> list[Holding]:
+        return [it for it in self._held[limit] if it.slice.id in self._counted_on]
+
+    def _fewest_to_free(
+        self, request: _Request, limits: Sequence[ZoneQuota], *, busy_too: bool
+    ) -> list[Slice] | None:
+        own_jobs = {job for s in request.slices for job in s.job_ids}
+
+        def may_go(s: Slice) -> bool:
+            return not s.static and own_jobs.isdisjoint(s.job_ids) and (busy_too or not _is_taken(s))
+
+        freed: dict[SliceId, Slice] = {}
+        for limit in limits:
+            gone = self._counted_on | freed.keys()
+            staying = [it for it in self._held[limit] if it.slice.id not in gone]
+            wanted = _chips(staying) + self._promised[limit] + request.chips
+            lacking = wanted - self._allowed(limit)
+            chosen = _cheapest([it for it in staying if may_go(it.slice)], lacking)
+            if _chips(chosen) < lacking:
+                return None
+            freed |= {it.slice.id: it.slice for it in chosen}
+        return list(freed.values())
+
+
+def _chips(held: Iterable[Holding]) -> int:
+    return sum(it.chips for it in held)
+
+
+def _cheapest(candidates: Iterable[Holding], chips: int) -> list[Holding]:
+    """Those to give up for so many chips, or all if they have too few."""
+    left, chosen, lacking = list(candidates), [], chips
+    while left and lacking > 0:
+        best = min(left, key=partial(_cost, lacking=lacking))
+        left.remove(best)
+        chosen.append(best)
+        lacking -= best.chips
+    # The last choice may bring so many chips that an earlier one can stay.
+    for holding in reversed(chosen[:-1]):
+        if lacking + holding.chips <= 0:
+            chosen.remove(holding)
+            lacking += holding.chips
+    return chosen
+
+
 def _cost(holding: Holding, lacking: int) -> tuple[float, ...]:
-    """Of idle slices, the smallest that is enough, or else the largest. Of busy ones, the first to end."""
-    s = holding.slice
-    ends_at = (
-        max((job.ended_at or inf for job in s.jobs if job.holds_hosts), default=0) if _is_taken(s) else 0
-    )
-    return (
-        _is_taken(s),
-        not _is_going(s),
-        s.starting,
-        ends_at,
-        holding.chips < lacking,
-        abs(holding.chips - lacking),
-    )
+    """Idle slices come before busy ones, and of either kind those that are going anyway.
+
+    Then of busy slices the first to end, and of idle ones the smallest that is enough, or else the largest.
+    """
+    s, taken = holding.slice, _is_taken(holding.slice)
+    ends_at = max((job.ended_at or inf for job in s.jobs if taken and job.holds_hosts), default=0)
+    return taken, not _is_going(s), s.starting, ends_at, holding.chips < lacking, abs(holding.chips - lacking)
