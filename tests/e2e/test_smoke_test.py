@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 from contextlib import contextmanager
@@ -167,6 +168,22 @@ def test_a_stockout_and_a_failed_boot_each_cost_one_try(lab):
         report = ending(process)
     assert statuses(report) == "ok ok ok ok failed skipped ok" and "export" in report["stages"][4]["fix"]
     assert len([call for call in lab.cloud.calls() if call.method.endswith("nodes.create")]) == 2
+    assert_nothing_is_left(lab)
+
+
+@pytest.mark.long
+def test_a_job_that_slurm_accepted_after_sbatch_gave_up_is_followed_and_its_slice_deleted(lab, tmp_path):
+    lab = lab({"one": ONE_HOST})
+    sbatch = tmp_path / "sbatch"
+    real = shutil.which("sbatch", path=lab.environ["PATH"])
+    sbatch.write_text(
+        f'#!/bin/sh\n{real} "$@" >/dev/null\ntouch "$0.ran"\necho Socket timed out >&2\nexit 1\n'
+    )
+    sbatch.chmod(0o755)
+    path = f"PATH={tmp_path}:{lab.environ['PATH']}"
+    done = lab.attempt("env", path, *lab.cluster.slurm_tpu, "smoke-test", "one", "-y", "--json", timeout=240)
+    assert sbatch.with_suffix(".ran").exists()
+    assert statuses(json.loads(done.stdout)) == "ok ok ok ok ok ok ok"
     assert_nothing_is_left(lab)
 
 

@@ -105,3 +105,8 @@ def test_a_failure_is_laid_at_the_stage_that_it_names(reached, why, stage, words
 )
 def test_the_cost_counts_chips_at_the_pools_price_or_else_the_list_price(keys, words):
     assert words in estimate(pool(**keys))
+
+
+def test_starting_a_stopped_slice_has_a_cost_too_and_promises_no_delete():
+    said = estimate(pool(), stopped=True)
+    assert "starts a stopped v6e-16" in said and "about $10.80" in said and "deletes" not in said

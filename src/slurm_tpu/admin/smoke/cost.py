@@ -16,10 +16,13 @@ _AGAINST_LIST_PRICE = {
 }
 
 
-def estimate(pool: PoolConfig) -> str:
+def estimate(pool: PoolConfig, *, stopped: bool = False) -> str:
+    """With `stopped`, for a slice that exists and must be started."""
     shape, hours = pool.shape, USUAL_TIME / 3600
     chips = count(shape.chips, "chip")
     what = f"This creates one {pool.capacity} {shape.type} ({chips}), runs a job on it, and deletes it."
+    if stopped:
+        what = f"This starts a stopped {shape.type} ({chips}), runs a job on it, and leaves it to idle_time."
     if pool.price_per_chip_hour is not None:
         rate = pool.price_per_chip_hour * shape.chips
         cost = f"{rate * hours:,.2f}, at {rate:,.2f} an hour by price_per_chip_hour"

@@ -3,8 +3,10 @@
 import os
 import pwd
 import re
+import secrets
 import subprocess
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib import resources
 from typing import Any
@@ -34,9 +36,25 @@ class Output:
 
 def submit(cluster: Cluster, s: Slice, user: pwd.struct_passwd | None, options: Sequence[str]) -> str:
     """The job's id. It is not requeued, so a failure buys no second slice."""
+    name = f"{NAME}-{secrets.token_hex(4)}"
+    try:
+        return _sbatch(cluster, s, name, user, options)
+    except SlurmError:
+        # A busy slurmctld can accept a job after sbatch has given up, and that job buys a slice too.
+        with suppress(SlurmError):
+            for (job_id,) in table(
+                cluster.slurm.programs, "squeue", ("JobID",), "--states=all", f"--name={name}"
+            ):
+                return job_id
+        raise
+
+
+def _sbatch(
+    cluster: Cluster, s: Slice, name: str, user: pwd.struct_passwd | None, options: Sequence[str]
+) -> str:
     sbatch = cluster.slurm.programs.find("sbatch")
     ours = [
-        *("--parsable", "--no-requeue", f"--job-name={NAME}", f"--time={TIME_LIMIT // 60}"),
+        *("--parsable", "--no-requeue", f"--job-name={name}", f"--time={TIME_LIMIT // 60}"),
         *(
             f"--partition={s.id.pool}",
             f"--nodes={len(s.hosts)}",

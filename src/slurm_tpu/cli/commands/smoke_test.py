@@ -62,10 +62,11 @@ def command(
             become_slurm_user(site, directories)
         logs.start("slurm-tpu", terminal=None)
         logs.to_file("smoke-test", config.log_dir)
-        _note(estimate(config.pools[pool]) if is_new(chosen := choose_slice(current(), pool)) else _WARM)
+        chosen = choose_slice(current(), pool)
+        _note(_WARM if chosen.up else estimate(config.pools[pool], stopped=not is_new(chosen)))
         if not yes:
             _confirm()
-            if is_new(again := choose_slice(current(), pool)) and not is_new(chosen):
+            if not (again := choose_slice(current(), pool)).up and chosen.up:
                 raise Error("the slice has gone meanwhile, so one would be bought; run this again")
             chosen = again
 
