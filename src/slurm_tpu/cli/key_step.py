@@ -7,6 +7,7 @@ from typing import Any
 
 from slurm_tpu.admin.apply.proposal import Request
 from slurm_tpu.admin.key_copy import inspect
+from slurm_tpu.admin.setup.accounts import default_account_warnings
 from slurm_tpu.cli.output import say, warn
 from slurm_tpu.cli.privileges import as_slurm_user
 from slurm_tpu.config.load import load
@@ -56,6 +57,8 @@ class KeyStep:
     def _warnings(self) -> Iterator[str]:
         if problem := self._copy.problem:
             yield f"warning: worker.key: the controller has no key to deliver to new workers: {problem}"
+        if self._is_news:
+            yield from (f"warning: {it}" for it in default_account_warnings(self._config))
 
     def _news(self) -> Iterator[str]:
         copy = self._copy

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -37,3 +38,14 @@ def account_in_credentials(config: Config) -> str | None:
 def worker_account(pool: PoolConfig) -> str:
     account = pool.service_account
     return account.email if account and account.email != "default" else DEFAULT_ACCOUNT
+
+
+def default_account_warnings(config: Config) -> Iterator[str]:
+    """An Editor can change a worker's metadata, and so become root on it."""
+    if pools := [name for name, pool in config.pools.items() if worker_account(pool) is DEFAULT_ACCOUNT]:
+        yield (
+            f"{', '.join(f'pools.{name}' for name in pools)}: every job can use the project's default "
+            "account, which is often an Editor and then lets a job read the cluster's key; set "
+            f"service_account.email to, say, tpu-worker@{domain(config.project)}, and the script of "
+            "`slurm-tpu setup` creates it"
+        )

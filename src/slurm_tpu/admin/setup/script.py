@@ -87,15 +87,9 @@ def _left_to_do(config: Config, site: Site, new_account: str | None) -> Iterator
 
 
 def _warnings(config: Config, site: Site, controller: str) -> Iterator[str]:
+    yield from accounts.default_account_warnings(config)
     for name, pool in config.pools.items():
-        account = accounts.worker_account(pool)
-        if account is accounts.DEFAULT_ACCOUNT:
-            example = f"tpu-worker@{accounts.domain(config.project)}"
-            yield (
-                f"pools.{name}: every job can use the project's default account, which is often an Editor; "
-                f"set service_account.email to, say, {example}, and the script creates it"
-            )
-        elif account == controller:
+        if accounts.worker_account(pool) == controller:
             yield f"pools.{name}: its account is the controller's, so every job could delete slices"
     if site.settings and not site.get("SrunPortRange"):
         yield f"slurm.conf has no SrunPortRange, so srun needs ports {EPHEMERAL_PORTS} open to workers"
