@@ -2,6 +2,7 @@
 
 import ipaddress
 import re
+from collections import Counter
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -64,8 +65,8 @@ class MountConfig(Section):
 
 
 def _each_target_once(mounts: tuple[MountConfig, ...]) -> tuple[MountConfig, ...]:
-    targets = [mount.target for mount in mounts]
-    if repeated := next((target for target in targets if targets.count(target) > 1), None):
+    uses = Counter(mount.target for mount in mounts)
+    if repeated := next((target for target in uses if uses[target] > 1), None):
         raise ValueError(f"two mounts have the target {repeated}; keep one")
     return mounts
 

@@ -45,3 +45,9 @@ def test_bundles_go_to_the_projects_bucket_unless_the_config_has_another_way(
 def test_an_error_is_refused_with_advice(section, advice):
     with pytest.raises(ValidationError, match=advice):
         WorkerConfig.model_validate(section)
+
+
+def test_a_repeated_target_is_named_among_very_many_mounts():
+    mounts = [{"source": "filer:/a", "target": f"/data/{n}"} for n in (*range(20_000), 19_999)]
+    with pytest.raises(ValidationError, match="two mounts have the target /data/19999;"):
+        WorkerConfig.model_validate({"mounts": mounts})
