@@ -167,6 +167,10 @@ local function set_nodes(job, nodes)
     local per_node = given16(job.ntasks_per_node)
     if per_node and tasks <= per_node * (nodes - 1) then tasks = per_node * nodes end
     job.num_tasks = math.max(tasks, nodes)
+    -- sbatch has put its own count here. Slurm 22.05 leaves it, and the script's srun would go by it.
+    for _, name in ipairs(job.script and {"SLURM_NTASKS", "SLURM_NPROCS"} or {}) do
+      if job.environment[name] then job.environment[name] = string.format("%d", job.num_tasks) end
+    end
   end
   local cpus = (given(job.num_tasks) or nodes) * (given16(job.cpus_per_task) or 1)
   if given(job.min_cpus) then job.min_cpus = math.max(job.min_cpus, cpus) end
