@@ -190,6 +190,19 @@ def test_a_slurm_without_lua_still_gives_whole_slices_and_plan_says_what_is_lost
 
 
 @pytest.mark.long
+def test_a_site_that_gives_out_whole_nodes_with_select_linear(site):
+    site.start(BIG, site_nodes=2, slurm_conf={"SelectType": "select/linear"})
+    if slurm_version() >= (24, 5):
+        refused = site.try_tpu("apply")
+        assert refused.returncode == 2
+        lines = re.search(r"write (\S+) and (\S+), and add the line `(.*?)`", refused.stderr).groups()
+        edit_slurm_conf(site, "SelectType=select/linear", "\n".join(lines))
+        site.restart_slurmctld()
+    with installed(site):
+        assert_waits_for_a_whole_slice(site, "", "--contiguous")
+
+
+@pytest.mark.long
 def test_doctor_fails_once_the_filter_or_its_plugin_is_gone_and_its_fixes_work(site):
     site.start(BIG, site_nodes=1, **without_plugins(site)).tpu("apply")
     (site.dir / "job_submit.lua").write_text("-- Put back by the site's configuration management.\n")

@@ -7,7 +7,7 @@ from slurm_tpu.config.schema import Config
 from slurm_tpu.core.errors import Error, Problem
 from slurm_tpu.core.hooks import Hook
 from slurm_tpu.core.hostlist import expand
-from slurm_tpu.core.site import INCLUDE_NAME, MOST_NODES, TOPOLOGY_CONF, Site
+from slurm_tpu.core.site import INCLUDE_NAME, MOST_NODES, TOPOLOGY_CONF, Site, Version
 from slurm_tpu.render.blocks import without_blocks
 from slurm_tpu.render.nodes import node_count, nodes_of
 from slurm_tpu.render.notes import INSTALL_LUA
@@ -15,10 +15,12 @@ from slurm_tpu.render.scheduling import Scheduling, Topology, site_plugin
 from slurm_tpu.render.topology import TREE
 
 _NEWER_SLURM = "use Slurm 25.05 or later with its serializer/yaml plugin"
+_LINEAR_IGNORES_TOPOLOGY: Version = (24, 5)
+"""Since then slurmctld does not even start with select/linear and topology/tree."""
 
 
 def conflicts(
-    config: Config, site: Site, scheduling: Scheduling, settings: Mapping[str, str]
+    config: Config, site: Site, version: Version, scheduling: Scheduling, settings: Mapping[str, str]
 ) -> Iterator[Problem]:
     """`settings` are those of the include."""
     if late := [key for key in settings if key.lower() in site.set_after_include]:
@@ -26,6 +28,7 @@ def conflicts(
         yield Problem(what, "move the Include to the end")
     yield from _power_saving(config, site, settings)
     yield from _names(config, site)
+    yield from _selection(config, site, version)
     if scheduling.topology is Topology.TREE:
         yield from _tree_for_the_site(site, scheduling)
         yield from _tree_for_slices(config, site, scheduling)
@@ -66,6 +69,19 @@ def _names(config: Config, site: Site) -> Iterator[Problem]:
     for name, pool in config.pools.items():
         if theirs and (taken := theirs.intersection(expand(nodes_of(name, pool, pool.slices)))):
             yield Problem(f"slurm.conf already has a node {min(taken)}", f"rename pools.{name}")
+
+
+def _selection(config: Config, site: Site, version: Version) -> Iterator[Problem]:
+    several_hosts = any(pool.shape.hosts > 1 for pool in config.pools.values())
+    if several_hosts and version >= _LINEAR_IGNORES_TOPOLOGY and site.get("SelectType").endswith("linear"):
+        memory = "_Memory" if "cr_memory" in site.get("SelectTypeParameters").lower() else ""
+        yield Problem(
+            "with select/linear Slurm ignores the topology, and would give a job parts of several slices",
+            "keep to pools of one host, or write SelectType=select/cons_tres and "
+            f"SelectTypeParameters=CR_Core{memory}, and add the line "
+            "`PartitionName=DEFAULT OverSubscribe=EXCLUSIVE` above the site's partitions, so that their jobs "
+            "still get whole nodes; that change drops every job, so restart Slurm on an empty queue",
+        )
 
 
 def _instead_of_all(site: Site) -> str:

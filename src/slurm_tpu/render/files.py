@@ -31,7 +31,7 @@ def render(config: Config, site: Site, version: Version, program_dir: Path) -> d
     """
     scheduling = choose(config, site, version)
     settings = cluster_settings(config, site, version, program_dir, scheduling)
-    if problems := list(conflicts(config, site, scheduling, settings)):
+    if problems := list(conflicts(config, site, version, scheduling, settings)):
         raise UsageError(*problems)
     theirs = {name: without_blocks(text) for name, text in site.files.items()}
     files = {

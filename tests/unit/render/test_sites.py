@@ -112,6 +112,14 @@ def test_what_a_tree_without_lua_cannot_do_is_refused_and_blocks_can_do_it(site,
     assert "topology.yaml" in rendered(site(conf, plugins=[YAML_PLUGIN]), NEW, pool)
 
 
+@pytest.mark.parametrize("version", [OLD, NEW])
+def test_select_linear_is_refused_where_it_would_split_slices_or_stop_slurmctld(site, version):
+    linear = site("SelectType=select/linear\nSelectTypeParameters=CR_Memory")
+    assert "SelectType=select/cons_tres and SelectTypeParameters=CR_Core_Memory," in refusal(linear, version)
+    assert "topology.conf" not in rendered(linear, version, ONE_HOST)
+    assert "topology.conf" in rendered(linear, (23, 11))
+
+
 def test_what_enforced_limits_cost_without_lua_is_said_for_the_releases_that_it_hits(site):
     strict = site("EnforcePartLimits=ALL", plugins=[])
     said = [str(*shortcomings(config_with(), strict, version)) for version in ((22, 5), OLD)]
