@@ -111,10 +111,11 @@ def test_libtpus_logs_have_a_file_system_of_their_own(site):
     assert size.strip() == "1024M"
 
 
-def test_the_submitters_limit_on_open_files_does_not_follow_the_job(site):
-    limit = site.run("prlimit", "--nofile=256:", "srun", "-Qp", "one", "sh", "-c", "ulimit -n", user="ada")
+def test_the_submitters_limit_on_open_files_does_not_follow_a_batch_job(site):
+    submit = ("prlimit", "--nofile=256:", "sbatch", "--wait", "--parsable", "-p", "one")
+    job = site.run(*submit, "--wrap", "srun sh -c 'ulimit -n'", user="ada").strip()
 
-    assert limit == site.controller.run("sh", "-c", "ulimit -Hn")
+    assert site.output(job) == site.controller.run("sh", "-c", "ulimit -Hn")
 
 
 def test_a_pools_own_mount_and_script_reach_only_that_pool(site):

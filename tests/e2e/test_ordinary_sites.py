@@ -61,6 +61,14 @@ def findings(site, status):
     return [check["detail"] for check in checks if check["status"] == status]
 
 
+def open_files(site, *args):
+    """The soft and hard limits of a batch job whose submitter may open 300 files."""
+    submit = ("prlimit", "--nofile=300:", "sbatch", "--parsable", *args)
+    job = int(site.run(*submit, "--wrap", "srun sh -c 'ulimit -Sn; ulimit -Hn'"))
+    site.wait_for_job(job, "COMPLETED")
+    return [int(it) for it in site.output(job).split()]
+
+
 def slices_of(nodes):
     return dict(Counter(name.rpartition("-")[0] for name in nodes))
 
@@ -148,6 +156,10 @@ def test_a_site_with_a_tree_and_only_pools_of_one_host(site):
     with installed(site) as before:
         assert isinstance(before["-N2"], str), "no switch joins the site's two nodes"
         assert site.wait_for_job(site.sbatch("-p", "one", script="srun true"), "COMPLETED").nodes == ["one-0"]
+        assert open_files(site)[0] == 300
+        soft, hard = open_files(site, "-p", "one")
+        assert soft == min(hard, 2**20)
+        assert open_files(site, "-p", "one", "--propagate=NOFILE")[0] == 300
 
 
 @pytest.mark.long
@@ -178,18 +190,6 @@ def test_a_site_that_prefers_its_least_loaded_nodes(site):
 
 
 @pytest.mark.long
-def test_a_slurm_without_lua_still_gives_whole_slices_and_plan_says_what_is_lost(site):
-    site.start(BIG, site_nodes=2, **without_plugins(site, "job_submit_lua"))
-    planned = site.tpu("plan", "--json")
-    assert any("cannot load Lua" in it and "--nodes=1" in it for it in planned["warnings"])
-    assert any("runs no job until the next" in it for it in planned["notes"]) != HAS_BLOCKS
-    with installed(site):
-        assert not (site.dir / "job_submit.lua").exists()
-        assert_waits_for_a_whole_slice(site, "")
-        assert_runs_on_one_whole_slice(site)
-
-
-@pytest.mark.long
 def test_a_site_that_gives_out_whole_nodes_with_select_linear(site):
     site.start(BIG, site_nodes=2, slurm_conf={"SelectType": "select/linear"})
     if slurm_version() >= (24, 5):
@@ -200,6 +200,18 @@ def test_a_site_that_gives_out_whole_nodes_with_select_linear(site):
         site.restart_slurmctld()
     with installed(site):
         assert_waits_for_a_whole_slice(site, "", "--contiguous")
+
+
+@pytest.mark.long
+def test_a_slurm_without_lua_still_gives_whole_slices_and_plan_says_what_is_lost(site):
+    site.start(BIG, site_nodes=2, **without_plugins(site, "job_submit_lua"))
+    planned = site.tpu("plan", "--json")
+    assert any("cannot load Lua" in it and "--nodes=1" in it for it in planned["warnings"])
+    assert any("runs no job until the next" in it for it in planned["notes"]) != HAS_BLOCKS
+    with installed(site):
+        assert not (site.dir / "job_submit.lua").exists()
+        assert_waits_for_a_whole_slice(site, "")
+        assert_runs_on_one_whole_slice(site)
 
 
 @pytest.mark.long

@@ -100,19 +100,18 @@ def max_node_count(config: Config, site: Site) -> int | None:
 
 
 def limits_not_propagated(site: Site) -> dict[str, str]:
-    """libtpu pins memory and opens many files, so a job must not inherit its submitter's limits on those.
+    """libtpu pins memory, and fails under a login node's limit on that.
 
-    Slurm has no such setting for a partition. The `Except` key wins.
+    Slurm has no such setting for a partition, and no filter sees an srun's limits. The `Except` key wins.
     """
-    ours = ("MEMLOCK", "NOFILE")
     excepted = [name.upper() for name in site.values("PropagateResourceLimitsExcept")]
     listed = [name.upper() for name in site.values("PropagateResourceLimits")] or ["ALL"]
     if excepted or "ALL" in listed:
-        if "ALL" not in excepted and (added := [name for name in ours if name not in excepted]):
+        if "ALL" not in excepted and "MEMLOCK" not in excepted:
             kept = [name for name in excepted if name != "NONE"]
-            return {"PropagateResourceLimitsExcept": ",".join(kept + added)}
-    elif any(name in ours for name in listed):
-        return {"PropagateResourceLimits": ",".join(name for name in listed if name not in ours) or "NONE"}
+            return {"PropagateResourceLimitsExcept": ",".join([*kept, "MEMLOCK"])}
+    elif "MEMLOCK" in listed:
+        return {"PropagateResourceLimits": ",".join(name for name in listed if name != "MEMLOCK") or "NONE"}
     return {}
 
 

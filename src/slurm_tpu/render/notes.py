@@ -37,7 +37,7 @@ def changes_for_the_site(config: Config, site: Site, version: Version) -> Iterat
     if detects_everywhere(site):
         yield f"AutoDetect in {GRES_CONF} is switched off for the TPU hosts only"
     if limits_not_propagated(site):
-        yield "every job takes its limits on locked memory and open files from its node, not the login node"
+        yield "every job takes its limit on locked memory from its node, not the login node"
     yield from quota_notes.changes_for_the_site(config, site, scheduling)
     if accounting.has_slurmdbd(site):
         yield f"Slurm's accounting counts chips as {accounting.CHIPS}; the site's partitions bill as before"

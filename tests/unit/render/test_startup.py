@@ -110,15 +110,15 @@ def test_a_secrets_name_is_completed(secret, version):
 @pytest.mark.parametrize(
     ("theirs", "ours"),
     [
-        ({}, {"Except": "MEMLOCK,NOFILE"}),
+        ({}, {"Except": "MEMLOCK"}),
         ({"except": "NOFILE"}, {"Except": "NOFILE,MEMLOCK"}),
         ({"except": "memlock,nofile"}, {}),
         ({"": "NONE"}, {}),
-        ({"": "CORE,NOFILE,MEMLOCK"}, {"": "CORE"}),
+        ({"": "CORE,NOFILE,MEMLOCK"}, {"": "CORE,NOFILE"}),
         ({"": "MEMLOCK"}, {"": "NONE"}),
     ],
 )
-def test_only_memlock_and_nofile_stop_following_jobs(theirs, ours, tmp_path):
+def test_only_memlock_stops_following_jobs(theirs, ours, tmp_path):
     key = "PropagateResourceLimits"
     site = Site(settings={key.lower() + suffix: value for suffix, value in theirs.items()})
     settings = cluster_settings(config_with(), site, (22, 5), tmp_path)

@@ -228,6 +228,17 @@ local function keep_slices_whole(job, partitions, least, most)
   return slurm.SUCCESS
 end
 
+-- Limits
+
+-- libtpu opens more files than a login node allows. slurmd lowers this number to the worker's own limit, and
+-- the job's steps inherit that. A limit that the user asked for with --propagate starts with U, and is kept.
+local function lift_open_files(job, partitions)
+  local _, only_pools = pools_in(partitions)
+  if only_pools and job.script and tonumber(job.environment.SLURM_RLIMIT_NOFILE or "") then
+    job.environment.SLURM_RLIMIT_NOFILE = "1048576"
+  end
+end
+
 -- The site's script goes first, because it may choose the partition.
 function slurm_job_submit(job, part_list, uid)
   local verdict = site_verdict(site_submit, job, part_list, uid)
@@ -235,6 +246,7 @@ function slurm_job_submit(job, part_list, uid)
   local partitions = partitions_of(job, part_list)
   verdict = check_chips(job, pools_in(partitions))
   if verdict ~= slurm.SUCCESS then return verdict end
+  lift_open_files(job, partitions)
   return keep_slices_whole(job, partitions, given(job.min_nodes), given(job.max_nodes))
 end
 
