@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from slurm_tpu.config.schema import Config
 from slurm_tpu.core.errors import Problem
 from slurm_tpu.core.site import GRES_CONF, JOB_SUBMIT, TOPOLOGY_CONF, TOPOLOGY_YAML, Site, Version
-from slurm_tpu.render import accounting, quota_notes
+from slurm_tpu.render import accounting, epilog, quota_notes
 from slurm_tpu.render.gres import detects_everywhere
 from slurm_tpu.render.include import limits_not_propagated, max_node_count
 from slurm_tpu.render.scheduling import Scheduling, Topology, choose, site_plugin, site_runs_lua
@@ -38,6 +38,14 @@ def changes_for_the_site(config: Config, site: Site, version: Version) -> Iterat
         yield f"AutoDetect in {GRES_CONF} is switched off for the TPU hosts only"
     if limits_not_propagated(site):
         yield "every job takes its limit on locked memory from its node, not the login node"
+    if config.slurm.other_resume_program or config.slurm.other_suspend_program:
+        yield "ResumeRate and SuspendRate become 0, so the site's nodes too power up and down with no limit"
+    if epilog.is_needed(config, version) and not site.get("EpilogSlurmctld"):
+        yield (
+            f"{epilog.NAME} runs after every job, and Slurm then may not start a waiting job, the site's "
+            "too, until its next periodic pass (30s by default); to shorten that, add sched_interval=5 to "
+            "SchedulerParameters, or use Slurm 24.11 or later"
+        )
     yield from quota_notes.changes_for_the_site(config, site, scheduling)
     if accounting.has_slurmdbd(site):
         yield f"Slurm's accounting counts chips as {accounting.CHIPS}; the site's partitions bill as before"

@@ -10,7 +10,7 @@ from slurm_tpu.core.errors import UsageError
 from slurm_tpu.core.site import LUA_PLUGIN, OPTIONAL_PLUGINS, YAML_PLUGIN
 from slurm_tpu.render.blocks import without_blocks
 from slurm_tpu.render.files import render
-from slurm_tpu.render.notes import shortcomings
+from slurm_tpu.render.notes import changes_for_the_site, shortcomings
 from slurm_tpu.slurm.conf import read_site_with_files
 from tests.support.configs import config_with
 
@@ -118,6 +118,22 @@ def test_select_linear_is_refused_where_it_would_split_slices_or_stop_slurmctld(
     assert "SelectType=select/cons_tres and SelectTypeParameters=CR_Core_Memory," in refusal(linear, version)
     assert "topology.conf" not in rendered(linear, version, ONE_HOST)
     assert "topology.conf" in rendered(linear, (23, 11))
+
+
+@pytest.mark.parametrize(
+    ("conf", "version", "said"),
+    [("", (23, 11), True), ("", OLD, False), ("EpilogSlurmctld=/site/epilog", (23, 11), False)],
+)
+def test_plan_says_that_our_epilog_can_delay_the_sites_jobs(site, conf, version, said):
+    notes = changes_for_the_site(config_with(), site(conf), version)
+    assert any("add sched_interval=5" in it for it in notes) == said
+
+
+@pytest.mark.parametrize(("slurm", "said"), [({}, False), ({"other_resume_program": "/opt/wake"}, True)])
+def test_plan_tells_a_site_with_its_own_power_saving_that_its_rates_are_lifted(site, slurm, said):
+    config = config_with()
+    config = config.model_copy(update={"slurm": config.slurm.model_copy(update=slurm)})
+    assert any("ResumeRate" in it for it in changes_for_the_site(config, site(), NEW)) == said
 
 
 def test_what_enforced_limits_cost_without_lua_is_said_for_the_releases_that_it_hits(site):
