@@ -127,7 +127,13 @@ class World:
     def configure(self, pools, **top):
         self.pools, self._top = pools, self._top | top
         cloud = {"credentials": "anonymous", "endpoint": "http://127.0.0.1:9", **self._top.get("cloud", {})}
-        whole = {"cluster": "lab", "project": "my-project", **self._top, "cloud": cloud}
+        whole = {
+            "cluster": "lab",
+            "project": "my-project",
+            "state_dir": str(self.state_dir),
+            **self._top,
+            "cloud": cloud,
+        }
         self.config = Config.model_validate(whole | {"pools": {k: POOL | v for k, v in pools.items()}})
         if hasattr(self, "cluster"):
             self.slurm.add_nodes(self.config)

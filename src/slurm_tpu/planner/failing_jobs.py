@@ -16,7 +16,7 @@ from slurm_tpu.core.text import moment
 from slurm_tpu.planner.decision import Context, Decision
 from slurm_tpu.planner.slice import Slice
 
-FIRST_DELAY, LONGEST_DELAY = 300, 3600
+FIRST_DELAY, LONGEST_DELAY = 300, 12 * 3600
 """The first failure costs no delay, as the next try may be in another zone."""
 
 
@@ -30,13 +30,7 @@ def slow_down(
     for job, slices in _failed_together(members, decisions).items():
         failing = known.get(job.id, FailingJob(job.id, restarts=-1))
         if failing.restarts != job.restarts:
-            failing = _one_more(failing, job, pool, slices, decisions)
-            too_small = {
-                zone: it
-                for zone, it in context.ceilings.items()
-                if it < _chips(job, pool) and not context.pool.over_limit
-            }
-            failing = replace(failing, chip_limits=tuple((dict(failing.chip_limits) | too_small).items()))
+            failing = _one_more(failing, job, pool, slices, decisions, context)
         known[job.id] = failing
         for s in slices:
             record = changed.get(s.id, decisions[s.id]).record
@@ -64,7 +58,12 @@ def _failed_together(
 
 
 def _one_more(
-    failing: FailingJob, job: Job, pool: Pool, slices: Sequence[Slice], decisions: Mapping[SliceId, Decision]
+    failing: FailingJob,
+    job: Job,
+    pool: Pool,
+    slices: Sequence[Slice],
+    decisions: Mapping[SliceId, Decision],
+    context: Context,
 ) -> FailingJob:
     """A try that bought nothing is not counted, so a plain stockout delays the job no more than any other."""
     limits = dict(failing.chip_limits)
@@ -76,6 +75,9 @@ def _one_more(
                 # Below one slice, no job fits, and the pool is paused.
                 if fault.chip_limit is not None and pool.shape.chips <= fault.chip_limit < _chips(job, pool):
                     limits[zone] = fault.chip_limit
+    # The config's own quotas count as Google's do, unless they have closed the whole pool.
+    if not context.pool.over_limit:
+        limits |= {zone: chips for zone, chips in context.ceilings.items() if chips < _chips(job, pool)}
     counts = any(s.alive or s.scattered_job for s in slices)
     return FailingJob(job.id, job.restarts, failing.failures + counts, tuple(limits.items()))
 

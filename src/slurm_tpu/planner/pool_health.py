@@ -22,7 +22,7 @@ FIRST_PROBE, LONGEST_PROBE_INTERVAL = 45, 3600
 
 
 def current(record: PoolRecord, pool: Pool, members: Sequence[Slice], now: float) -> PoolRecord:
-    """Without a cooldown that is over, or a pause whose cause a change of the config may have fixed."""
+    """The record as the time, the config and the listings leave it, before any slice is handled."""
     if record.paused and not record.paused_by_admin:
         if record.paused_revision != pool.revision:
             return PoolRecord()

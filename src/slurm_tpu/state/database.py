@@ -37,7 +37,7 @@ class Database:
 
     def transact(self, work: Callable[[sqlite3.Connection], T], *, writes: bool = False) -> T:
         """Whoever writes holds the lock, and so only a write migrates the file."""
-        if self._spare is None or (writes == self._writable and self._clock.monotonic() >= self._spare_until):
+        if self._spare is None or self._may_try_the_disk_again(writes):
             try:
                 if writes and (self._spare or self._may_be_stale):
                     # A full disk can still be read, and may even take a small write.
@@ -60,6 +60,10 @@ class Database:
         if self._spare is None:
             self.problem = ""
         return problem
+
+    def _may_try_the_disk_again(self, writes: bool) -> bool:
+        """For a writer only a write can show that the disk is back."""
+        return (writes or not self._writable) and self._clock.monotonic() >= self._spare_until
 
     @property
     def _may_be_stale(self) -> bool:

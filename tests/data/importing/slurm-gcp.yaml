@@ -4,7 +4,6 @@ bucket_path: gs://slurm-hpc/files
 enable_debug_logging: false
 network_storage:
   - {fs_type: nfs, server_ip: 10.0.0.5, remote_mount: /export/data, local_mount: /data, mount_options: "ro,hard"}
-  - {fs_type: lustre, server_ip: 10.0.0.6, remote_mount: /scratch, local_mount: /scratch}
 nodeset:
   cpu: {nodeset_name: cpu, node_count_dynamic_max: 20}
 nodeset_tpu:
@@ -20,7 +19,7 @@ nodeset_tpu:
     preserve_tpu: true
     enable_public_ip: true
     data_disks: [datasets]
-    docker_image: gcr.io/research-123/tpu:latest
+    docker_image: us-docker.pkg.dev/schedmd-slurm-public/tpu/slurm-gcp-6-9:tf-2.10
   pod:
     nodeset_name: pod
     zone: us-central2-b

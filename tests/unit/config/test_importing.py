@@ -60,7 +60,6 @@ def test_a_slurm_gcp_config_is_carried_over():
     assert noted(conversion) == [
         "bucket_path",
         "enable_debug_logging",
-        "network_storage[1]",
         "nodeset.cpu",
         "nodeset_tpu.small.docker_image",
         "nodeset_tpu.pod.node_count_dynamic_max",

@@ -10,6 +10,7 @@ from tests.support.configs import errors_in, parsed
 SOURCE = "community/modules/compute/schedmd-slurm-gcp-v6-"
 ON_COMPUTE = {"machine_type": "ct6e-standard-4t", "accelerator_topology": "4x4", "node_count_dynamic_max": 8}
 ON_TPU_API = {"node_type": "v4-8", "node_count_dynamic_max": 2}
+STOCK_IMAGE = "us-docker.pkg.dev/schedmd-slurm-public/tpu/slurm-gcp-6-9:tf-2.14.0"
 COMPUTED = "$(other.output)"
 
 
@@ -196,7 +197,7 @@ def bucket(tmp_path):
             "bucket_path": "gs://b/hpc-files",
         },
         "nodeset_tpu_configs/pod.yaml": ON_TPU_API
-        | {"nodeset_name": "pod", "zone": "us-central2-b", "preemptible": True, "docker_image": "image"},
+        | {"nodeset_name": "pod", "zone": "us-central2-b", "preemptible": True, "docker_image": STOCK_IMAGE},
         "nodeset_configs/cpu.yaml": {"nodeset_name": "cpu", "instance_template": "a-link"},
         "partition_configs/train.yaml": {
             "partition_name": "train",
@@ -242,3 +243,17 @@ def test_a_terraform_file_is_named_as_one(tmp_path, name):
 
 def test_a_script_inside_a_blueprint_is_not_taken_for_terraform(blueprint):
     assert blueprint(ON_COMPUTE | {"metadata": {"script": '#!/usr/bin/python3\nname = "x"\n'}}).valid
+
+
+@pytest.mark.parametrize(
+    ("key", "value"),
+    [
+        ("instance_image", {"family": "our-tools", "project": "my-project"}),
+        (
+            "network_storage",
+            [{"fs_type": "lustre", "server_ip": "a", "remote_mount": "/s", "local_mount": "/s"}],
+        ),
+    ],
+)
+def test_an_image_or_a_mount_that_workers_would_lack_is_held_back(blueprint, key, value):
+    assert_held_back(blueprint(ON_COMPUTE | {key: value}), key)

@@ -16,6 +16,7 @@ _MACHINES = {
     for chips, host in generation.hosts.items()
 }
 _IMAGE_ADVICE = "not carried over: workers boot Google's own image; see the worker section for their set-up"
+_STOCK_IMAGES = "schedmd-slurm-public"
 _WITHOUT_EQUIVALENT = (
     "future_reservation", "instance_properties", "instance_properties_json", "instance_template",
     "access_config", "additional_networks", "additional_disks", "disk_encryption_key",
@@ -51,7 +52,8 @@ def pool_of(source: Nodeset) -> Keys:
         nodeset.note("made read-only, since several hosts attach them", "data_disks")
     for key in ("docker_image", "instance_image"):
         if nodeset.take(key):
-            nodeset.note(_IMAGE_ADVICE, key)
+            # slurm-gcp's own images only bring Slurm, as our bundle does. Any other has the site's software.
+            (nodeset.note if _STOCK_IMAGES in str(nodeset.raw(key)) else nodeset.doubt)(_IMAGE_ADVICE, key)
     for key in _WITHOUT_EQUIVALENT:
         if nodeset.take(key):
             nodeset.doubt("not carried over: a pool has no such setting", key)
@@ -93,7 +95,7 @@ def mount_of(storage: Settings) -> Keys | None:
     # $controller stands for slurm-gcp's own controller.
     if not (remote and target and (kind == "gcsfuse" or (kind == "nfs" and server and "$" not in server))):
         storage.dismiss()
-        storage.note(f"not carried over; mount {target} in worker.mounts or worker.script")
+        storage.doubt(f"not carried over; mount {target} in worker.mounts or worker.script")
         return None
     return {
         "type": kind,

@@ -21,6 +21,8 @@ pools:
     capacity: spot              # EDIT: as above
     wait_for_capacity: 0        # 0 fails at once in a stockout; a time such as 6h waits in Google's queue
     idle_time: 10m              # an idle slice goes after this long, or when another size needs its chips
+    service_account:            # `slurm-tpu setup` creates it, with few rights: every job can use it
+      email: tpu-worker@my-project.iam.gserviceaccount.com      # EDIT: the project's id
     partition:
       MaxTime: 2-00:00:00       # Slurm needs time limits to keep chips for a large job
     # network:

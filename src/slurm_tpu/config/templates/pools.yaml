@@ -6,9 +6,9 @@ pools:
     capacity: on-demand         # or spot, reserved, flex-start
     wait_for_capacity: 0        # 0 fails at once in a stockout; a time such as 6h waits in Google's queue
     idle_time: 10m              # a slice is deleted after this long without a job
+    service_account:            # `slurm-tpu setup` creates it, with few rights: every job can use it
+      email: tpu-worker@my-project.iam.gserviceaccount.com      # EDIT: the project's id
     # network:
     #   subnetwork: tpu-subnet  # must reach the controller, and have Private Google Access
-    # service_account:
-    #   email: tpu-worker@my-project.iam.gserviceaccount.com    # every job can use it
     # partition:
     #   MaxTime: 2-00:00:00
