@@ -179,3 +179,34 @@ def test_chips_are_bought_only_when_jobs_hold_the_free_ones(world_with, zones):
     running(world, "c")
     running(world, "c")
     assert (world.zones_of("c-0"), world.zones_of("c-1")) == ([A], [B])
+
+
+def test_a_job_keeps_its_place_for_hours_and_then_has_its_whole_time_to_boot(shared):
+    world = shared()
+    (first,) = running(world, "a")
+    big, later = world.slurm.submit("c"), world.slurm.submit("b")
+    world.run(3 * 3600, every=600)
+    assert (big.state, later.state) == ("CONFIGURING", "CONFIGURING")
+    world.slurm.end(first)
+    world.until(lambda: big.state == "RUNNING", within=600, every=20)
+    assert (big.restarts, later.restarts) == (0, 0)
+
+
+def test_a_wait_for_room_does_not_use_up_the_wait_for_capacity(shared):
+    world = shared(c={"wait_for_capacity": "1h"})
+    (first,) = running(world, "a")
+    big = world.slurm.submit("c")
+    world.run(7200, every=600)
+    world.google.stockout(A)
+    world.slurm.end(first)
+    world.run(3000, every=100)
+    assert (big.state, big.restarts) == ("CONFIGURING", 0)
+    world.until(lambda: big.restarts, within=1200, every=100)
+
+
+def test_a_job_for_which_static_slices_leave_no_room_is_requeued_at_the_usual_deadline(shared):
+    world = shared(a={"static_slices": 1})
+    world.until(world.slices)
+    big = world.slurm.submit("c")
+    world.until(lambda: big.restarts, within=2400, every=200)
+    assert "static slices or earlier jobs leave too few" in why(world, big)

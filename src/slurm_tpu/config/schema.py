@@ -143,6 +143,11 @@ class Config(Section):
                 cooldown=pool.cooldown,
                 orphan_grace=pool.orphan_grace,
                 capacity=pool.capacity,
+                has_quota=any(
+                    quota.covers(pool.shape.generation, pool.capacity, zone)
+                    for quota in self.chip_quotas
+                    for zone in pool.zones
+                ),
                 price=pool.price_per_chip_hour,
                 spec=_spec(_with_the_first_default(pool), worker),
                 equivalent_spec=_spec(pool, worker),

@@ -33,6 +33,7 @@ class Pool:
     cooldown: float = 180
     orphan_grace: float = DEFAULT_ORPHAN_GRACE
     capacity: str = "on-demand"
+    has_quota: bool = False
     price: float | None = None
     """Of a chip-hour, where the chips are not free."""
     spec: str = ""
@@ -47,7 +48,12 @@ class Pool:
 
     @property
     def resume_timeout(self) -> int:
-        """Slurm's ResumeTimeout: the wait, a boot in each zone, and as long again to get a create sent."""
+        """Slurm's ResumeTimeout. A wait for room in a quota lasts as long as other jobs do."""
+        return LONGEST_SLURM_TIMEOUT if self.has_quota else self.launch_timeout
+
+    @property
+    def launch_timeout(self) -> int:
+        """The wait for capacity, a boot in each zone, and as long again to get a create sent."""
         longest = self.wait_for_capacity + self.boot_timeout * (len(self.locations) + 1)
         return min(int(longest) + RESUME_MARGIN, LONGEST_SLURM_TIMEOUT)
 

@@ -109,7 +109,13 @@ class Launching:
     leftover: Reason | None = None
     """Why what the cloud holds under the slice's name must be deleted first."""
     leftover_since: Time = 0
+    waited_for_room: float = 0
+    """Seconds in line for a quota's chips, which the launch's other deadlines leave out."""
     kind: Literal["launching"] = "launching"
+
+    @property
+    def timed_from(self) -> float:
+        return self.requested_at + self.waited_for_room
 
 
 @dataclass(frozen=True)

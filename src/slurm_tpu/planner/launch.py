@@ -33,7 +33,7 @@ def track(s: Slice, context: Context) -> Slice:
         s = _without_call(_update(s, leftover=None))
     if s.pool is None or s.unknown or _launch(s).leftover:
         return s
-    return _track_zone(s, s.pool, context)
+    return _track_zone(_track_wait(s, s.pool, context.now), s.pool, context)
 
 
 def _begin(s: Slice, now: float) -> Slice:
@@ -73,6 +73,14 @@ def _track_job(s: Slice, now: float) -> Slice:
     if launch.job_gone_at is None and (launch.for_job or cancelled) and not s.static:
         return _update(s, for_job=True, job_gone_at=now)
     return s
+
+
+def _track_wait(s: Slice, pool: Pool, now: float) -> Slice:
+    """A timeout would requeue the job, and give its chips to those behind it. Only Slurm's own must stay."""
+    if not s.in_line:
+        return s
+    waited = min(now - _launch(s).requested_at, pool.resume_timeout - pool.launch_timeout)
+    return _update(s, waited_for_room=waited, placement=replace(_launch(s).placement, since=now))
 
 
 def _track_zone(s: Slice, pool: Pool, context: Context) -> Slice:

@@ -60,7 +60,7 @@ def choose(s: Slice, launch: Launching, context: Context) -> Placement:
 
 def with_grant(s: Slice, pool: Pool, launch: Launching, now: float) -> Placement:
     """A request can take hours to leave Google's queue. That counts as waiting, and not as booting."""
-    leaving_queue = not s.addresses and now < launch.requested_at + pool.wait_for_capacity
+    leaving_queue = not s.addresses and now < launch.timed_from + pool.wait_for_capacity
     if s.alive and not leaving_queue:
         return replace(launch.placement, granted_at=launch.placement.granted_at or now)
     waiting = s.alive or s.phase is Phase.QUEUED or (s.phase is Phase.UNFINISHED and not _is_landing(s, now))
@@ -161,7 +161,7 @@ def _is_landing(s: Slice, now: float) -> bool:
 def wait_ends_at(pool: Pool, launch: Launching) -> float:
     """The zones that are left share what is left of `wait_for_capacity`."""
     placement = launch.placement
-    left = max(launch.requested_at + pool.wait_for_capacity - placement.since, 0)
+    left = max(launch.timed_from + pool.wait_for_capacity - placement.since, 0)
     return placement.since + left / max(len(pool.locations) - len(placement.errors), 1)
 
 
@@ -177,6 +177,6 @@ def queue_deadline(s: Slice, pool: Pool, launch: Launching) -> float:
 def deadline(s: Slice) -> float:
     """When a launch fails: at its boot timeout, and in any case before Slurm's own ResumeTimeout."""
     assert s.pool and s.record.launch
-    overall = s.record.launch.requested_at + s.pool.resume_timeout - RESUME_MARGIN
+    overall = s.record.launch.timed_from + s.pool.launch_timeout - RESUME_MARGIN
     granted_at = None if s.unknown else s.record.launch.placement.granted_at
     return overall if granted_at is None else min(overall, granted_at + s.pool.boot_timeout)

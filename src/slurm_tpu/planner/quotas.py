@@ -28,6 +28,8 @@ from slurm_tpu.planner.slice import Slice
 class _Request:
     pool: Pool
     slices: Sequence[Slice]
+    partly_met: bool
+    """Its job has other slices already."""
 
     @property
     def chips(self) -> int:
@@ -61,7 +63,8 @@ def share_out(
             marked |= {s.id: replace(s, room=way.location) for s in request.slices}
         elif locations:
             note = ledger.describe_wait(request.pool, way.location if way else locations[0], way)
-            marked |= {s.id: replace(s, waits_for_room=note) for s in request.slices}
+            in_line = _may_wait_long(request) and any(ledger.could_fit(request, it) for it in locations)
+            marked |= {s.id: replace(s, waits_for_room=note, in_line=in_line) for s in request.slices}
         if way:
             ledger.take(request, way)
             marked |= _evicted(way.freed, f"{first.id} needs its chips")
@@ -81,13 +84,19 @@ def _requests(slices: Sequence[Slice]) -> Iterator[_Request]:
             job = _waiting_job(s)
             turn, name = (job, s.id.pool) if job else (-inf if s.static else inf, str(s.id))
             queue[job not in with_chips, turn, name].append(s)
-    for _, members in sorted(queue.items()):
+    for (has_none, *_), members in sorted(queue.items()):
         assert members[0].pool is not None
-        yield _Request(members[0].pool, members)
+        yield _Request(members[0].pool, members, partly_met=not has_none)
 
 
 def _waiting_job(s: Slice) -> int | None:
     return min((job.number for job in s.jobs if job.configuring), default=None)
+
+
+def _may_wait_long(request: _Request) -> bool:
+    """Not if its other slices stand idle meanwhile, nor if a zone that failed it could be tried again."""
+    launch = request.slices[0].record.launch
+    return not (request.partly_met or (launch and launch.placement.errors))
 
 
 def _drawbacks(way: _Way, pool: Pool, fleet: Fleet) -> tuple[bool, bool, int, bool]:
@@ -144,6 +153,13 @@ class _Ledger:
             if freed is not None:
                 return _Way(location, waits=True, waits_for_jobs=busy_too or behind_a_job, freed=freed)
         return None
+
+    def could_fit(self, request: _Request, location: Location) -> bool:
+        """Whether the static slices leave it enough."""
+        return all(
+            _chips(it for it in self._held[limit] if it.slice.static) + request.chips <= self._allowed(limit)
+            for limit in self._limits(request.pool, location)
+        )
 
     def take(self, request: _Request, way: _Way) -> None:
         for limit in self._limits(request.pool, way.location):

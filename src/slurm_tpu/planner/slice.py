@@ -45,6 +45,8 @@ class Slice:
     room: Location | None = None
     """Where the quotas have room for it now, if it needs chips."""
     waits_for_room: str = ""
+    in_line: bool = False
+    """It waits for room, and only for its turn, so its deadlines have yet to start."""
     must_go: Reason | None = None
     """A quota or the budget no longer allows it, or another slice needs its chips."""
 

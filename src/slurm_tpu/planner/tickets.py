@@ -48,8 +48,8 @@ def review(
         return None  # A slurmd has joined with a key of its own, and may have run jobs.
     if found and found.phase in _NOT_BUILT and not found.addresses:
         # It has no VM yet, so a later request may take it over and wait on.
-        expiring = ticket.expires_at < now + pool.resume_timeout / 2
-        expires_at = now + pool.resume_timeout if expiring else ticket.expires_at
+        expiring = ticket.expires_at < now + pool.launch_timeout / 2
+        expires_at = now + pool.launch_timeout if expiring else ticket.expires_at
         return replace(ticket, location=found.ref.location, expires_at=expires_at)
     # Slurm forgets a host's address at power-down, so a host that has none is of a later request.
     if not any(host.starting and host.addressed for host in hosts):

@@ -1,5 +1,6 @@
 """What is rendered, and said, for quotas and for a site with slurmdbd."""
 
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -77,7 +78,10 @@ def test_another_pools_static_slices_leave_less_room_for_a_job(site):
 
 
 def test_without_lua_there_is_no_license_and_plan_says_what_is_lost(site):
-    assert rendered(site(plugins=())) == rendered(site(plugins=()), quotas={})
+    with_quotas, without = rendered(site(plugins=())), rendered(site(plugins=()), quotas={})
+    timeout = re.compile(r"ResumeTimeout=\d+")
+    assert timeout.sub("", with_quotas) == timeout.sub("", without)
+    assert "ResumeTimeout=65533" in with_quotas and "ResumeTimeout=65533" not in without
     assert "first come first served" in warnings(site(plugins=()))
 
 

@@ -169,7 +169,7 @@ class Trial:
     def _timeout(self) -> float:
         """While a slice is on its way, the planner's own deadlines come first and give a better reason."""
         if self._stage in (Stage.CREATE, Stage.BOOT):
-            return self._pool.resume_timeout
+            return self._pool.launch_timeout
         return SLURM_TIMEOUT + (job.TIME_LIMIT if self._stage is Stage.JOB else 0)
 
     def _advance_to(self, stage: Stage, job_id: str) -> None:

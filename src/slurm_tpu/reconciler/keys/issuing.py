@@ -35,7 +35,7 @@ def invite(cluster: Cluster, create: Create) -> dict[str, str]:
 
 def _issue(cluster: Cluster, folder: KeyFolder, create: Create) -> Ticket:
     pool = cluster.fleet.pools[create.slice.pool]
-    workers, expires_at = pool.shape.hosts, cluster.clock.time() + pool.resume_timeout
+    workers, expires_at = pool.shape.hosts, cluster.clock.time() + pool.launch_timeout
     nonce, port = secrets.token_hex(16), cluster.site.slurmd_port
     ticket = Ticket(
         create.slice, nonce, create.location, port, workers, frozenset(range(workers)), expires_at
