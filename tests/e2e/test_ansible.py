@@ -87,6 +87,7 @@ def installed_on(ansible, host):
 
 
 @pytest.mark.timeout(900)
+@pytest.mark.long
 def test_a_cluster_in_use_gets_tpus_and_loses_them_again_with_all_of_its_own_intact(site, ansible):
     old_job, original = site.hold_job(), files_of(site)
     site.wait_for_job(old_job, "RUNNING")

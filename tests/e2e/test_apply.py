@@ -119,6 +119,7 @@ def test_a_first_install_leaves_the_sites_job_running_and_can_be_undone_to_the_b
     assert site.wait_for_job(job, "COMPLETED").restarts == 0
 
 
+@pytest.mark.long
 def test_a_pool_grows_under_a_running_job_but_shrinks_only_once_the_job_is_done(site, background):
     site.start({"a": ONE_HOST | {"slices": 3}}, site_nodes=1).tpu("apply")
     site.update("a-2", state="power_up")

@@ -62,6 +62,7 @@ def test_after_hooks_are_killed_in_mid_request_sync_makes_the_cloud_what_slurm_w
     lab.wait_for(lambda: not lab.cloud.resources())
 
 
+@pytest.mark.long
 def test_twenty_hooks_at_once_create_and_delete_each_slice_once(lab):
     lab = lab({"a": {"accelerator": ONE_HOST, "slices": 8}})
     pool = Pool(lab, "a", [ZONE])

@@ -87,6 +87,7 @@ def test_the_demo_runs_from_a_wheel_and_ignores_a_real_cluster(outside):
     assert_ran_and_cleaned_up(story)
 
 
+@pytest.mark.long
 def test_a_job_outlives_a_stockout_in_an_install_from_a_git_url(outside):
     git = ("git", "-C", outside / "source", "-c", "user.name=test", "-c", "user.email=test@localhost")
     for step in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "-m", "Copy the source"]):
@@ -98,6 +99,7 @@ def test_a_job_outlives_a_stockout_in_an_install_from_a_git_url(outside):
     assert_ran_and_cleaned_up(story)
 
 
+@pytest.mark.long
 def test_a_job_outlives_a_preemption():
     story = run(*SLURM_TPU, "demo", "--scenario", "preemption")
     assert re.search(r"Job 1 was told: .*preempted", story), story
@@ -139,6 +141,7 @@ def test_the_shell_sees_the_private_cluster():
 
 @pytest.mark.root
 @pytest.mark.parametrize("address", ["127.0.1.1", "10.9.8.7", None])
+@pytest.mark.long
 def test_any_user_can_run_a_job_whatever_the_host_name_resolves_to(outside, address):
     """In namespaces of its own, with no network but loopback."""
     program = install_wheel(outside)

@@ -61,6 +61,7 @@ def failing_needs(site):
     return {it["detail"].split()[0] for it in checks if it["status"] == "fail"}
 
 
+@pytest.mark.long
 def test_what_workers_lack_is_named_before_any_job_runs_and_the_advice_makes_jobs_run(site):
     assert failing_needs(site) == set(LACKING)
     job = site.sbatch("one", "true", "--nodelist=one-0", "--no-requeue")

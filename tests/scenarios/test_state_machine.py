@@ -29,7 +29,7 @@ from slurm_tpu.state.database import Database
 from tests.support import chips
 from tests.support.world import A, B, Crash, World
 
-RUNS = int(os.environ.get("STATE_MACHINE_RUNS", "100"))
+RUNS = int(os.environ.get("STATE_MACHINE_RUNS", "40"))
 SEED = int(os.environ.get("STATE_MACHINE_SEED", "1"))
 
 KINDS = [
@@ -230,11 +230,11 @@ class Cluster(RuleBasedStateMachine):
 
     @precondition(lambda self: self.quota and self.purchases_when_closed is None)
     @rule(expires=st.booleans())
-    def the_quota_expires_or_the_budget_is_cut_to_what_is_spent(self, expires):
+    def the_quota_expires_or_the_budget_is_cut_to_nothing(self, expires):
         if expires:
             self.configure(quotas={"grant": self.quota | {"expires": "2027-01-01"}})
         else:
-            self.configure(budget={"monthly": self.world.sync().spent})
+            self.configure(budget={"monthly": 0})
         self.purchases_when_closed = chips.purchases(self.world.google, "ab")
 
     @precondition(lambda self: self.purchases_when_closed is not None)

@@ -42,9 +42,8 @@ def changes_for_the_site(config: Config, site: Site, version: Version) -> Iterat
         yield "ResumeRate and SuspendRate become 0, so the site's nodes too power up and down with no limit"
     if epilog.is_needed(config, version) and not site.get("EpilogSlurmctld"):
         yield (
-            f"{epilog.NAME} runs after every job, and Slurm then may not start a waiting job, the site's "
-            "too, until its next periodic pass (30s by default); to shorten that, add sched_interval=5 to "
-            "SchedulerParameters, or use Slurm 24.11 or later"
+            f"{epilog.NAME} runs after every job, the site's too, so a waiting job may start up to "
+            "batch_sched_delay (3s by default) later; from Slurm 24.11 it is not needed"
         )
     yield from quota_notes.changes_for_the_site(config, site, scheduling)
     if accounting.has_slurmdbd(site):

@@ -126,7 +126,7 @@ def test_select_linear_is_refused_where_it_would_split_slices_or_stop_slurmctld(
 )
 def test_plan_says_that_our_epilog_can_delay_the_sites_jobs(site, conf, version, said):
     notes = changes_for_the_site(config_with(), site(conf), version)
-    assert any("add sched_interval=5" in it for it in notes) == said
+    assert any("runs after every job" in it for it in notes) == said
 
 
 @pytest.mark.parametrize(("slurm", "said"), [({}, False), ({"other_resume_program": "/opt/wake"}, True)])
