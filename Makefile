@@ -22,8 +22,10 @@ demo: $(VENV)/.for-use
 	@.ci/packages slurm
 	@$(BIN)/slurm-tpu demo
 
+# The tests start thousands of processes, and with PYTHONDONTWRITEBYTECODE each would compile the source again.
 test: $(VENV)/.for-development
 	@.ci/packages slurm tests
+	@$(BIN)/python -m compileall -q src
 	$(BIN)/pytest -n $(WORKERS) --dist loadgroup --no-loadscope-reorder -m '$(MARKS)' $(TESTS)
 
 # The simulated clusters write their state to disk thousands of times, so it goes to memory where that exists.
