@@ -167,6 +167,7 @@ def test_a_pool_grows_under_a_running_job_but_shrinks_only_once_the_job_is_done(
     assert not (site.work / f"slurm-{late}.out").exists()
 
 
+@pytest.mark.long
 def test_each_policy_has_its_effect_on_a_slice_that_is_up(site):
     pool = ONE_HOST | {"static_slices": 1}
     site.start({"a": pool, "b": ONE_HOST}, site_nodes=1).tpu("apply")

@@ -125,6 +125,7 @@ def test_a_pools_own_mount_and_script_reach_only_that_pool(site):
     assert site.srun("pod", script) == 4 * ["all"]
 
 
+@pytest.mark.long
 def test_doctor_notices_a_bundle_that_has_left_the_bucket_and_an_upload_brings_it_back(site):
     def verdicts():
         printed = site.run("sh", "-c", '"$@" 2>&-; :', "sh", *SLURM_TPU, "doctor", "--json")

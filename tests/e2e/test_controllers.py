@@ -43,6 +43,7 @@ def test_a_slurmctld_that_lost_its_state_deletes_no_slice_until_its_slurmd_is_si
     pool.wait_for(lambda: lab.attempt(*SLURM_TPU, "sync") and not pool.slices())
 
 
+@pytest.mark.long
 def test_a_cloned_controller_neither_deletes_nor_takes_the_originals_slice(lab):
     original = lab(POOLS)
     pool = Pool(original, "a", [ZONE])
@@ -92,6 +93,7 @@ def test_at_slurms_own_timeout_the_resume_fail_program_deletes_the_slice_and_fre
 
 
 @pytest.mark.root
+@pytest.mark.long
 def test_root_leaves_no_file_that_would_lock_slurm_users_hooks_out():
     user = pwd.getpwnam("daemon")
     if subprocess.run([sys.executable, "-c", "import slurm_tpu"], user=user.pw_uid, cwd="/").returncode:

@@ -47,6 +47,7 @@ def assert_in_charge(site, host, other):
     assert site.cloud.calls() == []
 
 
+@pytest.mark.long
 def test_only_the_controller_in_charge_acts_and_each_deletes_what_the_other_made(site):
     def slices():
         return {it.name for it in site.cloud.slices()}

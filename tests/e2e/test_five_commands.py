@@ -60,6 +60,7 @@ def site(tmp_path):
         yield site
 
 
+@pytest.mark.long
 def test_five_commands_lead_to_a_job_on_four_bare_hosts(site):
     folder, project = site.cluster.dir, FakeProject(site.cluster.dir)
     project.add_subnet("my-project/europe-west4/default")

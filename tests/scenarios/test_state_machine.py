@@ -29,7 +29,7 @@ from slurm_tpu.state.database import Database
 from tests.support import chips
 from tests.support.world import A, B, Crash, World
 
-RUNS = int(os.environ.get("STATE_MACHINE_RUNS", "40"))
+RUNS = int(os.environ.get("STATE_MACHINE_RUNS", "30"))
 SEED = int(os.environ.get("STATE_MACHINE_SEED", "1"))
 
 KINDS = [

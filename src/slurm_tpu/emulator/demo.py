@@ -15,6 +15,7 @@ POOL, ZONE = "v6e16", "europe-west4-a"
 TIMEOUT = 120
 
 TASK = 'echo "$SLURMD_NODENAME runs task $SLURM_PROCID of job $SLURM_JOB_ID"'
+_UNTIL_SHOWN = "until [ -e shown ]; do sleep 0.2; done"
 _UNTIL_PREEMPTED = '[ -n "$SLURM_RESTART_COUNT" ] || sleep 600'
 
 
@@ -42,11 +43,12 @@ class Demo:
         if scenario == "stockout":
             cloud.stockout(ZONE, times=1)
             self._tell(f"{ZONE} will have no capacity for the first attempt.")
-        script = f"srun sh -c '{TASK}'; " + (_UNTIL_PREEMPTED if scenario == "preemption" else "sleep 2")
+        script = f"srun sh -c '{TASK}'; " + (_UNTIL_PREEMPTED if scenario == "preemption" else _UNTIL_SHOWN)
         self._tell(f"Submitting a job to {POOL}, a pool of 4-host slices. None exists yet.")
         job = self._run("sbatch", "--parsable", "-p", POOL, "--open-mode=append", "--wrap", script).strip()
+        self._follow(job, "the job to start", lambda: len(self._output(job)) == 4)
+        (self.sandbox.cluster.dir / "work" / "shown").touch()
         if scenario == "preemption":
-            self._follow(job, "the job to start", lambda: len(self._output(job)) == 4)
             self._tell("The job is running, and now the cloud preempts its slice.")
             cloud.preempt(ZONE, cloud.slices()[0].name)
         self._follow(job, "the job to complete", lambda: self._job(job, "State") == "COMPLETED")
