@@ -150,6 +150,7 @@ def test_a_site_with_gpus_strict_limits_cloud_dns_and_dynamic_nodes(site):
         assert_runs_on_one_whole_slice(site, "--nodes=1", "--gres=tpu:v5p:4")
 
 
+@pytest.mark.long
 def test_a_site_with_a_tree_and_only_pools_of_one_host(site):
     files = {"topology.conf": "Include islands.conf\n", "islands.conf": TWO_ISLANDS}
     site.start({"one": ONE_HOST}, site_nodes=2, slurm_conf=TREE | {"EnforcePartLimits": "ANY"}, files=files)
