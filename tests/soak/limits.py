@@ -26,6 +26,11 @@ class Limits:
         grant = {"generation": "v6e", "zones": self._zones, "chips": QUOTA, **expiry}
         return {"quotas": {"grant": grant}, "budget": {"monthly": 0.01 if end == "budget" else 10**6}}
 
+    @property
+    def expired_pools(self):
+        """The submit filter refuses their jobs."""
+        return self._closed if self._end == "expiry" else ()
+
     def follow(self, progress):
         """An admin applies the config that belongs to this part of the soak."""
         end = next((name for name, (start, stop) in ENDS.items() if start <= progress < stop), None)

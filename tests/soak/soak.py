@@ -80,7 +80,8 @@ class Soak:
         while time.monotonic() < end:
             self._jobs.refresh()
             if len(self._jobs.unfinished) < MOST_UNFINISHED:
-                self._jobs.submit(*self._chance.choice(self._requests))
+                refused = self._limits.expired_pools if self._limits else ()
+                self._jobs.submit(*self._chance.choice([it for it in self._requests if it[0] not in refused]))
             if self._chance.random() < 0.03:
                 self._jobs.cancel_one()
             if self._limits:
