@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import time
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -24,6 +25,8 @@ POOLS = {
 def site():
     with ExitStack() as stack:
         lab = BareLab(stack)
+        # sreport stops at the present, rounded to the nearest hour. In this time zone it is now half past.
+        lab.environ["TZ"] = f"LAB-00:{(31 - time.gmtime().tm_min) % 60:02}"
         settings = start_slurmdbd(stack, lab.cluster) | {
             "AccountingStorageEnforce": "safe",
             "AccountingStorageTRES": "license/matlab",
