@@ -98,7 +98,7 @@ def test_a_job_that_starts_while_the_admin_reads_the_prompt_is_skipped(world, ad
     idle_slice(world, "a")
     jobs = []
     monkeypatch.setattr(
-        "slurm_tpu.cli.cleanup_dialog._confirm", lambda _: jobs.append(world.running_job("a"))
+        "slurm_tpu.cli.cleanup_dialog.confirm", lambda *_: jobs.append(world.running_job("a"))
     )
     status, _, err = admin.attempt("cleanup", "--all")
     assert (status, jobs[0].state) == (1, "RUNNING")
@@ -177,7 +177,7 @@ def test_a_listing_that_fails_for_a_moment_does_not_fail_the_survey(world, admin
 def test_a_zone_that_stops_answering_after_the_prompt_is_tried_again(world, admin, plant, monkeypatch, times):
     plant("a-1", C)
     monkeypatch.setattr(
-        "slurm_tpu.cli.cleanup_dialog._confirm", lambda _: world.google.fail(LIST, times=times)
+        "slurm_tpu.cli.cleanup_dialog.confirm", lambda *_: world.google.fail(LIST, times=times)
     )
     status, _, err = admin.attempt("cleanup")
     assert (status, bool(world.slices()), "cannot list" in err) == (

@@ -1,6 +1,5 @@
 """The output and the confirmation prompt that `slurm-tpu cleanup` and `destroy_nodes.py` share."""
 
-import sys
 from collections import Counter
 from collections.abc import Mapping
 
@@ -8,7 +7,7 @@ import click
 
 from slurm_tpu.admin.cleanup import Survey, clean
 from slurm_tpu.cli.output import fail_if_any, print_json, print_table, warn
-from slurm_tpu.core.errors import Error
+from slurm_tpu.cli.prompt import confirm
 from slurm_tpu.core.schedule import Wait
 from slurm_tpu.core.text import count, printable
 from slurm_tpu.reconciler.cluster import Current
@@ -46,7 +45,7 @@ def carry_out(current: Current, found: Survey, *, ask: bool, dry_run: bool, as_j
         say("Nothing to delete in what could be listed." if found.unreadable else "Nothing to delete.")
     elif not dry_run:
         if ask:
-            _confirm(len(found.to_delete))
+            confirm(f"Delete {count(len(found.to_delete), 'slice')}?", "nothing was deleted")
         shown = Counter[str]()
 
         def progress(waits: Mapping[str, Wait]) -> None:
@@ -62,13 +61,3 @@ def carry_out(current: Current, found: Survey, *, ask: bool, dry_run: bool, as_j
     if as_json:
         print_json({"items": rows, "paused": found.to_pause, "dry_run": dry_run, "problems": problems})
     fail_if_any(list(dict.fromkeys(found.unreadable if dry_run else problems)))
-
-
-def _confirm(number: int) -> None:
-    print(f"Delete {count(number, 'slice')}? [y/N] ", end="", file=sys.stderr, flush=True)
-    answer = sys.stdin.readline() if sys.stdin else ""
-    if not answer.endswith("\n") or not sys.stdin.isatty():
-        print(file=sys.stderr)
-    if answer.strip().lower() not in ("y", "yes"):
-        advice = "" if answer else "; there was no answer, so give --yes to go ahead"
-        raise Error(f"nothing was deleted{advice}")

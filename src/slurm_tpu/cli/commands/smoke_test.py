@@ -21,6 +21,7 @@ from slurm_tpu.cli import logs, wiring
 from slurm_tpu.cli.options import config_option, json_option
 from slurm_tpu.cli.output import print_json, print_table, say
 from slurm_tpu.cli.privileges import as_slurm_user, become_slurm_user
+from slurm_tpu.cli.prompt import confirm
 from slurm_tpu.cli.targets import insist_on_this_cluster, known_pool
 from slurm_tpu.core.errors import Error, UsageError
 from slurm_tpu.core.text import span
@@ -65,7 +66,7 @@ def command(
         chosen = choose_slice(current(), pool)
         _note(_WARM if chosen.up else estimate(config.pools[pool], stopped=not is_new(chosen)))
         if not yes:
-            _confirm()
+            confirm("Go ahead?", "nothing was bought")
             if not (again := choose_slice(current(), pool)).up and chosen.up:
                 raise Error("the slice has gone meanwhile, so one would be bought; run this again")
             chosen = again
@@ -93,16 +94,6 @@ def _account(name: str | None) -> pwd.struct_passwd | None:
     if account and os.geteuid() not in (0, account.pw_uid):
         raise UsageError("--user: only root can submit as another user")
     return account
-
-
-def _confirm() -> None:
-    print("Go ahead? [y/N] ", end="", file=sys.stderr, flush=True)
-    answer = sys.stdin.readline() if sys.stdin else ""
-    if not answer.endswith("\n") or not sys.stdin.isatty():
-        print(file=sys.stderr)
-    if answer.strip().lower() not in ("y", "yes"):
-        advice = "" if answer else "; there was no answer, so give --yes to go ahead"
-        raise Error(f"nothing was bought{advice}")
 
 
 def _catch_interrupts() -> threading.Event:
