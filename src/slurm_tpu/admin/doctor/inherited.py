@@ -44,16 +44,16 @@ def _outcome(need: Need, config: Config, pool: PoolConfig, bundle: Manifest | No
     if source := _source(need, config, pool, bundle):
         return "ok", source
     if need.kind == "plugin":
-        lack, doubt = "the bundle lacks it", False
+        lack, uncertain = "the bundle lacks it", False
     elif need.kind == "device":
-        lack, doubt = "its line is for every node, and TPU hosts have no such device", False
+        lack, uncertain = "its line is for every node, and TPU hosts have no such device", False
     else:
         lack = "no mount supplies it"
         own_image = pool.api == "compute" and pool.runtime != pool.shape.default_runtime("compute")
-        doubt = bool(config.worker.script or pool.script or config.worker.packages or own_image)
+        uncertain = bool(config.worker.script or pool.script or config.worker.packages or own_image)
     if not need.required:
         return "warn", f"{lack}; workers boot without it"
-    if doubt:
+    if uncertain:
         return "warn", f"{lack}, so each boot fails unless the image, a package or the script does"
     return "fail", f"{lack}, so each boot would fail"
 

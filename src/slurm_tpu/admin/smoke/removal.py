@@ -21,7 +21,7 @@ from slurm_tpu.reconciler.reconcile import Reconciliation, reconcile
 from slurm_tpu.slurm.programs import SlurmError
 
 _WHY = "the smoke test has ended"
-PATIENCE = 60
+STALL_TIMEOUT = 60
 """How long Slurm or Google may stay out of reach, or refuse, before the rest is left to the admin."""
 
 
@@ -35,7 +35,7 @@ def remove(current: Current, slice_id: SliceId, job_id: str, evidence: Evidence,
             return removal.kept
         if not removal.obstacle:
             working_at = clock.time()
-        elif clock.time() > working_at + PATIENCE:
+        elif clock.time() > working_at + STALL_TIMEOUT:
             break
     why = removal.obstacle or f"it is still there after {span(TIMEOUT)}"
     raise Error(why if removal.cancelled else f"job {job_id} could not be cancelled: {why}")

@@ -61,7 +61,7 @@ def read_blueprint(top: Settings) -> Deployment:
                     networks.add(used)
                 else:
                     fix = "fill in the subnetwork, account, mounts or script"
-                    module.doubt(f"not carried over: {fix} that came from {used}", "use")
+                    module.to_do(f"not carried over: {fix} that came from {used}", "use")
         elif kind == "partition":
             found.add_partition(_partition(module, settings), module)
         elif kind == "controller":

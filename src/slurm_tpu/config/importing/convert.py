@@ -35,24 +35,24 @@ def convert(path: Path, seen: Keys | None = None) -> Conversion:
     path = path / "config.yaml" if path.is_dir() else path
     found, files = _read(path)
     if not found.nodesets:
-        raise UsageError(*files[0].source.placed(files[0].source.doubts), _why_no_nodeset(path, files[0]))
+        raise UsageError(*files[0].source.placed(files[0].source.to_dos), _why_no_nodeset(path, files[0]))
     config = _without_blanks(_config_of(found, seen or {}))
     result = validate(config)
-    notes, doubts = [], []
+    notes, to_dos = [], []
     for file in files:
         source = file.source
         notes += source.placed([*source.notes, *file.untaken()])
-        doubts += source.placed([*source.document.errors, *source.doubts])
-    to_do = warnings(result) if isinstance(result, Config) else map(str, result)
-    notes += [printable(f"to do: {note}") for note in to_do]
+        to_dos += source.placed([*source.document.errors, *source.to_dos])
+    problems = warnings(result) if isinstance(result, Config) else map(str, result)
+    notes += [printable(f"to do: {note}") for note in problems]
     heading = f"Converted from {path}. Go through these notes, then run `slurm-tpu validate`."
     comments = "".join(f"# {line}\n" for line in (printable(heading), *notes))
     # No config may have this key, so one that could mean something else cannot be applied by mistake.
     body = yaml.safe_dump(
-        {TO_DO: doubts} | config if doubts else config, sort_keys=False, allow_unicode=True, width=1000
+        {TO_DO: to_dos} | config if to_dos else config, sort_keys=False, allow_unicode=True, width=1000
     )
-    notes += [f"to do: {doubt}" for doubt in doubts]
-    return Conversion(f"{comments}\n{body}", notes, isinstance(result, Config) and not doubts)
+    notes += [f"to do: {item}" for item in to_dos]
+    return Conversion(f"{comments}\n{body}", notes, isinstance(result, Config) and not to_dos)
 
 
 def _read(path: Path) -> tuple[Deployment, list[Settings]]:
@@ -103,7 +103,7 @@ def _config_of(found: Deployment, seen: Keys) -> Keys:
         pools[pool_name] = pool | (partition_keys(first) if first else {})
         for other in partitions[1:]:
             if partition_keys(other) != partition_keys(partitions[0]):
-                other.settings.doubt(f"also has {own_name}, with other settings; a pool is one partition")
+                other.settings.to_do(f"also has {own_name}, with other settings; a pool is one partition")
         for other in partitions:
             if other.name != pool_name:
                 other.settings.note(f"for {own_name}, jobs now name partition {pool_name}, not {other.name}")
@@ -127,7 +127,7 @@ def _mounts(storages: list[Settings]) -> list[Keys]:
     by_target: dict[str, Keys] = {}
     for storage in storages:
         if (mount := mount_of(storage)) and by_target.setdefault(mount["target"], mount) != mount:
-            storage.doubt("not carried over: another mount has the same target")
+            storage.to_do("not carried over: another mount has the same target")
     return list(by_target.values())
 
 

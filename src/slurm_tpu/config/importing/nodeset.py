@@ -53,12 +53,12 @@ def pool_of(source: Nodeset) -> Keys:
     for key in ("docker_image", "instance_image"):
         if nodeset.take(key):
             # slurm-gcp's own images only bring Slurm, as our bundle does. Any other has the site's software.
-            (nodeset.note if _STOCK_IMAGES in str(nodeset.raw(key)) else nodeset.doubt)(_IMAGE_ADVICE, key)
+            (nodeset.note if _STOCK_IMAGES in str(nodeset.raw(key)) else nodeset.to_do)(_IMAGE_ADVICE, key)
     for key in _WITHOUT_EQUIVALENT:
         if nodeset.take(key):
-            nodeset.doubt("not carried over: a pool has no such setting", key)
+            nodeset.to_do("not carried over: a pool has no such setting", key)
     if nodeset.take("startup_script"):
-        nodeset.doubt("not carried over: put what workers need of it in worker.script", "startup_script")
+        nodeset.to_do("not carried over: put what workers need of it in worker.script", "startup_script")
     return pool
 
 
@@ -83,7 +83,7 @@ def partition_keys(source: Partition) -> Keys:
 
 def _idle_time(settings: Settings, key: str) -> str | None:
     if (settings.text(key) or "").upper() in ("-1", "INFINITE"):
-        settings.doubt("never deletes an idle node; choose static_slices or an idle_time", key)
+        settings.to_do("never deletes an idle node; choose static_slices or an idle_time", key)
         return None
     seconds = settings.number(key) if settings.has(key) else _SUSPEND_TIME
     return None if seconds is None else written_duration(max(seconds, 1))
@@ -95,7 +95,7 @@ def mount_of(storage: Settings) -> Keys | None:
     # $controller stands for slurm-gcp's own controller.
     if not (remote and target and (kind == "gcsfuse" or (kind == "nfs" and server and "$" not in server))):
         storage.dismiss()
-        storage.doubt(f"not carried over; mount {target} in worker.mounts or worker.script")
+        storage.to_do(f"not carried over; mount {target} in worker.mounts or worker.script")
         return None
     return {
         "type": kind,
@@ -134,7 +134,7 @@ def _on_compute(nodeset: Settings) -> Keys:
     }
     if (shape := _shape(pool)) and shape.machine_type != machine:
         hosts = f"{count(shape.hosts, 'host')} of {shape.machine_type}"
-        nodeset.doubt(f"a {shape.topology} slice here is {hosts}, not of {machine}; check slices too", key)
+        nodeset.to_do(f"a {shape.topology} slice here is {hosts}, not of {machine}; check slices too", key)
     return pool
 
 
@@ -145,11 +145,11 @@ def _counts(source: Nodeset, shape: Shape | None) -> Keys:
     dynamic = nodeset.number(key) if nodeset.has(key) else int(source.defaults.get(key, 0))
     total = static + (dynamic or 0)
     if not shape:
-        nodeset.doubt(f"of its {count(total, 'host')}, {static} are static; write those as slices", key)
+        nodeset.to_do(f"of its {count(total, 'host')}, {static} are static; write those as slices", key)
         return {"slices": None}
     slices, static_slices = total // hosts, static // hosts
     if not slices and dynamic is not None:
-        nodeset.doubt(f"{count(total, 'host')} make no {shape.type}, which has {hosts}; set slices", key)
+        nodeset.to_do(f"{count(total, 'host')} make no {shape.type}, which has {hosts}; set slices", key)
     elif slices and (not nodeset.has(key) or total % hosts or static % hosts):
         message = f"{total} hosts became {slices} x {shape.type}, {static_slices} of them static; check it"
         nodeset.note(message, key)
@@ -166,11 +166,11 @@ def _capacity(nodeset: Settings) -> Keys:
     }
     chosen = [kind for kind, wanted in kinds.items() if wanted]
     if len(chosen) > 1:
-        nodeset.doubt(f"is {' and '.join(chosen)}, and a pool has one capacity; choose it")
+        nodeset.to_do(f"is {' and '.join(chosen)}, and a pool has one capacity; choose it")
     if "/reservationBlocks/" in (reservation or ""):
-        nodeset.doubt("a pool names a whole reservation, not a block of it", "reservation_name")
+        nodeset.to_do("a pool names a whole reservation, not a block of it", "reservation_name")
     elif reservation and nodeset.has("machine_type"):
-        nodeset.doubt("only the reservation says its mode; set reservation_mode to match", "reservation_name")
+        nodeset.to_do("only the reservation says its mode; set reservation_mode to match", "reservation_name")
     longest = flex.number("max_run_duration") if kinds["flex-start"] else None
     if not kinds["flex-start"]:
         flex.dismiss()

@@ -21,7 +21,7 @@ class Source:
     name: str
     document: Document
     notes: list[KeyProblem] = field(default_factory=list)
-    doubts: list[KeyProblem] = field(default_factory=list)
+    to_dos: list[KeyProblem] = field(default_factory=list)
     """Where the new config could mean something else. It is not valid until a person has settled them."""
 
     def placed(self, problems: list[KeyProblem]) -> list[str]:
@@ -30,7 +30,7 @@ class Source:
 
 
 class Settings:
-    """A mapping of a Document. A value that is asked for and cannot be read is a doubt, never a default."""
+    """A mapping of a Document. A value that is asked for and cannot be read is a to-do, never a default."""
 
     def __init__(self, data: object, source: Source, path: KeyPath = ()) -> None:
         self.path, self.source = path, source
@@ -116,8 +116,8 @@ class Settings:
     def note(self, message: str, key: str | int | None = None) -> None:
         self.source.notes.append(self._problem(message, key))
 
-    def doubt(self, message: str, key: str | int | None = None) -> None:
-        self.source.doubts.append(self._problem(message, key))
+    def to_do(self, message: str, key: str | int | None = None) -> None:
+        self.source.to_dos.append(self._problem(message, key))
 
     def untaken(self) -> Iterator[KeyProblem]:
         """Every setting that is left, except those that are empty."""
@@ -139,7 +139,7 @@ class Settings:
         value = self.raw(key)
         computed = isinstance(value, str) and _EXPRESSION.search(value)
         why = "its value is computed at deployment" if computed else f"it is not {expected}"
-        self.doubt(f"not carried over: {why}; fill it in", key)
+        self.to_do(f"not carried over: {why}; fill it in", key)
 
 
 @dataclass
@@ -177,9 +177,9 @@ class Deployment:
     def add_nodeset(self, name: str, nodeset: Nodeset) -> None:
         if self.nodesets.setdefault(name, nodeset) is not nodeset:
             nodeset.settings.dismiss()
-            nodeset.settings.doubt(f"not carried over: another nodeset is called {name} too")
+            nodeset.settings.to_do(f"not carried over: another nodeset is called {name} too")
         elif (project := nodeset.settings.text("project_id")) not in (None, self.project):
-            nodeset.settings.doubt(f"is {project}, and a config has one project for all pools", "project_id")
+            nodeset.settings.to_do(f"is {project}, and a config has one project for all pools", "project_id")
 
     def add_partition(self, partition: Partition, written: Settings) -> None:
         if any(name in self.nodesets for name in partition.nodesets):

@@ -29,7 +29,7 @@ def read_slurm_gcp(top: Settings, beside: Mapping[str, list[Settings]]) -> Deplo
     for partition in parts["partitions"]:
         tpus = partition.texts("partition_nodeset_tpu")
         if missing := ", ".join(name for name in tpus if name not in found.nodesets):
-            partition.doubt(f"names {missing}, whose settings are missing", "partition_nodeset_tpu")
+            partition.to_do(f"names {missing}, whose settings are missing", "partition_nodeset_tpu")
         members, exclusive = (
             tpus + partition.texts("partition_nodeset"),
             partition.flag("enable_job_exclusive"),
@@ -38,7 +38,7 @@ def read_slurm_gcp(top: Settings, beside: Mapping[str, list[Settings]]) -> Deplo
             Partition(_name(partition, "partition_name"), partition, members, bool(exclusive)), partition
         )
     if beside.get("nodeset_tpu") and not parts["partitions"]:
-        top.doubt(f"{FOLDERS['partitions']} is missing, and with it who may run jobs and for how long")
+        top.to_do(f"{FOLDERS['partitions']} is missing, and with it who may run jobs and for how long")
     return found
 
 
