@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from slurm_tpu.emulator.cluster.network import host_address
-from tests.support import guard
+from tests.support import failure_logs, guard
 
 collect_ignore = ["booted"]  # Too slow for every run: see `make test-booted`.
 LONGEST = ("test_a_short_soak", "test_ansible", "test_state_machine", "test_upgrade")
@@ -37,6 +37,14 @@ def pytest_collection_modifyitems(config, items):
     if os.geteuid() != 0:
         config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("root")])
         items[:] = [item for item in items if not item.get_closest_marker("root")]
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.failed:
+        report.sections += failure_logs.report_sections()
+    return report
 
 
 def pytest_terminal_summary(terminalreporter):

@@ -16,6 +16,7 @@ import yaml
 
 from slurm_tpu.emulator.cloud import Cloud, Server, Settings
 from tests.support import waiting
+from tests.support.failure_logs import logs_on_failure
 from tests.support.hosts import GATEWAY, Rack
 from tests.support.packaging import CHECKOUT
 from tests.support.qemu import TIMEOUT, WORKER_IMAGE, Machines
@@ -104,7 +105,7 @@ class Site:
 
 
 @pytest.fixture(scope="module")
-def running_site(tmp_path_factory):
+def site(tmp_path_factory):
     with ExitStack() as stack:
         rack = stack.enter_context(Rack(tmp_path_factory.mktemp("disks")))
         workers = stack.enter_context(closing(Machines(tmp_path_factory.mktemp("vm"), WORKER_IMAGE, WORKER)))
@@ -121,15 +122,9 @@ def running_site(tmp_path_factory):
         wait_for(lambda: "is UP" in controller.run("scontrol", "ping", check=False))
         assert "Slurm 26.05" in controller.run(SLURM_TPU, "bundle", "--upload")
         controller.run(SLURM_TPU, "apply")
-        yield Site(controller, workers)
-
-
-@pytest.fixture
-def site(running_site, request):
-    failures = request.session.testsfailed
-    yield running_site
-    if request.session.testsfailed > failures:
-        print(running_site.logs())
+        site = Site(controller, workers)
+        stack.enter_context(logs_on_failure(site.logs))
+        yield site
 
 
 def test_a_job_of_an_ordinary_user_runs_in_a_v2_cgroup_on_the_older_system(site):

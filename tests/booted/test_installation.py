@@ -18,6 +18,7 @@ import yaml
 from slurm_tpu.emulator.cloud import Cloud, Server, Settings
 from tests.support import waiting
 from tests.support.deployment import CHECKOUT, build_wheel
+from tests.support.failure_logs import logs_on_failure
 from tests.support.hosts import Rack
 from tests.support.qemu import SSH_OPTIONS, TIMEOUT, Machine, Machines
 
@@ -107,9 +108,13 @@ class Site:
     def job(self, job, field):
         return self.ada(f"squeue --states=all --noheader --job={job} --Format={field}")
 
+    def logs(self):
+        machines = (self.controller, *self.workers.running.values())
+        return "\n".join(it.run("journalctl -n60 -u 'slurm*' -u 'google*'", check=False) for it in machines)
+
 
 @pytest.fixture(scope="module")
-def running_site(tmp_path_factory):
+def site(tmp_path_factory):
     folder = tmp_path_factory.mktemp("site")
     (folder / "slurm-tpu.yaml").write_text(yaml.safe_dump(CONFIG))
     host = {
@@ -130,16 +135,9 @@ def running_site(tmp_path_factory):
         controller.connect(f"-R8080:{endpoint}")
         controller.write("/etc/slurm/slurm.conf", SLURM_CONF)
         controller.run(SITE)
-        yield Site(folder, controller, workers)
-
-
-@pytest.fixture
-def site(running_site, request):
-    failures = request.session.testsfailed
-    yield running_site
-    if request.session.testsfailed > failures:
-        for machine in (running_site.controller, *running_site.workers.running.values()):
-            print(machine.run("journalctl -n60 -u 'slurm*' -u 'google*'", check=False))
+        site = Site(folder, controller, workers)
+        stack.enter_context(logs_on_failure(site.logs))
+        yield site
 
 
 def test_the_playbook_installs_over_ssh_and_then_changes_nothing(site):

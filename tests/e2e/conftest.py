@@ -2,10 +2,10 @@ from contextlib import ExitStack
 
 import pytest
 
+from tests.support.failure_logs import logs_on_failure
 from tests.support.lab import Lab
+from tests.support.site import BareLab
 from tests.support.still_works import proving_it_still_works
-
-_running = []
 
 
 def _labs(request):
@@ -15,8 +15,7 @@ def _labs(request):
         def start(pools, *, emulator=None, **options):
             lab = Lab(stack, emulator=emulator)
             labs.append(lab)
-            _running.append(lab)
-            stack.callback(_running.remove, lab)
+            stack.enter_context(logs_on_failure(lab.logs))
             return lab.start(pools, **options)
 
         yield start
@@ -34,12 +33,13 @@ def module_lab(request):
     yield from _labs(request)
 
 
-@pytest.hookimpl(wrapper=True)
-def pytest_runtest_makereport():
-    report = yield
-    if report.failed:
-        report.sections += [(f"logs of {lab.dir}", lab.logs()) for lab in _running]
-    return report
+@pytest.fixture
+def bare_lab():
+    """A `BareLab` that has yet to be started."""
+    with ExitStack() as stack:
+        lab = BareLab(stack)
+        with logs_on_failure(lab.logs):
+            yield lab
 
 
 @pytest.hookimpl(tryfirst=True)

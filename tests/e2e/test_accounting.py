@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.failure_logs import logs_on_failure
 from tests.support.site import BareLab
 from tests.support.slurmdbd import USER, start_slurmdbd
 
@@ -38,8 +39,8 @@ def site():
             lab.run("sacctmgr", "-i", "add", "account", account)
             lab.run("sacctmgr", "-i", "add", "user", USER, f"account={account}")
         lab.tpu("apply")
+        stack.enter_context(logs_on_failure(lab.logs))
         yield lab
-        print(lab.logs())
 
 
 def recipe(lab, words, *more):

@@ -12,19 +12,16 @@ from slurm_tpu.render.scheduling import TOPOLOGY_PER_PARTITION
 from slurm_tpu.slurm import bundle_record
 from slurm_tpu.slurm.files import ConfDir, Edit
 from tests.support.lab import ZONE
-from tests.support.site import ONE_HOST, BareLab, slurm_version, under_a_tree
+from tests.support.site import ONE_HOST, slurm_version, under_a_tree
 from tests.support.still_works import proving_it_still_works
 
 NO_FILTER = "function slurm_job_submit() return 0 end function slurm_job_modify() return 0 end\n"
 
 
 @pytest.fixture
-def site(request):
-    with ExitStack() as stack:
-        lab = BareLab(stack)
-        with proving_it_still_works(request, lab):
-            yield lab
-        print(lab.logs())
+def site(bare_lab, request):
+    with proving_it_still_works(request, bare_lab):
+        yield bare_lab
 
 
 @pytest.fixture

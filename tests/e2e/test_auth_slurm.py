@@ -5,6 +5,7 @@ from contextlib import ExitStack
 import pytest
 
 from slurm_tpu.slurm.version import installed_version
+from tests.support.failure_logs import logs_on_failure
 from tests.support.racked import RackedSite
 
 pytestmark = [
@@ -16,7 +17,7 @@ pytestmark = [
 def test_a_worker_joins_without_munge_and_jobs_cannot_read_the_key(tmp_path):
     with ExitStack() as stack:
         site = RackedSite(stack, tmp_path, {"a": {"accelerator": "v6e-4"}}, munge=False)
-        stack.callback(lambda: print(site.logs()))
+        stack.enter_context(logs_on_failure(site.logs))
         site.start_slurmctld(site.controller)
 
         seen = site.srun("a", "sinfo -ho%R; cat /run/slurm-tpu/slurm.key 2>&1 || :; pgrep -c munged || :")

@@ -8,6 +8,7 @@ import pytest
 from slurm_tpu.emulator.cluster.processes import SLURM_TPU
 from slurm_tpu.worker.admins import SPARE_IDS
 from tests.support.bare import bare_site
+from tests.support.failure_logs import logs_on_failure
 from tests.support.waiting import wait_for
 
 pytestmark = [pytest.mark.root, pytest.mark.xdist_group("bundle")]
@@ -29,10 +30,11 @@ useradd --create-home --uid=1000 --groups=optics,lasers eve
 
 
 @pytest.fixture(scope="module")
-def running_site(tmp_path_factory, request):
+def site(tmp_path_factory, request):
     failures = request.session.testsfailed
     with ExitStack() as stack:
         site = bare_site(stack, tmp_path_factory.mktemp("disks"), POOLS, WORKER)
+        stack.enter_context(logs_on_failure(site.logs))
         (site.cluster.dir / "exports/data").mkdir()
         (site.cluster.dir / "exports/data/set").write_text("mnist\n")
         site.controller.run("sh", "-ec", USERS)
@@ -40,14 +42,6 @@ def running_site(tmp_path_factory, request):
         yield site
         if request.session.testsfailed == failures:
             site.prove_it_still_works(*POOLS)
-
-
-@pytest.fixture
-def site(running_site, request):
-    failures = request.session.testsfailed
-    yield running_site
-    if request.session.testsfailed > failures:
-        print(running_site.logs())
 
 
 def test_four_bare_hosts_run_a_job_and_never_call_apt(site):

@@ -6,6 +6,7 @@ import pytest
 
 from slurm_tpu.emulator.cluster.processes import SLURM_TPU
 from slurm_tpu.slurm.version import installed_version
+from tests.support.failure_logs import logs_on_failure
 from tests.support.racked import RackedSite
 from tests.support.waiting import wait_for
 
@@ -19,7 +20,7 @@ def test_a_bare_host_joins_after_a_reboot_with_the_bundle_that_it_first_fetched(
     pools, worker = {"one": {"accelerator": "v6e-4"}}, {"bundle": "/home/slurm", "retry_time": "1s"}
     with ExitStack() as stack:
         site = RackedSite(stack, tmp_path, pools, worker, chipless=["one"], munge=munge)
-        stack.callback(lambda: print(site.logs()))
+        stack.enter_context(logs_on_failure(site.logs))
         site.vms.bare = True
         site.start_slurmctld(site.controller)
         site.run(*SLURM_TPU, "bundle", "--upload")

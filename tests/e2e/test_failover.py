@@ -6,6 +6,7 @@ from contextlib import ExitStack
 import pytest
 
 from slurm_tpu.emulator.cluster.processes import SLURM_TPU
+from tests.support.failure_logs import logs_on_failure
 from tests.support.racked import RackedSite
 from tests.support.waiting import wait_for
 
@@ -21,8 +22,8 @@ def site(tmp_path):
         site = RackedSite(stack, tmp_path, POOLS, backup=True)
         site.start_slurmctld(site.controller)
         site.start_slurmctld(site.backup)
+        stack.enter_context(logs_on_failure(site.logs))
         yield site
-        print(site.logs())
 
 
 def running_job(site, node):

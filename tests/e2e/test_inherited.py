@@ -7,6 +7,7 @@ import pytest
 import yaml
 
 from slurm_tpu.emulator.cluster.processes import SLURM_TPU
+from tests.support.failure_logs import logs_on_failure
 from tests.support.racked import RackedSite
 from tests.support.waiting import wait_for
 
@@ -51,8 +52,8 @@ def site(tmp_path):
         (folder / "gres.conf").write_text("Name=gpu File=/dev/nvidia[0-3]\n")
         site.run(*SLURM_TPU, "render", "--out", folder)
         site.start_slurmctld(site.controller)
+        stack.enter_context(logs_on_failure(site.logs))
         yield site
-        print(site.logs())
 
 
 def failing_needs(site):

@@ -11,6 +11,15 @@ import pytest
 
 from slurm_tpu.emulator.cluster.processes import SLURM_TPU
 from slurm_tpu.slurm.version import installed_version
+from tests.support.failure_logs import logs_on_failure
+from tests.support.key_delivery import (
+    ON_A_WORKER,
+    ask_again,
+    deliveries,
+    log_of,
+    lose_state_database,
+    wait_for_the_hooks,
+)
 from tests.support.racked import RackedSite
 from tests.support.waiting import wait_for
 
@@ -23,22 +32,6 @@ POOLS = {
     "late": {"accelerator": "v6e-4", "api": "tpu", "zones": ["us-east5-b"], "wait_for_capacity": "1h"},
 }
 SITES_KEY, COPY = "/etc/munge/munge.key", "/var/lib/slurm-tpu/key/cluster.key"
-ON_A_WORKER = "/etc/munge/munge.key /var/lib/slurm-tpu-worker/cluster.key /run/slurm-tpu/slurm.*"
-# All that a job's user can do: the boot's own code, with the VM's own metadata and guest attributes.
-ASK_AGAIN = """
-import json, logging, sys
-sys.path.insert(0, "/var/lib/slurm-tpu-worker")
-from slurm_tpu.worker import handover, metadata
-
-logging.basicConfig(level=logging.INFO, stream=sys.stdout)
-server = metadata.Metadata(sys.argv[1], "")
-invitation = handover.Invitation(**json.loads(server.get("attributes/" + handover.METADATA_KEY)))
-print("got", len(handover.receive_key(invitation, server)), flush=True)
-"""
-
-
-def tpu(site, *words, **options):
-    return site.run(*SLURM_TPU, *words, **options)
 
 
 @contextmanager
@@ -46,7 +39,7 @@ def started(disks, pools, *, key, munge=True):
     with ExitStack() as stack:
         worker = {"key": key, "mounts": [{"source": "ctl:/home", "target": "/home"}]}
         site = RackedSite(stack, disks, pools, worker, munge=munge)
-        stack.callback(lambda: print(site.logs()))
+        stack.enter_context(logs_on_failure(site.logs))
         yield site
 
 
@@ -55,23 +48,9 @@ def site(tmp_path_factory):
     with started(tmp_path_factory.mktemp("disks"), POOLS, key={"controller_file": SITES_KEY}) as site:
         site.run("install", "-o", "munge", "-m", "400", site.cluster.dir / "munge.key", SITES_KEY)
         site.start_slurmctld(site.controller)
-        site.first_plan = tpu(site, "plan")
-        tpu(site, "apply")
+        site.first_plan = site.tpu("plan")
+        site.tpu("apply")
         yield site
-
-
-def log_of(site):
-    return (site.cluster.log_dir / "slurm-tpu.log").read_text()
-
-
-def wait_for_the_hooks(site):
-    """And for their children, which deliver the key."""
-    wait_for(lambda: not site.run("pgrep", "-f", "slurm-tpu-resume", check=False))
-
-
-def deliveries(site, slice_name):
-    lines = (line.partition(f" {slice_name}: delivered the key to ")[2] for line in log_of(site).splitlines())
-    return [address for line in lines if line for address in line.rpartition(": ")[2].split(", ")]
 
 
 def test_plan_announces_the_delivery_and_apply_gives_slurm_user_a_private_copy(site):
@@ -79,19 +58,19 @@ def test_plan_announces_the_delivery_and_apply_gives_slurm_user_a_private_copy(s
     assert f"create {COPY}" in site.first_plan
     assert site.run("stat", "-c", "%U %a", COPY, "/var/lib/slurm-tpu/key") == "slurm 600\nslurm 700\n"
     assert "denied" in site.controller.run("cat", SITES_KEY, user="slurm", check=False)
-    assert tpu(site, "plan") == "nothing to change\n"
+    assert site.tpu("plan") == "nothing to change\n"
 
 
 @pytest.mark.long
 def test_doctor_notices_a_rotated_key_and_apply_copies_it(site):
     def verdicts():
-        checks = json.loads(tpu(site, "doctor", "--json", check=False))["checks"]
+        checks = json.loads(site.tpu("doctor", "--json", check=False))["checks"]
         return [it["status"] for it in checks if it["name"] == "key"]
 
     site.run("sh", "-c", f"echo older >>{COPY}")
     assert verdicts() == ["fail"]
 
-    assert json.loads(tpu(site, "apply", "--json"))["changed"]
+    assert json.loads(site.tpu("apply", "--json"))["changed"]
 
     site.run("cmp", COPY, SITES_KEY)
     assert verdicts() == ["ok"]
@@ -106,7 +85,7 @@ def test_each_new_worker_gets_the_key_once_and_it_is_left_nowhere_else(site, poo
     assert sorted(deliveries(site, f"{pool}-0")) == sorted(vm.worker.address for vm in vms)
     assert "(confirmed by guest attribute)" in log_of(site)
     key = (site.cluster.dir / "munge.key").read_bytes()
-    texts = [log_of(site), tpu(site, "describe", f"{pool}-0", "--json")]
+    texts = [log_of(site), site.tpu("describe", f"{pool}-0", "--json")]
     texts.append(site.run("sh", "-c", "cat /var/lib/slurm-tpu/ledger.db* | od -An -v -tx1 | tr -d ' \n'"))
     for vm in vms:
         assert vm.boot_status() == 0
@@ -118,27 +97,14 @@ def test_each_new_worker_gets_the_key_once_and_it_is_left_nowhere_else(site, poo
     wait_for_the_hooks(site)
 
 
-def ask_again(vm):
-    """As a job's user, on a host whose slurmd does not hold the port. Returns once it listens."""
-    user = ("setpriv", "--reuid=7001", "--regid=7001", "--clear-groups")
-    command = f'cat {ON_A_WORKER} >/tmp/read 2>&-; exec python3 -uc "$0" {vm.metadata.host} >/tmp/asked 2>&1'
-    process = vm.host.spawn(*user, "sh", "-c", command, ASK_AGAIN)
-    wait_for(lambda: "waiting for the controller" in vm.host.run("cat", "/tmp/asked", check=False))
-    return process
-
-
 def assert_that_it_gets_nothing(site, vm, asking):
     """Whatever could deliver the key has its turn: a resume hook with its child, and `sync`."""
-    tpu(site, "sync")
+    site.tpu("sync")
     site.run(Path(sys.executable).with_name("slurm-tpu-resume"), "one-0")
     wait_for_the_hooks(site)
     assert asking.poll() is None
     assert vm.host.run("cat", "/tmp/read") == ""
     assert deliveries(site, "one-0") == [vm.worker.address]
-
-
-def lose_state_database(site):
-    site.run("sh", "-ec", "rm /var/lib/slurm-tpu/ledger.db*")
 
 
 def test_after_a_stop_and_start_or_a_lost_database_a_jobs_user_gets_no_key(site, monkeypatch):

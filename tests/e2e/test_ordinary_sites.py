@@ -4,7 +4,7 @@ import json
 import re
 import sys
 from collections import Counter
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -13,7 +13,7 @@ from slurm_tpu.emulator.cluster.host import Host
 from slurm_tpu.emulator.cluster.processes import program
 from slurm_tpu.render.scheduling import TOPOLOGY_PER_PARTITION
 from tests.support.packaging import FIRST_RELEASE, export
-from tests.support.site import ONE_HOST, BareLab, slurm_version, under_a_tree, with_topology_yaml
+from tests.support.site import ONE_HOST, slurm_version, under_a_tree, with_topology_yaml
 
 SITE_JOBS = ("-N1", "-N2", "-N2 --contiguous", "-N2 --spread-job", "-N2 --switches=1", "--mem=1T")
 BIG = {"big": {"accelerator": "v5p-16", "slices": 2}}
@@ -24,11 +24,8 @@ HAS_BLOCKS = slurm_version() >= TOPOLOGY_PER_PARTITION
 
 
 @pytest.fixture
-def site():
-    with ExitStack() as stack:
-        lab = BareLab(stack)
-        yield lab
-        print(lab.logs())
+def site(bare_lab):
+    return bare_lab
 
 
 def outcomes(site, jobs):

@@ -2,12 +2,10 @@
 
 import json
 import re
-from contextlib import ExitStack
 
 import pytest
 
 from tests.support.lab import ZONE
-from tests.support.site import BareLab
 
 OTHER_ZONE = "us-east5-b"
 GRANT = {"generation": "v6e", "zones": [ZONE], "chips": 8}
@@ -134,11 +132,8 @@ def test_a_job_for_the_whole_quota_is_not_starved_and_idle_slices_make_way_for_i
 
 
 @pytest.fixture
-def site():
-    with ExitStack() as stack:
-        lab = BareLab(stack)
-        yield lab
-        print(lab.logs())
+def site(bare_lab):
+    return bare_lab
 
 
 @pytest.mark.long

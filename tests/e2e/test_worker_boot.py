@@ -8,6 +8,7 @@ from functools import partial
 import pytest
 
 from slurm_tpu.emulator.cluster.processes import SLURM_TPU
+from tests.support.failure_logs import logs_on_failure
 from tests.support.hosts import HAS_OWN_UPTIME
 from tests.support.racked import RackedSite
 from tests.support.waiting import wait_for
@@ -40,6 +41,7 @@ def running_site(tmp_path_factory, request):
     failures = request.session.testsfailed
     with ExitStack() as stack:
         site = RackedSite(stack, tmp_path_factory.mktemp("disks"), POOLS, WORKER, chipless=["chipless"])
+        stack.enter_context(logs_on_failure(site.logs))
         site.start_slurmctld(site.controller)
         yield site
         if request.session.testsfailed == failures:
@@ -47,11 +49,8 @@ def running_site(tmp_path_factory, request):
 
 
 @pytest.fixture
-def site(running_site, request):
-    failures = request.session.testsfailed
+def site(running_site):
     yield running_site
-    if request.session.testsfailed > failures:
-        print(running_site.logs())
     running_site.run("scancel", "--user=ada")
 
 

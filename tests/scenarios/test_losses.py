@@ -201,7 +201,7 @@ def test_after_a_repair_the_drain_stays_until_slurm_has_heard_from_the_hosts_of_
 
 
 def test_a_job_that_dies_late_in_a_repair_is_requeued_too(world_of, monkeypatch):
-    monkeypatch.setattr("tests.support.simulated_slurm.SLURMD_TIMEOUT", 9999)
+    monkeypatch.setattr("tests.support.simulated_slurm.scheduler.SLURMD_TIMEOUT", 9999)
     world = world_of(slices=2)
     job = world.running_job("a")
     world.befall("repair", "a-0")

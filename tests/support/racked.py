@@ -7,6 +7,7 @@ from contextlib import closing
 
 from slurm_tpu.emulator.cloud import Cloud, Server, Settings
 from slurm_tpu.emulator.cluster.controller import Cluster
+from slurm_tpu.emulator.cluster.processes import SLURM_TPU
 from tests.support.hosts import GATEWAY, NETWORK, Rack
 from tests.support.vms import Vms
 from tests.support.waiting import wait_for
@@ -80,6 +81,9 @@ class RackedSite:
         env["SLURM_TIME_FORMAT"] = "%s"
         home = ["env", f"--chdir=/home/{user}"] if user else []
         return (on or self.controller).run(*home, *command, user=user, env=env, **options)
+
+    def tpu(self, *args, **options):
+        return self.run(*SLURM_TPU, *args, **options)
 
     def srun(self, pool, script, user="ada"):
         return self.run("srun", "--quiet", "-p", pool, "sh", "-ec", script, user=user).splitlines()
