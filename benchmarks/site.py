@@ -1,0 +1,27 @@
+"""The cluster that every case runs on: Slurm's own timers, slurm-tpu installed by `apply`, `sync` running."""
+
+import atexit
+import shutil
+import tempfile
+from functools import cache
+from pathlib import Path
+
+from tests.support.packaging import CHECKOUT, install
+from tests.support.site import StockLab
+
+LATENCY = 0.05
+"""Seconds that the emulator takes for each request."""
+
+
+@cache
+def installed() -> Path:
+    """The `slurm-tpu` of one installation that all clusters share. Call it before starting the runs."""
+    folder = Path(tempfile.mkdtemp(prefix="slurm-tpu-bench-", dir="/tmp"))
+    atexit.register(shutil.rmtree, folder)
+    folder.chmod(0o755)
+    return install(CHECKOUT, folder / "opt")
+
+
+class Site(StockLab):
+    def install(self, source: Path) -> None:
+        self.cluster.slurm_tpu = (str(installed()),)
