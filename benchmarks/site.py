@@ -2,7 +2,9 @@
 
 import atexit
 import shutil
+import subprocess
 import tempfile
+from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 
@@ -25,3 +27,12 @@ def installed() -> Path:
 class Site(StockLab):
     def install(self, source: Path) -> None:
         self.cluster.slurm_tpu = (str(installed()),)
+
+
+def timed(environ: Mapping[str, str], *args: str) -> dict[str, float]:
+    """Runs `slurm-tpu ARGS` under `time`, since a child of ours would inherit this process's peak memory."""
+    command = ["/usr/bin/time", "--format=%e %M", installed(), *args]
+    done = subprocess.run(command, env=environ, capture_output=True, text=True, timeout=600)
+    assert done.returncode == 0, done.stderr
+    seconds, kibibytes = done.stderr.split()[-2:]
+    return {"short_seconds": float(seconds), "megabytes": int(kibibytes) * 1024 / 1e6}
