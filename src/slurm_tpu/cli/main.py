@@ -8,6 +8,7 @@ from pathlib import Path
 
 import click
 
+from slurm_tpu.cli.examples import with_examples
 from slurm_tpu.core.errors import Error, UsageError
 from slurm_tpu.core.text import printable
 
@@ -31,8 +32,7 @@ class Commands(click.Group):
         if cmd_name not in self.list_commands(ctx):
             return None
         module = importlib.import_module(f"slurm_tpu.cli.commands.{cmd_name.replace('-', '_')}")
-        command: click.Command = module.command
-        return command
+        return with_examples(module.command, f"slurm-tpu {cmd_name}")
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, names in SECTIONS.items():
@@ -57,7 +57,7 @@ def run(command: click.Command, name: str, args: Sequence[str] | None = None) ->
     # Python has None for a stream that was closed when we started, as by `>&-`.
     sys.stdout, sys.stderr = (it or Path(os.devnull).open("w") for it in (sys.stdout, sys.stderr))  # noqa: SIM115
     try:
-        command.main(args, prog_name=name)
+        with_examples(command, name).main(args, prog_name=name)
     except (Error, OSError) as error:
         for line in str(error).splitlines():
             click.echo(f"{name}: {printable(line)}", err=True)
