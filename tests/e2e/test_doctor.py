@@ -26,7 +26,7 @@ def site(module_lab):
 def doctor(site, **env):
     """The exit status, and each finding that is not ok as one line."""
     done = site.attempt(*SLURM_TPU, "doctor", "--json", env=env)
-    assert not done.stderr
+    assert all(line.startswith("slurm-tpu: still ") for line in done.stderr.splitlines())
     report = json.loads(done.stdout)
     assert report["ok"] == (done.returncode == 0)
     assert all(bool(check["fix"]) == (check["status"] != "ok") for check in report["checks"])

@@ -71,7 +71,8 @@ def test_one_viewer_comes_up_is_found_by_any_spelling_and_goes_down(site, tensor
         env = for_training | in_a_job | {"http_proxy": f"http://127.0.0.1:{dead.number}"}
         ups = list(pool.map(partial(tensorboard, "up", "--json", **env), [f"{logdir}/", AWKWARD, "link"]))
 
-    assert [(up.returncode, up.stderr) for up in ups] == 3 * [(0, "")]
+    assert [up.returncode for up in ups] == [0, 0, 0], ups
+    assert all(line.startswith("slurm-tpu: still ") for up in ups for line in up.stderr.splitlines())
     viewer = json.loads(ups[0].stdout)
     assert [json.loads(up.stdout) for up in ups] == 3 * [viewer]
     assert queue(site, "%i %P %l %C %m") == [f"{viewer['job']} cpu 1:30:00 1 500M"]

@@ -7,6 +7,7 @@ import click
 
 from slurm_tpu.admin.cleanup import Survey, clean
 from slurm_tpu.cli.output import fail_if_any, print_json, print_table, warn
+from slurm_tpu.cli.progress import progress
 from slurm_tpu.cli.prompt import confirm
 from slurm_tpu.core.schedule import Wait
 from slurm_tpu.core.text import count, printable
@@ -48,13 +49,14 @@ def carry_out(current: Current, found: Survey, *, ask: bool, dry_run: bool, as_j
             confirm(f"Delete {count(len(found.to_delete), 'slice')}?", "nothing was deleted")
         shown = Counter[str]()
 
-        def progress(waits: Mapping[str, Wait]) -> None:
+        def show_waits(waits: Mapping[str, Wait]) -> None:
             nonlocal shown
             if (notes := Counter(wait.note for wait in waits.values())) != shown and notes:
                 say("; ".join(f"{number} {note}" for note, number in notes.items()))
             shown = notes
 
-        remaining = clean(current, found, progress)
+        with progress(f"deleting {count(len(found.to_delete), 'slice')}"):
+            remaining = clean(current, found, show_waits)
         if not remaining:
             say(f"Deleted {count(len(found.to_delete), 'slice')}; a new listing shows no trace.")
         problems += remaining

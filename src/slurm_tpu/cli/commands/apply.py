@@ -15,6 +15,7 @@ from slurm_tpu.cli.durations import timeout_option
 from slurm_tpu.cli.key_step import KeyStep
 from slurm_tpu.cli.options import config_option, json_option, program_dir_option
 from slurm_tpu.cli.output import print_json, say, warn
+from slurm_tpu.cli.progress import progress
 from slurm_tpu.core.errors import UsageError
 from slurm_tpu.core.hooks import Hook
 
@@ -59,7 +60,7 @@ def command(
         report=_report,
         undisturbed=lambda: _on_signals(lambda *_: _report("putting things back; please wait")),
     )
-    with _on_signals(signal.default_int_handler):
+    with _on_signals(signal.default_int_handler), progress("uninstalling" if uninstall else "applying"):
         proposal, changed = applying.run()
     key.carry_out()
     changed = changed or key.changes_anything

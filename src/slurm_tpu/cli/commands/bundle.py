@@ -12,6 +12,7 @@ from slurm_tpu.admin.bundle.suitability import misfits
 from slurm_tpu.cli.options import FilePath, config_option
 from slurm_tpu.cli.output import say, warn
 from slurm_tpu.cli.privileges import as_slurm_user
+from slurm_tpu.cli.progress import progress
 from slurm_tpu.config.load import load
 from slurm_tpu.config.location import applied_path, slurm_conf_path, source_path
 from slurm_tpu.config.partial import load_partially
@@ -96,10 +97,11 @@ def _folder(config: Config, site: Site) -> str:
 
 
 def _pack(site: Site, bin_dir: Path | None) -> bytes:
-    contents = find_contents(site, bin_dir)
-    for note in contents.notes:
-        warn(f"warning: {note}")
-    return archive.pack(contents)
+    with progress("packing Slurm and its libraries"):
+        contents = find_contents(site, bin_dir)
+        for note in contents.notes:
+            warn(f"warning: {note}")
+        return archive.pack(contents)
 
 
 def _upload(config: Config, site: Site, folder: str, content: bytes, manifest: Manifest) -> None:
@@ -111,7 +113,10 @@ def _upload(config: Config, site: Site, folder: str, content: bytes, manifest: M
         warn(f"warning: {check.detail}")
     record = BundleRecord(publishing.place_in(folder, content, manifest), manifest)
     # The bucket's roles belong to the credentials that the hooks have.
-    with as_slurm_user(site, ()) if folder.startswith("gs://") else nullcontext():
+    with (
+        as_slurm_user(site, ()) if folder.startswith("gs://") else nullcontext(),
+        progress(f"uploading to {folder}"),
+    ):
         project = connect(config.project, config.cloud, retry=Retry(within=30)).project
         changed = publishing.store(project, record.file, content)
     previous = None

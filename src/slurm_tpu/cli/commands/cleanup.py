@@ -8,6 +8,7 @@ from slurm_tpu.admin.cleanup import survey
 from slurm_tpu.cli import wiring
 from slurm_tpu.cli.cleanup_dialog import carry_out
 from slurm_tpu.cli.options import config_option, json_option
+from slurm_tpu.cli.progress import progress
 from slurm_tpu.cli.targets import insist_on_this_cluster, known_pool
 from slurm_tpu.core.errors import UsageError
 
@@ -39,7 +40,10 @@ def command(
     current = wiring.for_reading(config_path) if dry_run else wiring.for_acting(config_path, "cleanup")
     cluster = current()
     orphans_only = not (pools or everything)
-    found = survey(cluster, lambda it: not pools or it.pool in pools, orphans_only=orphans_only, force=force)
+    with progress("looking in every zone"):
+        found = survey(
+            cluster, lambda it: not pools or it.pool in pools, orphans_only=orphans_only, force=force
+        )
     for name in pools:
         # A pool that has left the config is still a pool while it has slices.
         known_pool(name, {*cluster.store.state().pools, *(it.pool for it in found.known)})

@@ -10,6 +10,7 @@ from slurm_tpu.admin.describe import Description, describe
 from slurm_tpu.cli import wiring
 from slurm_tpu.cli.options import config_option, json_option
 from slurm_tpu.cli.output import fail_if_any, print_json, print_table, say
+from slurm_tpu.cli.progress import progress
 from slurm_tpu.cli.retries import ReportingRetry
 from slurm_tpu.core.errors import UsageError
 from slurm_tpu.core.text import moment
@@ -29,7 +30,8 @@ def command(name: str, config_path: Path | None, everything: bool, as_json: bool
     """
     if not (name and name.isprintable()):
         raise UsageError(f"{name!r} is not a slice's name; `slurm-tpu status` lists them")
-    found = describe(wiring.for_reading(config_path, retry=ReportingRetry())(), name)
+    with progress(f"looking for {name}"):
+        found = describe(wiring.for_reading(config_path, retry=ReportingRetry())(), name)
     if as_json:
         print_json(asdict(found))
     else:

@@ -13,8 +13,9 @@ from slurm_tpu.cli import logs, wiring
 from slurm_tpu.cli.options import config_option, installed_program_dir, json_option
 from slurm_tpu.cli.output import print_json, say
 from slurm_tpu.cli.privileges import as_slurm_user
+from slurm_tpu.cli.progress import progress
 from slurm_tpu.core.errors import Error, UsageError
-from slurm_tpu.core.text import printable
+from slurm_tpu.core.text import count, printable
 
 _COLOURS = {"ok": "green", "warn": "yellow", "fail": "red"}
 _NAME_WIDTH = 19
@@ -31,16 +32,17 @@ def command(config_path: Path | None, show_all: bool, as_json: bool) -> None:
     bad; warnings do not count.
     """
     logs.discard()
-    checks = []
+    checks: list[Check] = []
     process = Process(
         installed_program_dir(),
         as_slurm_user=lambda site: as_slurm_user(site, ()),
         connect=lambda config, retry: wiring.build(config, writes=False, retry=retry),
     )
-    for check in run_checks(config_path, process):
-        checks.append(check)
-        if not as_json and (show_all or check.status != "ok"):
-            _show(check)
+    with progress(lambda: f"checking, with {count(len(checks), 'check')} done"):
+        for check in run_checks(config_path, process):
+            checks.append(check)
+            if not as_json and (show_all or check.status != "ok"):
+                _show(check)
     failed = {check.name for check in checks if check.status == "fail"}
     if as_json:
         print_json({"ok": not failed, "checks": list(map(asdict, checks))})

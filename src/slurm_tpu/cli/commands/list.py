@@ -10,6 +10,7 @@ from slurm_tpu.admin.inventory import Tpu, inventory
 from slurm_tpu.cli import wiring
 from slurm_tpu.cli.options import config_option, json_option
 from slurm_tpu.cli.output import fail_if_any, print_json, print_table, shown_age, warn
+from slurm_tpu.cli.progress import progress
 from slurm_tpu.cli.retries import ReportingRetry
 from slurm_tpu.config.values import ZONE_FORM
 from slurm_tpu.core.errors import UsageError
@@ -26,7 +27,8 @@ def command(config_path: Path | None, zones: tuple[str, ...], limit: int | None,
     for zone in zones:
         if not re.fullmatch(ZONE_FORM, zone):
             raise UsageError(f"--zone: {zone!r} is not a zone; write one such as europe-west4-a")
-    tpus, problems = inventory(wiring.for_reading(config_path, retry=ReportingRetry())(), zones)
+    with progress("listing the zones"):
+        tpus, problems = inventory(wiring.for_reading(config_path, retry=ReportingRetry())(), zones)
     shown = tpus[:limit]
     if as_json:
         print_json({"tpus": list(map(asdict, shown)), "total": len(tpus), "problems": problems})

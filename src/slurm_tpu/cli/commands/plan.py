@@ -11,6 +11,7 @@ from slurm_tpu.cli.cost_output import described_costs, show_costs
 from slurm_tpu.cli.key_step import KeyStep
 from slurm_tpu.cli.options import config_option, json_option, program_dir_option
 from slurm_tpu.cli.output import print_json, say, warn
+from slurm_tpu.cli.progress import progress
 
 
 @click.command()
@@ -25,7 +26,8 @@ def command(config_path: Path | None, diff: bool, uninstall: bool, program_dir: 
     This changes nothing, and exits 0 even if `apply` would refuse.
     """
     request = read_request(config_path, program_dir, uninstall=uninstall, writes=False)
-    proposal, key = propose(request), KeyStep(request)
+    with progress("working out the changes"):
+        proposal, key = propose(request), KeyStep(request)
     if request.conf.unfinished:
         warn("warning: an apply is running or was killed; the next one first finishes or undoes its work")
     fleet, now = request.config.fleet(), time.time()

@@ -8,6 +8,7 @@ from slurm_tpu.admin.repair import reimage
 from slurm_tpu.cli import wiring
 from slurm_tpu.cli.options import config_option
 from slurm_tpu.cli.output import fail_if_any, say
+from slurm_tpu.cli.progress import progress
 from slurm_tpu.cli.targets import insist_on_this_cluster, named_slices
 
 
@@ -21,7 +22,8 @@ def command(names: tuple[str, ...], config_path: Path | None) -> None:
     """
     insist_on_this_cluster(config_path)
     current = wiring.for_acting(config_path, "reimage")
-    chosen, done = reimage(current, {it for name in names for it in named_slices(name, current().fleet)})
+    with progress("reconciling"):
+        chosen, done = reimage(current, {it for name in names for it in named_slices(name, current().fleet)})
     for s in chosen:
         jobs = ", ".join(s.job_ids)
         say(f"{s.id} will be deleted when job {jobs} has ended" if jobs else f"{s.id} is being deleted")

@@ -21,6 +21,7 @@ from slurm_tpu.cli import logs, wiring
 from slurm_tpu.cli.options import config_option, json_option
 from slurm_tpu.cli.output import print_json, print_table, say
 from slurm_tpu.cli.privileges import as_slurm_user, become_slurm_user
+from slurm_tpu.cli.progress import progress
 from slurm_tpu.cli.prompt import confirm
 from slurm_tpu.cli.targets import insist_on_this_cluster, known_pool
 from slurm_tpu.core.errors import Error, UsageError
@@ -63,7 +64,8 @@ def command(
             become_slurm_user(site, directories)
         logs.start("slurm-tpu", terminal=None)
         logs.to_file("smoke-test", config.log_dir)
-        chosen = choose_slice(current(), pool)
+        with progress("choosing a slice"):
+            chosen = choose_slice(current(), pool)
         _note(_WARM if chosen.up else estimate(config.pools[pool], stopped=not is_new(chosen)))
         if not yes:
             confirm("Go ahead?", "nothing was bought")
@@ -74,7 +76,7 @@ def command(
     interrupted, redact = _catch_interrupts(), Redactor(config, site, user or "")
     trial = Trial(current, chosen, lambda result: _show(redacted(result, redact)))
     trial.submit(submitter, sbatch_options)
-    with as_slurm_user(site, directories):
+    with as_slurm_user(site, directories), progress(lambda: _under_way(trial)):
         trial.finish(interrupted.is_set)
         probe_project(current().cloud.project, trial.evidence)
         found = report(current(), trial.results, trial.evidence, redact)
@@ -115,6 +117,11 @@ def _note(text: str) -> None:
     """A terminal that has gone away must not keep the slice from being deleted."""
     with suppress(OSError):
         click.echo(text, err=True)
+
+
+def _under_way(trial: Trial) -> str:
+    stages = list(Stage)[len(trial.results) :]
+    return f"in the {stages[0].value} stage" if stages else "checking the guesses about Google"
 
 
 def _show(result: Result) -> None:

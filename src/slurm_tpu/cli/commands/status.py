@@ -12,6 +12,7 @@ from slurm_tpu.admin.status import BudgetStatus, PoolStatus, QuotaStatus, SliceS
 from slurm_tpu.cli import wiring
 from slurm_tpu.cli.options import config_option, json_option
 from slurm_tpu.cli.output import fail_if_any, print_json, print_table, say, shown_age, warn
+from slurm_tpu.cli.progress import progress
 from slurm_tpu.core.text import count
 
 REFRESH = 5
@@ -31,7 +32,8 @@ def command(config_path: Path | None, as_json: bool, every_slice: bool, watch: b
     """
     current = wiring.for_reading(config_path)
     if not watch:
-        seen = status(current())
+        with progress("reading Slurm and the cloud"):
+            seen = status(current())
         if as_json:
             print_json(asdict(seen))
         else:

@@ -10,6 +10,7 @@ import click
 from slurm_tpu.cli import couriers, wiring
 from slurm_tpu.cli.options import config_option
 from slurm_tpu.cli.output import fail_if_any, say
+from slurm_tpu.cli.progress import progress
 from slurm_tpu.core.actions import UNLOGGED, SlurmAction
 from slurm_tpu.core.errors import UsageError
 from slurm_tpu.reconciler.cluster import NotInControl
@@ -37,7 +38,9 @@ def command(config_path: Path | None, forever: bool, dry_run: bool, debug: bool)
         raise UsageError("--dry-run shows one reconcile; leave out --watch")
     if dry_run:
         cluster = wiring.for_reading(config_path)()
-        _show(preview(cluster, also=scan_all_zones(cluster, every_api=False).locations))
+        with progress("looking in every zone"):
+            seen = preview(cluster, also=scan_all_zones(cluster, every_api=False).locations)
+        _show(seen)
         return
 
     current = wiring.for_acting(config_path, "sync", debug=debug, terminal=logging.INFO)
@@ -50,10 +53,11 @@ def command(config_path: Path | None, forever: bool, dry_run: bool, debug: bool)
         couriers.start_beside_sync(config_path)
         watch(current, write_metrics)
     try:
-        done = sync(current, BY_HAND_TIMEOUT)
-        if done.snapshot.listing.unreadable and current().cloud.project.late_zones.turn_out_slow():
-            # From cron, every run is a new process that would give up on the slow zone again.
+        with progress("reconciling"):
             done = sync(current, BY_HAND_TIMEOUT)
+            if done.snapshot.listing.unreadable and current().cloud.project.late_zones.turn_out_slow():
+                # From cron, every run is a new process that would give up on the slow zone again.
+                done = sync(current, BY_HAND_TIMEOUT)
     except NotInControl as other:
         say(other.standing_by)
         return

@@ -14,6 +14,7 @@ import click
 
 from slurm_tpu.cli.options import json_option
 from slurm_tpu.cli.output import print_json, say, warn
+from slurm_tpu.cli.progress import progress
 from slurm_tpu.core.errors import Error, UsageError
 from slurm_tpu.tensorboard.jobs import ViewerJobs
 from slurm_tpu.tensorboard.start import answers, find, reuse_or_submit, wait_until_ready
@@ -67,7 +68,8 @@ def up(
     """
     jobs = ViewerJobs(logdir)
     job = reuse_or_submit(jobs, lambda: _tensorboard(logdir), Request(partition, minutes, mem))
-    viewer, ready = wait_until_ready(jobs, job, time, wait)
+    with progress(f"waiting for the viewer, job {job}, to answer"):
+        viewer, ready = wait_until_ready(jobs, job, time, wait)
     _report(logdir, jobs, viewer, ready, as_json)
     if not ready:
         warn(f"not ready after {wait}s; ask again with: slurm-tpu tensorboard get {shlex.quote(logdir)}")

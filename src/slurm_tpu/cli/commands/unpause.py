@@ -8,6 +8,7 @@ from slurm_tpu.admin.repair import unpause
 from slurm_tpu.cli import wiring
 from slurm_tpu.cli.options import config_option
 from slurm_tpu.cli.output import fail_if_any, say
+from slurm_tpu.cli.progress import progress
 from slurm_tpu.cli.targets import known_pool
 
 
@@ -21,7 +22,8 @@ def command(pools: tuple[str, ...], config_path: Path | None) -> None:
     """
     current = wiring.for_acting(config_path, "unpause")
     configured = current().fleet.pools
-    closed, done = unpause(current, [known_pool(name, configured) for name in pools] or list(configured))
+    with progress("reconciling"):
+        closed, done = unpause(current, [known_pool(name, configured) for name in pools] or list(configured))
     for name, why in closed.items():
         if why or pools:
             say(f"{name} is open again; it was {why}" if why else f"{name} was not paused")

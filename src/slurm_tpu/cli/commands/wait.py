@@ -10,6 +10,7 @@ from slurm_tpu.cli import wiring
 from slurm_tpu.cli.durations import duration, timeout_option
 from slurm_tpu.cli.options import config_option, json_option
 from slurm_tpu.cli.output import fail_if_any, print_json, say, warn
+from slurm_tpu.cli.progress import progress
 from slurm_tpu.cli.retries import ReportingRetry
 from slurm_tpu.core.cloud import Progress
 from slurm_tpu.core.text import count, span
@@ -31,19 +32,20 @@ def command(operations: tuple[str, ...], config_path: Path | None, timeout: int,
 
     def announce(results: Mapping[str, Progress]) -> None:
         nonlocal announced
-        pending = sum(bool(progress.operations) for progress in results.values())
+        pending = sum(bool(it.operations) for it in results.values())
         if pending not in (0, announced):
             warn(f"waiting for {count(pending, 'operation')}")
         announced = pending
 
-    results = cluster.cloud.wait([locate(cluster, text) for text in operations], deadline, announce)
+    with progress(lambda: f"waiting for {count(announced or len(operations), 'operation')}"):
+        results = cluster.cloud.wait([locate(cluster, text) for text in operations], deadline, announce)
     rows, problems = [], []
-    for name, progress in results.items():
-        state = "failed" if progress.fault else "running" if progress.operations else "done"
-        rows.append({"name": name, "state": state, "error": str(progress.fault) if progress.fault else None})
-        if progress.fault:
-            problems.append(f"{name} failed: {progress.fault}")
-        elif progress != Progress():
+    for name, it in results.items():
+        state = "failed" if it.fault else "running" if it.operations else "done"
+        rows.append({"name": name, "state": state, "error": str(it.fault) if it.fault else None})
+        if it.fault:
+            problems.append(f"{name} failed: {it.fault}")
+        elif it != Progress():
             problems.append(f"{name} was not seen to end in {span(timeout)}")
         elif not as_json:
             say(f"{name} is done")

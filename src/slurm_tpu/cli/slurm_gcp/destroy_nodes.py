@@ -13,6 +13,7 @@ from slurm_tpu.cli import logs, wiring
 from slurm_tpu.cli.cleanup_dialog import carry_out
 from slurm_tpu.cli.main import run
 from slurm_tpu.cli.output import warn
+from slurm_tpu.cli.progress import progress
 from slurm_tpu.cli.slurm_gcp.arguments import Call, teardown_script
 from slurm_tpu.config.schema import Config
 from slurm_tpu.core.errors import UsageError
@@ -40,7 +41,8 @@ def command(call: Call, target: tuple[str, ...], exclude: tuple[str, ...], force
     targets, exclusions = (expand(",".join(given).lower()) for given in (target, exclude))
 
     def destroy(current: Current) -> None:
-        found = survey(current(), lambda _: True, orphans_only=False, force=force)
+        with progress("looking in every zone"):
+            found = survey(current(), lambda _: True, orphans_only=False, force=force)
         # A name that could mean two slices excludes both, but targets only the likelier.
         targeted = {it[0] for it in _meanings(targets, cluster, found.known)} if targets else found.known
         chosen = targeted.difference(*_meanings(exclusions, cluster, found.known, pools=True))

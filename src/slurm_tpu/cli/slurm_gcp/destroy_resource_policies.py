@@ -9,6 +9,7 @@ from slurm_tpu.admin.policies import Selection, delete_leftovers, find_leftovers
 from slurm_tpu.cli import logs
 from slurm_tpu.cli.main import run
 from slurm_tpu.cli.output import fail_if_any, say
+from slurm_tpu.cli.progress import progress
 from slurm_tpu.cli.retries import ReportingRetry
 from slurm_tpu.cli.slurm_gcp.arguments import Call, plain_name, teardown_script
 from slurm_tpu.cli.wiring import site_and_slurm
@@ -39,10 +40,12 @@ def command(call: Call, partition: str | None) -> None:
     cloud = connect(call.project, call.cloud, retry=ReportingRetry(), trace=call.debug)
     site, _ = site_and_slurm(None)
     controller = controller_label(site.cluster_name, site.controllers[0]) if site.controllers else None
-    found = find_leftovers(cloud, Selection(call.cluster, partition, controller))
+    with progress("looking in every region"):
+        found = find_leftovers(cloud, Selection(call.cluster, partition, controller))
     remaining = dict(found.kept)
     if not call.dry_run:
-        remaining |= delete_leftovers(cloud, found.unused, time.time() + LONGEST_WAIT, _show_progress)
+        with progress("deleting"):
+            remaining |= delete_leftovers(cloud, found.unused, time.time() + LONGEST_WAIT, _show_progress)
     for link in found.unused:
         if link not in remaining:
             say(f"{'would delete' if call.dry_run else 'deleted'} {link}")
@@ -54,7 +57,7 @@ def command(call: Call, partition: str | None) -> None:
 
 
 def _show_progress(operations: Mapping[str, Progress]) -> None:
-    if pending := sum(bool(progress.operations) for progress in operations.values()):
+    if pending := sum(bool(it.operations) for it in operations.values()):
         click.echo(f"waiting for {pending} of {len(operations)} deletions", err=True)
 
 
