@@ -300,6 +300,8 @@ class PoolRecord:
     failing_jobs: tuple[FailingJob, ...] = ()
     over_limit: str = ""
     """Why quotas or the budget allow it no slice in any of its zones."""
+    told: tuple[tuple[int, str], ...] = ()
+    """What each waiting `srun` or `salloc` was last told, by job number. `planner.progress` writes it."""
 
     @property
     def closed(self) -> Reason | None:
