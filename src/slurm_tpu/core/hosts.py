@@ -60,6 +60,8 @@ class Host:
     features: tuple[str, ...] = ()
     health_checks: tuple[str, ...] = HEALTH_CHECKS
     """How the reasons of the site's health checks begin."""
+    extra: str = ""
+    """Slurm's free-form field, in which we publish facts for researchers."""
 
     @property
     def _powered_down(self) -> bool:
