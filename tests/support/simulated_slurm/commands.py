@@ -52,6 +52,7 @@ class SimulatedSlurm(Scheduler, Programs):
             "Timestamp": int(node.reason_at) if node.reason else "Unknown",
             "Reason": node.reason or "none",
             "Comment": node.comment or "(null)",
+            "Extra": node.extra or "(null)",
         }
 
     def _job_rows(self):
@@ -123,6 +124,7 @@ class SimulatedSlurm(Scheduler, Programs):
                 node.address = address
         for node in nodes:
             node.comment = given.get("comment", node.comment)
+            node.extra = given.get("extra", node.extra)
         refused = [node for node in nodes if "state" in given and not self._set_state(node, given)]
         if refused:
             raise SlurmError("scontrol failed: Invalid node state specified")

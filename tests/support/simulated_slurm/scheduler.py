@@ -19,6 +19,7 @@ class Node:
     reason: str = ""
     reason_at: float = 0
     comment: str = ""
+    extra: str = ""
     since: float = 0
     """When it began to power up, to power down, or to idle."""
     worker: object = None
