@@ -51,6 +51,7 @@ def warnings(config: Config) -> list[str]:
     found = [_NO_CREDENTIALS] if config.cloud.in_the_clear and config.cloud.credentials == "default" else []
     for name, pool in config.pools.items():
         found += _of_pool(name, _pool_warnings(pool))
+        found += _of_pool(name, _shared_hosts(pool))
     return list(map(str, as_written([*found, *limit_warnings(config)], config.pools)))
 
 
@@ -174,3 +175,17 @@ def _pool_warnings(pool: PoolConfig) -> _Found:
         yield "cpus", f"a host of {shape.type} has {shape.vcpus} CPUs, {outcome}"
     if (pool.memory_mb or 0) > shape.ram_gb * 1024:
         yield "memory_mb", f"a host of {shape.type} has {shape.ram_gb} GB, {outcome}"
+
+
+def _shared_hosts(pool: PoolConfig) -> _Found:
+    """Our partitions have OverSubscribe=EXCLUSIVE. Any other value, even NO, gives a job only its CPUs."""
+    options = {key: value.upper() for key, value in pool.partition.items()}
+    harm = "lets jobs share a host, where they would collide on its chips; remove it"
+    if options.get("Exclusive") in ("NO", "NONE"):
+        yield "partition.Exclusive", f"{options['Exclusive']} {harm}"
+    whole_hosts = options.get("Exclusive") in ("NODE", "TOPO")
+    if not whole_hosts and options.get("OverSubscribe", "EXCLUSIVE") != "EXCLUSIVE":
+        yield "partition.OverSubscribe", f"{options['OverSubscribe']} {harm}"
+    if "SUSPEND" in options.get("PreemptMode", "").split(","):
+        why = "a suspended job keeps its hosts' chips open, so the job that preempts it would collide with it"
+        yield "partition.PreemptMode", f"{why}; use REQUEUE or CANCEL"
