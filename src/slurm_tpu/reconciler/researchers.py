@@ -1,0 +1,56 @@
+"""What a reconcile does for researchers once the slices are seen to. No slice depends on any of it."""
+
+import logging
+from itertools import chain, islice
+
+from slurm_tpu.core.actions import OnJob
+from slurm_tpu.core.hostlist import fold
+from slurm_tpu.core.jobs import Job
+from slurm_tpu.planner.moves import Move, moves
+from slurm_tpu.planner.plan import Plan
+from slurm_tpu.planner.snapshot import Snapshot
+from slurm_tpu.reconciler.cluster import Cluster
+from slurm_tpu.slurm.programs import NoAnswer, Programs, SlurmError
+from slurm_tpu.slurm.writing import PER_COMMAND
+from slurm_tpu.usage.publishing import outdated
+
+log = logging.getLogger(__name__)
+
+
+def serve(cluster: Cluster, snapshot: Snapshot, plan: Plan) -> None:
+    """Publishes what `pools` and `why` show, and moves jobs between sizes. The next reconcile retries."""
+    programs, now = cluster.slurm.programs, cluster.clock.time()
+    # A move writes the job's whole comment, which the plan may just have changed.
+    changed = {action.job.id for action in plan.actions if isinstance(action, OnJob)}
+    jobs = (job for job in snapshot.jobs.values() if job.id not in changed)
+    try:
+        for move in moves(jobs, plan.slices, cluster.fleet, now):
+            _move(programs, move)
+        for extra, names in outdated(plan, cluster.fleet, now).items():
+            for start in range(0, len(names), PER_COMMAND):
+                nodes = fold(names[start : start + PER_COMMAND])
+                programs.run("scontrol", "update", f"nodename={nodes}", f"extra={extra}")
+    except SlurmError as error:
+        log.warning("`slurm-tpu pools` may be out of date for now: %s", error)
+
+
+def _move(programs: Programs, move: Move) -> None:
+    """The submit filter sets the nodes and licenses. Slurm refuses all of it if the job has just started."""
+    job, pools = move.job, ",".join(move.pools)
+    change = (f"partition={pools}", f"admincomment={move.admin_comment}")
+    try:
+        programs.run("scontrol", "update", f"jobid={_for_scontrol(job)}", *change)
+    except NoAnswer:
+        raise
+    except SlurmError as error:
+        log.info("job %s was not moved to %s: %s", job.id, pools, error)
+    else:
+        log.info("job %s was moved from %s to %s", job.id, ",".join(job.partitions), pools)
+
+
+def _for_scontrol(job: Job) -> str:
+    """It takes no step in a range of tasks, as in 7_[0-8:2]."""
+    if ":" not in job.id:
+        return job.id
+    tasks = islice(chain.from_iterable(job.task_ranges), PER_COMMAND)
+    return f"{job.id.partition('_')[0]}_[{','.join(map(str, tasks))}]"
