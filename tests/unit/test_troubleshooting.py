@@ -22,7 +22,9 @@ def strings_in(file):
         return "\n".join(re.findall(r'"(.*?)"', file.read_text()))
     nodes = list(ast.walk(ast.parse(file.read_text())))
     docstrings = {id(node.value) for node in nodes if isinstance(node, ast.Expr)}
-    constants = (node.value for node in nodes if isinstance(node, ast.Constant) and id(node) not in docstrings)
+    constants = (
+        node.value for node in nodes if isinstance(node, ast.Constant) and id(node) not in docstrings
+    )
     return "\n".join(it for it in constants if isinstance(it, str))
 
 

@@ -65,6 +65,7 @@ EXAMPLES: dict[str, dict[str, str]] = {
         "--dry-run": "list the orphans",
         "--pool v6e16": "delete a pool's slices, but none that runs a job",
     },
+    "slurm-tpu pools": {"": "what you can run on", "--json | jq .pools": "for a script"},
     "slurm-tpu why": {"1234": "a job", "1234_7": "one task of an array"},
     "slurm-tpu run": {"-- python3 train.py --batch 512": "in a batch script, or under salloc"},
     "slurm-tpu tensorboard": {

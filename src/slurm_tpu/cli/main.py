@@ -18,7 +18,7 @@ SECTIONS = {
     "Running": ("sync",),
     "Looking": ("status", "list", "describe", "wait", "usage"),
     "Repairing": ("reimage", "unpause", "cleanup"),
-    "Researchers": ("why", "run", "tensorboard"),
+    "Researchers": ("pools", "why", "run", "tensorboard"),
 }
 
 
