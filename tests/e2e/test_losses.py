@@ -55,7 +55,7 @@ def test_a_job_that_was_cancelled_just_before_the_loss_stays_cancelled(pool):
     pool.cloud.preempt(pool.zone, pool.slice())
     pool.wait_for_rest()
     assert pool.wait_for_job(job, "CANCELLED").restarts == 0
-    assert pool.why(job) == f"Job {job} was cancelled."
+    assert pool.why(job).startswith(f"Job {job} was cancelled. It ")
 
 
 @story(capacity="spot")

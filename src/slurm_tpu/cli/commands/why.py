@@ -3,15 +3,19 @@
 import os
 import re
 import time
+from contextlib import suppress
 
 import click
 
-from slurm_tpu.cli.output import say
+from slurm_tpu.cli.output import say, warn
 from slurm_tpu.core.errors import Error, UsageError
-from slurm_tpu.slurm import licenses
+from slurm_tpu.core.hosts import Host
+from slurm_tpu.core.jobs import Job
+from slurm_tpu.slurm import history, licenses
 from slurm_tpu.slurm.controller import Controller
+from slurm_tpu.slurm.offers import Partition, tpu_partitions
 from slurm_tpu.slurm.programs import Programs, SlurmError
-from slurm_tpu.why import explain, launch_failed
+from slurm_tpu.why import cost, explain, launch_failed, sizes
 
 MOST_TASKS = 20
 
@@ -20,25 +24,54 @@ MOST_TASKS = 20
 @click.argument("job")
 @click.option("--config", hidden=True, expose_value=False)
 def command(job: str) -> None:
-    """Say what a job is waiting for, or what happened to it.
+    """Say what a job is waiting for, or what happened to it and what it cost.
 
     It asks only Slurm, so it needs no config and no cloud credentials.
     """
     if not re.fullmatch(r"[1-9][0-9]{0,8}([_+][0-9]{1,9})?", job):
         raise UsageError(f"{job!r} is not a job id; give one as `squeue` shows it, such as 1234 or 1234_7")
     slurm = Controller(Programs(None, os.environ))
-    tasks = slurm.tasks(job)
+    remembered = slurm.tasks(job)
+    over = any(task.ended for task in remembered)
+    # An array's tasks are forgotten one by one.
+    records = _records(slurm, job) if over or [task.id for task in remembered] != [job] else {}
+    tasks = remembered + history.forgotten(records, remembered)
     if not tasks:
-        advice = f"it forgets one a few minutes after its end (try `sacct -j {job}`)"
+        advice = "slurmctld forgets one a few minutes after its end, and `sacct` has no record of it"
         raise Error(f"Slurm shows you no job {job}; {advice}")
-    try:
-        hosts = slurm.hosts()
-    except SlurmError:
-        # PrivateData may hide the nodes, and the job's own comment still says what happened to it.
-        hosts = {}
+    hosts, partitions = _nodes(slurm)
     prolog = " or ".join(slurm.prologs()) if any(map(launch_failed, tasks)) else ""
     shares = licenses.shares(slurm.programs, job) if any(task.pending for task in tasks) else {}
+    exited = history.with_exit_status(slurm.programs, job) if over else set()
+    tariff = cost.Tariff(hosts, partitions)
+
+    def bill(task: Job) -> cost.Bill | None:
+        return cost.bill(task, records.get(task.id, ()), tariff, has_exit_status=task.number in exited)
+
+    bills = {task.id: it for task in tasks if task.ended and (it := bill(task))}
     for task in tasks[:MOST_TASKS]:
-        say(explain(task, hosts, time.time(), prolog, shares.get(task.number, ())))
+        placed = sizes.in_its_size(task, partitions)
+        state = explain(placed, hosts, time.time(), prolog, shares.get(task.number, ()))
+        used = [cost.described(bills[task.id])] if task.id in bills else []
+        say(" ".join([state, *sizes.other_sizes(task, partitions), *used]))
     if len(tasks) > MOST_TASKS:
-        say(f"There are {len(tasks) - MOST_TASKS} more tasks; ask about one as {job}_N.")
+        total = f" {cost.summed(list(bills.values()))}" if len(bills) > 1 else ""
+        say(f"There are {len(tasks) - MOST_TASKS} more tasks; ask about one as {job}_N.{total}")
+    if over and not hosts and not bills:
+        warn("this cluster hides its nodes from you, so the chips that the job used are not known")
+
+
+def _records(slurm: Controller, job: str) -> dict[str, list[history.Record]]:
+    try:
+        return history.records(slurm.programs, job)
+    except SlurmError as error:
+        if "accounting storage is disabled" not in str(error):
+            warn(f"going by slurmctld alone, since {error}")
+        return {}
+
+
+def _nodes(slurm: Controller) -> tuple[dict[str, Host], dict[str, Partition]]:
+    """PrivateData may hide them, and the job's own comment still says what happened to it."""
+    with suppress(SlurmError):
+        return slurm.hosts(), tpu_partitions(slurm.programs)
+    return {}, {}

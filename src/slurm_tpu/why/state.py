@@ -1,4 +1,4 @@
-"""What a job waits for, or what happened to it, from nothing but what Slurm shows to any user."""
+"""What a job waits for, or what happened to it."""
 
 import re
 from collections import defaultdict
