@@ -30,11 +30,16 @@ chown -R slurm: "$2/log" "$2/slurmctld" "$2/slurm.key"
 
 
 class RackedSite:
-    """With `backup`, slurm.conf names a second controller, which shares Slurm's state but not ours."""
+    """With `backup`, slurm.conf names a second controller, which shares Slurm's state but not ours.
 
-    def __init__(self, stack, disks, pools, worker=None, *, chipless=(), backup=False, munge=True):
+    A `stock` site has Slurm's own timers, and leaves our files to `apply`.
+    """
+
+    def __init__(
+        self, stack, disks, pools, worker=None, *, chipless=(), backup=False, munge=True, stock=False
+    ):
         self._stack, self._rack = stack, stack.enter_context(Rack(disks))
-        self.cluster = cluster = stack.enter_context(Cluster())
+        self.cluster = cluster = stack.enter_context(Cluster(stock=stock))
         exports = cluster.dir / "exports"
         (exports / "home").mkdir(parents=True)
         (exports / "keys").mkdir(mode=0o700)
@@ -43,7 +48,7 @@ class RackedSite:
         self.vms = stack.enter_context(closing(Vms(self._rack, exports, chipless)))
         settings = Settings(address_range=NETWORK, vm_order_is_worker_order=False)
         self.cloud = self.vms.cloud = Cloud(settings, machines=self.vms)
-        cluster.configure(
+        (cluster.write_site if stock else cluster.configure)(
             {
                 "cluster": "lab",
                 "project": "my-project",
