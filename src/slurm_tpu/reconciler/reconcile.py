@@ -14,6 +14,7 @@ from slurm_tpu.planner.plan import Plan, plan
 from slurm_tpu.planner.snapshot import Snapshot
 from slurm_tpu.planner.stuck import advice
 from slurm_tpu.planner.teardown import Teardown
+from slurm_tpu.reconciler import researchers
 from slurm_tpu.reconciler.act import Executor
 from slurm_tpu.reconciler.cluster import Cluster
 from slurm_tpu.reconciler.observe import observe
@@ -75,6 +76,8 @@ def reconcile(
     if not dry_run:
         executor.run()
         meter.record(cluster.fleet, snapshot, planned.slices, cluster.clock.time())
+    if not (dry_run or teardown or snapshot.slurm_problem):
+        researchers.serve(cluster, snapshot, planned)
     if budgeted and not dry_run:
         spending.write(state_dir, spending.read(state_dir, meter, cluster.fleet, cluster.clock.time()))
 

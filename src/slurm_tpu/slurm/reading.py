@@ -16,7 +16,7 @@ Row = Mapping[str, str]
 
 _HOST_FIELDS = (
     *("NodeList", "StateComplete", "NodeAddr", "Port", "Timestamp", "Reason", "Comment"),
-    *("PartitionName", "Features"),
+    *("PartitionName", "Features", "Extra"),
 )
 _JOB_FIELDS = (
     *("JobArrayID", "JobID", "State", "NodeList", "Partition", "BatchFlag", "Requeue", "RestartCnt"),
@@ -29,7 +29,7 @@ def read_hosts(programs: Programs, health_checks: tuple[str, ...]) -> dict[str, 
     """A node has a line for each of its partitions."""
     hosts: dict[str, Host] = {}
     for row in table(programs, "sinfo", _HOST_FIELDS, "-N"):
-        name, state, address, port, time, reason, comment, partition, features = row
+        name, state, address, port, time, reason, comment, partition, features, extra = row
         hosts[name] = Host(
             name,
             _flags(state),
@@ -41,6 +41,7 @@ def read_hosts(programs: Programs, health_checks: tuple[str, ...]) -> dict[str, 
             partitions=(*hosts[name].partitions, partition) if name in hosts else (partition,),
             features=_features(features),
             health_checks=health_checks,
+            extra="" if extra == NULL else extra,
         )
     return hosts
 
