@@ -126,3 +126,14 @@ def test_a_release_with_another_default_runtime_replaces_no_slice(world_with, mo
     world.configure(pools)
     world.run(300, every=60)
     assert (world.config.pools["a"].runtime, world.google.deletions()) == ("v3-tpuv6e", [])
+
+
+def test_a_job_that_is_given_a_slice_just_as_it_leaves_the_config_is_requeued_to_another(world_of):
+    world = world_of(slices=2)
+    first, second = world.running_job("a"), world.slurm.submit("a")
+    world.tick()
+    assert second.state == "CONFIGURING"
+    world.configure({"a": world.pools["a"] | {"slices": 1}})
+    world.slurm.end(first)
+    world.until(lambda: second.state == "RUNNING", within=300)
+    assert (second.restarts, list(world.slices())) == (1, ["a-0"])

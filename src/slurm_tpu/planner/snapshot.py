@@ -11,7 +11,7 @@ from slurm_tpu.core.faults import Cause, Fault
 from slurm_tpu.core.fleet import DEFAULT_ORPHAN_GRACE, Fleet, Pool
 from slurm_tpu.core.hosts import Host
 from slurm_tpu.core.jobs import Job
-from slurm_tpu.core.names import SliceId, slices_named
+from slurm_tpu.core.names import SliceId, slice_of_node, slices_named
 from slurm_tpu.core.records import LANDING_TIME, NO_RECORD, SliceRecord, State
 from slurm_tpu.planner.slice import Slice, registered_from
 
@@ -53,7 +53,7 @@ class Snapshot:
 
 
 def slices_of(snapshot: Snapshot, fleet: Fleet, *, other_controllers: bool = False) -> list[Slice]:
-    """Every slice that the config, the cloud or the state database knows of."""
+    """Every slice that the config, the cloud or the state database knows of, or that Slurm waits for."""
     ours: dict[SliceId, list[CloudSlice]] = defaultdict(list)
     others: dict[str, list[CloudSlice]] = defaultdict(list)
     for found in snapshot.listing.slices:
@@ -62,7 +62,10 @@ def slices_of(snapshot: Snapshot, fleet: Fleet, *, other_controllers: bool = Fal
         (ours[slice_id] if slice_id else others[found.name]).append(found)
 
     configured = {slice_id: pool for pool in fleet.pools.values() for slice_id in pool.slice_ids()}
-    ids = [*configured, *sorted({*ours, *snapshot.state.slices} - configured.keys())]
+    ids = [
+        *configured,
+        *sorted({*ours, *snapshot.state.slices, *_awaited(snapshot, fleet)} - configured.keys()),
+    ]
     hosts = hosts_by_slice(snapshot.hosts or {}, fleet, ids)
     jobs = _jobs_by_slice(snapshot.jobs.values(), hosts)
 
@@ -94,6 +97,12 @@ def slices_of(snapshot: Snapshot, fleet: Fleet, *, other_controllers: bool = Fal
         return replace(s, unknown=_ELSEWHERE) if s.runs_elsewhere and not (s.unknown or s.silent) else s
 
     return [assemble(slice_id) for slice_id in ids]
+
+
+def _awaited(snapshot: Snapshot, fleet: Fleet) -> set[SliceId]:
+    """Slices that left the config just after Slurm gave them to a job, which would wait for ever."""
+    unknown = (host for name, host in (snapshot.hosts or {}).items() if name not in fleet.slices_by_host)
+    return {it for host in unknown if host.starting and (it := slice_of_node(host.name, host.features))}
 
 
 def _sent_by_us(found: CloudSlice, state: State, fleet: Fleet) -> SliceId | None:
