@@ -11,6 +11,7 @@ MINUTES ?= 20
 SEED ?= 1
 LOGS ?=
 LIMITS ?=
+FAST_START ?=
 VM_IMAGE ?= /var/cache/slurm-tpu/vm
 WORKER_IMAGE ?= /var/cache/slurm-tpu/worker
 BIN = $(VENV)/bin
@@ -39,12 +40,13 @@ test-slurm:
 
 soak: $(VENV)/.for-development
 	@.ci/packages slurm tests
-	$(BIN)/python -m tests.soak --minutes $(MINUTES) --seed $(SEED) $(if $(LIMITS),--limits) $(if $(LOGS),--keep-logs $(LOGS))
+	$(BIN)/python -m tests.soak --minutes $(MINUTES) --seed $(SEED) $(if $(LIMITS),--limits) \
+		$(if $(FAST_START),--fast-start) $(if $(LOGS),--keep-logs $(LOGS))
 else
 test-slurm soak:
 	@.ci/packages libmariadb
 	.ci/with-slurm $(SLURM) make $@ SLURM= VENV=/opt/venv WORKERS=$(WORKERS) TESTS='$(TESTS)' \
-		MINUTES=$(MINUTES) SEED=$(SEED) LOGS='$(LOGS)' LIMITS=$(LIMITS)
+		MINUTES=$(MINUTES) SEED=$(SEED) LOGS='$(LOGS)' LIMITS=$(LIMITS) FAST_START=$(FAST_START)
 endif
 
 lint: $(VENV)/.for-development

@@ -7,6 +7,7 @@ project: my-project
 
 slurm:
   restart_command: sudo systemctl restart slurmctld     # before Slurm 23.11, new nodes need a restart
+  fast_start: true                                      # jobs do not wait for Slurm's 30 s check
   # other_resume_program: /opt/site/wake                # gets the nodes that are not ours
 
 sync:

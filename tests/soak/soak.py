@@ -25,7 +25,7 @@ SECONDS_BETWEEN_FAULTS = 12
 
 
 class Soak:
-    def __init__(self, stack, seed, *, limits=False):
+    def __init__(self, stack, seed, *, limits=False, fast_start=False):
         self._chance, self._seed, self._faults_done = random.Random(seed), seed, Counter()
         self.lab = lab = StockLab(stack, emulator={"create_seconds": 5, "delete_seconds": 3, "seed": seed})
         pools = {
@@ -56,7 +56,8 @@ class Soak:
             lab.cloud.plant(ZONES[0], f"lab-one{api}-7", {"owner": "colleague"}, api=api)
         self._decoys = lab.cloud.resources()
         self._limits = Limits(lab, pools, ZONES, self._decoys) if limits else None
-        lab.start(pools, config=self._limits.config() if limits else None)
+        slurm = {"slurm": {"fast_start": True}} if fast_start else {}
+        lab.start(pools, config=slurm | (self._limits.config() if limits else {}))
         self._jobs = Jobs(lab, self._chance)
         self._faults = Faults(lab, self._jobs, self._chance, ZONES)
 

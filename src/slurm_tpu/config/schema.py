@@ -47,6 +47,11 @@ class SlurmConfig(Section):
         _NOW,
         "How `apply` restarts slurmctld, which a change of nodes needs before Slurm 23.11. No shell.",
     )
+    fast_start: bool = setting(
+        False,
+        _NOW,
+        "Start a job once its hosts are up, not at Slurm's next 30 s check. It adds a PrologSlurmctld.",
+    )
     health_check_reasons: Many[values.Reason] = setting(
         HEALTH_CHECKS,
         _NOW,

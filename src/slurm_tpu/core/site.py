@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import PurePath
 
 INCLUDE_NAME = "slurm-tpu.conf"
+SCRIPTS = PROLOG_NAME, EPILOG_NAME = ("slurm-tpu-prolog", "slurm-tpu-epilog")
+"""Ours, beside slurm.conf."""
 SHARED_FILES = ("topology.conf", "topology.yaml", "job_submit.lua", "gres.conf")
 """Slurm looks for these beside slurm.conf and nowhere else, so the site and we have to share them."""
 TOPOLOGY_CONF, TOPOLOGY_YAML, JOB_SUBMIT, GRES_CONF = SHARED_FILES
@@ -72,6 +74,12 @@ class Site:
     def message_timeout(self) -> int:
         value = self.get("MessageTimeout")
         return int(value) if value.isdecimal() else 10
+
+    @property
+    def prolog_timeout(self) -> int:
+        """0 for none."""
+        value = self.get("PrologTimeout") or self.get("PrologEpilogTimeout")
+        return int(value) if value.isdecimal() else 0
 
     @property
     def slurmd_port(self) -> int:

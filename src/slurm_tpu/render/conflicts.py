@@ -7,7 +7,7 @@ from slurm_tpu.config.schema import Config
 from slurm_tpu.core.errors import Error, Problem
 from slurm_tpu.core.hooks import Hook
 from slurm_tpu.core.hostlist import expand
-from slurm_tpu.core.site import INCLUDE_NAME, MOST_NODES, TOPOLOGY_CONF, Site, Version
+from slurm_tpu.core.site import INCLUDE_NAME, MOST_NODES, PROLOG_NAME, TOPOLOGY_CONF, Site, Version
 from slurm_tpu.render.blocks import without_blocks
 from slurm_tpu.render.nodes import node_count, nodes_of
 from slurm_tpu.render.notes import INSTALL_LUA
@@ -26,6 +26,9 @@ def conflicts(
     if late := [key for key in settings if key.lower() in site.set_after_include]:
         what = f"slurm.conf sets {', '.join(late)} after including {INCLUDE_NAME}"
         yield Problem(what, "move the Include to the end")
+    if Path(site.get("PrologSlurmctld")).name == PROLOG_NAME:
+        fix = "remove that line; slurm.fast_start adds it"
+        yield Problem(f"slurm.conf names {PROLOG_NAME} as its PrologSlurmctld", fix)
     yield from _power_saving(config, site, settings)
     yield from _names(config, site)
     yield from _selection(config, site, version)

@@ -9,9 +9,8 @@ import shlex
 
 from slurm_tpu.config.schema import Config
 from slurm_tpu.core.names import SliceId
-from slurm_tpu.core.site import USUAL_BIN_DIRS, Site, Version
+from slurm_tpu.core.site import EPILOG_NAME, USUAL_BIN_DIRS, Site, Version
 
-NAME = "slurm-tpu-epilog"
 FIXED_IN: Version = (24, 11)
 LONGEST_WAIT = 600
 """Twice the default SlurmdTimeout, after which Slurm downs a dead host by itself."""
@@ -50,7 +49,7 @@ def epilog_files(config: Config, site: Site, version: Version) -> dict[str, str]
     script = _SCRIPT.format(
         node=node, patterns=patterns, slurm_conf=conf, path=path, longest_wait=LONGEST_WAIT
     )
-    return {NAME: script}
+    return {EPILOG_NAME: script}
 
 
 def _pools_of_several_hosts(config: Config) -> list[str]:

@@ -19,6 +19,7 @@ from slurm_tpu.render.epilog import epilog_files
 from slurm_tpu.render.gres import detects_everywhere, gres_conf
 from slurm_tpu.render.include import cluster_settings, include
 from slurm_tpu.render.job_submit import job_submit_lua
+from slurm_tpu.render.prolog import prolog_files
 from slurm_tpu.render.scheduling import Topology, choose
 from slurm_tpu.render.topology import topology_conf
 from slurm_tpu.render.topology_yaml import topology_yaml
@@ -37,6 +38,7 @@ def render(config: Config, site: Site, version: Version, program_dir: Path) -> d
     files = {
         INCLUDE_NAME: include(config, site, version, scheduling, settings),
         **{name: text for name, text in theirs.items() if text != site.files[name]},
+        **prolog_files(config, site, version),
         **epilog_files(config, site, version),
     }
     if scheduling.topology is Topology.OWN:

@@ -9,7 +9,15 @@ from slurm_tpu.core.errors import UsageError
 from slurm_tpu.core.fleet import Fleet
 from slurm_tpu.core.hooks import Hook
 from slurm_tpu.core.names import FEATURE, HOSTS_FEATURE
-from slurm_tpu.core.site import INCLUDE_NAME, MOST_NODES, Site, Version, written_version
+from slurm_tpu.core.site import (
+    EPILOG_NAME,
+    INCLUDE_NAME,
+    MOST_NODES,
+    PROLOG_NAME,
+    Site,
+    Version,
+    written_version,
+)
 from slurm_tpu.render import accounting, epilog, job_submit, licenses, topology
 from slurm_tpu.render.nodes import hosts_of, node_count, nodes_of
 from slurm_tpu.render.scheduling import Scheduling, Topology, choose, site_runs_lua
@@ -72,7 +80,9 @@ def cluster_settings(
     if version < (23, 11):
         settings["TreeWidth"] = "65533"  # A slurmd cannot forward to nodes whose names do not resolve.
     if epilog.is_needed(config, version) and not site.get("EpilogSlurmctld"):
-        settings["EpilogSlurmctld"] = str(site.slurm_conf.with_name(epilog.NAME))
+        settings["EpilogSlurmctld"] = str(site.slurm_conf.with_name(EPILOG_NAME))
+    if config.slurm.fast_start:
+        settings["PrologSlurmctld"] = str(site.slurm_conf.with_name(PROLOG_NAME))
     if most := max_node_count(config, site):
         settings["MaxNodeCount"] = str(most)
     if scheduling.topology is Topology.TREE:

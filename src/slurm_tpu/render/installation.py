@@ -7,8 +7,7 @@ the file ended with a newline, or existed at all.
 import re
 from collections.abc import Mapping
 
-from slurm_tpu.core.site import INCLUDE_NAME, SHARED_FILES, Site
-from slurm_tpu.render import epilog
+from slurm_tpu.core.site import INCLUDE_NAME, SCRIPTS, SHARED_FILES, Site
 from slurm_tpu.render.blocks import ended, has_block, without_blocks
 
 ORIGINAL = ".before-slurm-tpu"
@@ -24,14 +23,14 @@ _INCLUDE = re.compile(
 def touched(slurm_conf: str) -> list[str]:
     """The files that `installed` and `uninstalled` need to see."""
     shared = (name + suffix for name in (*SHARED_FILES, slurm_conf) for suffix in ("", ORIGINAL))
-    return [INCLUDE_NAME, epilog.NAME, *shared]
+    return [INCLUDE_NAME, *SCRIPTS, *shared]
 
 
 def installed(now: Files, rendered: Mapping[str, str], site: Site, slurm_conf: str) -> Files:
     """What the files should become, in an order in which none ever names what is not there."""
     wanted = dict(rendered)
-    script, include = wanted.pop(epilog.NAME, None), wanted.pop(INCLUDE_NAME)
-    first: dict[str, str | None] = {epilog.NAME: script}
+    include = wanted.pop(INCLUDE_NAME)
+    first = {name: wanted.pop(name, None) for name in SCRIPTS}
     last: dict[str, str | None] = {}
     for name, text in wanted.items():
         if has_block(text):
@@ -53,7 +52,7 @@ def uninstalled(now: Files, slurm_conf: str) -> Files:
     files: dict[str, str | None] = {}
     for name in (slurm_conf, *SHARED_FILES):
         files |= _restored(now, name)
-    return files | {INCLUDE_NAME: None, epilog.NAME: None}
+    return files | dict.fromkeys((INCLUDE_NAME, *SCRIPTS))
 
 
 def _restored(now: Files, name: str) -> Files:

@@ -4,7 +4,16 @@ from collections.abc import Iterator
 
 from slurm_tpu.config.schema import Config
 from slurm_tpu.core.errors import Problem
-from slurm_tpu.core.site import GRES_CONF, JOB_SUBMIT, TOPOLOGY_CONF, TOPOLOGY_YAML, Site, Version
+from slurm_tpu.core.site import (
+    EPILOG_NAME,
+    GRES_CONF,
+    JOB_SUBMIT,
+    PROLOG_NAME,
+    TOPOLOGY_CONF,
+    TOPOLOGY_YAML,
+    Site,
+    Version,
+)
 from slurm_tpu.render import accounting, epilog, quota_notes
 from slurm_tpu.render.gres import detects_everywhere
 from slurm_tpu.render.include import limits_not_propagated, max_node_count
@@ -42,8 +51,13 @@ def changes_for_the_site(config: Config, site: Site, version: Version) -> Iterat
         yield "ResumeRate and SuspendRate become 0, so the site's nodes too power up and down with no limit"
     if epilog.is_needed(config, version) and not site.get("EpilogSlurmctld"):
         yield (
-            f"{epilog.NAME} runs after every job, the site's too, so a waiting job may start up to "
+            f"{EPILOG_NAME} runs after every job, the site's too, so a waiting job may start up to "
             "batch_sched_delay (3s by default) later; from Slurm 24.11 it is not needed"
+        )
+    if config.slurm.fast_start and not site.get("PrologSlurmctld"):
+        yield (
+            f"{PROLOG_NAME} runs before every job, the site's too, so an srun or salloc may start "
+            "half a second later (an salloc on Slurm 22.05, 3s); without slurm.fast_start it does not"
         )
     yield from quota_notes.changes_for_the_site(config, site, scheduling)
     if accounting.has_slurmdbd(site):

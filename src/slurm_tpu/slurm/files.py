@@ -11,6 +11,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from slurm_tpu.core.errors import Error
+from slurm_tpu.core.site import PROLOG_NAME
 
 JOURNAL_NAME = ".slurm-tpu.journal"
 READABLE, EXECUTABLE = 0o644, 0o755
@@ -62,6 +63,7 @@ class ConfDir:
     def __init__(self, slurm_conf: Path) -> None:
         self.slurm_conf, self.path = slurm_conf, slurm_conf.parent
         self._journal = self.path / JOURNAL_NAME
+        self._removes_prolog = False
 
     def read(self, name: str) -> str | None:
         try:
@@ -122,16 +124,23 @@ class ConfDir:
             edits = [Edit(**entry) for entry in json.loads(self._journal.read_bytes())]
         except (ValueError, TypeError):
             raise Error(f"{self._journal} is damaged; check the files beside it, then remove it") from None
+        self._removes_prolog = False
         for edit in reversed(edits):
             if self.read(edit.name) == edit.after:
                 self._put(edit, edit.before)
         self._flush()
 
     def commit(self) -> None:
+        if self._removes_prolog:
+            (self.path / PROLOG_NAME).unlink(missing_ok=True)
+        self._removes_prolog = False
         self._journal.unlink(missing_ok=True)
 
     def _put(self, edit: Edit, text: str | None) -> None:
-        if text is None:
+        if text is None and edit.name == PROLOG_NAME:
+            # Until slurmctld has reloaded it runs this for every job, and would fail each for lack of it.
+            self._removes_prolog = True
+        elif text is None:
             (self.path / edit.name).unlink()
         else:
             replace_file(self.path / edit.name, text, edit.mode)

@@ -5,13 +5,16 @@ import re
 from slurm_tpu.core.site import Line
 from slurm_tpu.slurm.programs import Programs
 
-_SETTING = re.compile(r"^(\w+) *= (.*?)(?: nodes/min)? *$", re.MULTILINE)
+_SETTING = re.compile(r"^(\w+)(?:\[\d+\])? *= (.*?)(?: nodes/min)? *$", re.MULTILINE)
 
 
 def settings(programs: Programs) -> Line:
-    """As `Site.settings`, and with `slurm_version`."""
-    shown = _SETTING.findall(programs.run("scontrol", "show", "config"))
-    return {key.lower(): value for key, value in shown if value not in ("(null)", "none")}
+    """As `Site.settings`, and with `slurm_version`. Several scripts for one key are joined by commas."""
+    values: dict[str, list[str]] = {}
+    for key, value in _SETTING.findall(programs.run("scontrol", "show", "config")):
+        if value not in ("(null)", "none"):
+            values.setdefault(key.lower(), []).append(value)
+    return {key: ",".join(dict.fromkeys(each)) for key, each in values.items()}
 
 
 def partitions(programs: Programs) -> list[Line]:

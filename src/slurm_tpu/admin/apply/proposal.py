@@ -20,9 +20,9 @@ from slurm_tpu.core.hostlist import expand
 from slurm_tpu.core.jobs import Job
 from slurm_tpu.core.licenses import chips_by_quota
 from slurm_tpu.core.names import SliceId, slice_of_node
-from slurm_tpu.core.site import INCLUDE_NAME, Line, Site, Version
+from slurm_tpu.core.site import INCLUDE_NAME, SCRIPTS, Line, Site, Version
 from slurm_tpu.reconciler.cluster import Cluster
-from slurm_tpu.render import epilog, installation
+from slurm_tpu.render import installation
 from slurm_tpu.render.files import render
 from slurm_tpu.render.notes import changes_for_the_site, shortcomings
 from slurm_tpu.render.scheduling import choose
@@ -150,7 +150,7 @@ def _edits(request: Request, site: Site) -> list[Edit]:
         wanted = {APPLIED_NAME: decoded(request.content), **installation.installed(now, rendered, site, name)}
 
     def mode(file: str) -> int:
-        return EXECUTABLE if file == epilog.NAME else conf.mode(file.removesuffix(installation.ORIGINAL))
+        return EXECUTABLE if file in SCRIPTS else conf.mode(file.removesuffix(installation.ORIGINAL))
 
     return [Edit(each, now[each], text, mode(each)) for each, text in wanted.items() if text != now[each]]
 

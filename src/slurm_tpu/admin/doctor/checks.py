@@ -138,7 +138,7 @@ def _applied(it: slurm_checks.Installation, slurmctld: Slurmctld, live: Line) ->
     yield from _guarded("files", slurm_checks.check_files(it))
     yield from slurm_checks.check_settings(it, live or slurm_checks.settings_on_disk(it))
     yield from _guarded("partitions", slurm_checks.check_partitions(it, slurmctld if live else None))
-    yield from slurm_checks.check_epilog(it)
+    yield from slurm_checks.check_scripts(it)
     yield from check_filter(it)
     if live:
         yield from _guarded("nodes", slurm_checks.check_nodes(it, slurmctld))

@@ -11,7 +11,7 @@ from slurm_tpu.admin.partitions import partitions_taking_our_nodes
 from slurm_tpu.config.schema import Config
 from slurm_tpu.core.errors import Error, UsageError
 from slurm_tpu.core.hostlist import expand, fold
-from slurm_tpu.core.site import INCLUDE_NAME, Line, Site, Version
+from slurm_tpu.core.site import EPILOG_NAME, INCLUDE_NAME, PROLOG_NAME, Line, Site, Version
 from slurm_tpu.core.text import count
 from slurm_tpu.render import epilog
 from slurm_tpu.render.files import render
@@ -36,6 +36,7 @@ _WITHOUT: Mapping[str, tuple[Verdict, str]] = {
     "PropagateResourceLimitsExcept": ("warn", "libtpu may be unable to pin memory"),
     "SuspendExcNodes": ("warn", "static slices are deleted when idle"),
     "PrivateData": ("fail", "powered-down nodes are hidden"),
+    "PrologSlurmctld": ("warn", "jobs start up to 30s later"),
     "EpilogSlurmctld": ("warn", "Slurm may leave a requeue unfinished"),
     "TopologyPlugin": ("fail", "a job may get parts of several slices"),
     "TopologyParam": ("warn", "a node that the site adds runs no job"),
@@ -171,15 +172,15 @@ def check_nodes(it: Installation, slurm: Controller) -> Iterator[Check]:
         yield Check("nodes", "warn", detail, "run `slurm-tpu sync`")
 
 
-def check_epilog(it: Installation) -> Iterator[Check]:
-    if not epilog.is_needed(it.config, it.version):
-        return
-    ours, theirs = it.conf.path.absolute() / epilog.NAME, it.site.get("EpilogSlurmctld")
-    if ours.exists() and not os.access(ours, os.X_OK):
-        yield Check("EpilogSlurmctld", "fail", f"{ours} cannot be run", f"chmod 755 {ours}")
-    if theirs:
+def check_scripts(it: Installation) -> Iterator[Check]:
+    for key, name in (("PrologSlurmctld", PROLOG_NAME), ("EpilogSlurmctld", EPILOG_NAME)):
+        path = it.conf.path.absolute() / name
+        if path.exists() and not os.access(path, os.X_OK):
+            yield Check(key, "fail", f"{path} cannot be run", f"chmod 755 {path}")
+    ours, theirs = it.conf.path.absolute() / EPILOG_NAME, it.site.get("EpilogSlurmctld")
+    if theirs and epilog.is_needed(it.config, it.version):
         with suppress(OSError):
-            if epilog.NAME.encode() not in Path(theirs).read_bytes():
+            if EPILOG_NAME.encode() not in Path(theirs).read_bytes():
                 detail = f"{theirs} does not call ours, so Slurm may leave a requeue unfinished"
                 yield Check("EpilogSlurmctld", "warn", detail, f"have it run {ours} last")
 

@@ -18,13 +18,13 @@ from slurm_tpu.core.site import (
     JOB_SUBMIT,
     LUA_PLUGIN,
     OLDEST_SLURM,
+    SCRIPTS,
     SHARED_FILES,
     TOPOLOGY_YAML,
     YAML_PLUGIN,
     Site,
     Version,
 )
-from slurm_tpu.render import epilog
 from slurm_tpu.render.blocks import without_blocks
 from slurm_tpu.render.files import render
 from slurm_tpu.render.notes import shortcomings
@@ -104,7 +104,7 @@ def command(
     out.mkdir(parents=True, exist_ok=True)
     for name, text in files.items():
         if text:
-            replace_file(out / name, text, EXECUTABLE if name == epilog.NAME else READABLE)
+            replace_file(out / name, text, EXECUTABLE if name in SCRIPTS else READABLE)
             say(f"wrote {out / name}")
         elif (out / name).exists():  # It held only our lines, and Slurm refuses an empty topology.yaml.
             (out / name).unlink()

@@ -3,6 +3,7 @@
 import logging
 import signal
 import sys
+import threading
 from pathlib import Path
 
 import click
@@ -13,6 +14,7 @@ from slurm_tpu.cli.output import fail_if_any, say
 from slurm_tpu.cli.progress import progress
 from slurm_tpu.core.actions import UNLOGGED, SlurmAction
 from slurm_tpu.core.errors import UsageError
+from slurm_tpu.reconciler import prologs
 from slurm_tpu.reconciler.cluster import NotInControl
 from slurm_tpu.reconciler.keys.courier import Courier
 from slurm_tpu.reconciler.metrics import Textfile
@@ -51,6 +53,9 @@ def command(config_path: Path | None, forever: bool, dry_run: bool, debug: bool)
             signal.signal(number, lambda *_: sys.exit(0))
         log.info("watching")
         couriers.start_beside_sync(config_path)
+        threading.Thread(
+            target=prologs.serve, args=[wiring.Live(config_path, writes=False)], daemon=True
+        ).start()
         watch(current, write_metrics)
     try:
         with progress("reconciling"):

@@ -6,7 +6,8 @@ project: my-project             # EDIT: the Google Cloud project's id
 
 # The site's Slurm. Its own power-saving programs, named as other_resume_program and so on, keep its nodes.
 slurm:
-$slurm
+$slurm  # fast_start: true              # starts a job up to 30s sooner; see docs/slurm.md for what it costs other jobs
+
 # How a TPU host becomes a Slurm node. It gets Slurm from `slurm-tpu bundle`, and the key from the controller.
 worker:
 $hosts  # mounts:
