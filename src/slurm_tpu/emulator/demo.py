@@ -26,12 +26,14 @@ class Demo:
         self._shown: list[str] = []
         self._comment = ""
         self.sandbox = Sandbox(stack, "demo", Settings(create_seconds=2, delete_seconds=2))
-        self.sandbox.configure(self._config(idle_time))
+        config = self._config(idle_time) | {"slurm": {"fast_start": True}}
+        self.sandbox.configure(config, {"PrologSlurmctld": None})
         self.sandbox.cluster.start()
         self.sandbox.start_sync()
         self._run = self.sandbox.cluster.run
         slurm = self._run("sinfo", "--version").split()[1]
         self._tell(f"A private Slurm {slurm} is up in {self.sandbox.cluster.dir}, with an emulated cloud.")
+        self._tell("Slurm's timers are shortened, and a slice takes 2s. On Google it takes minutes.")
 
     def _config(self, idle_time: str) -> dict[str, Any]:
         pool = {"accelerator": "v6e-16", "zones": [ZONE], "slices": 2, "capacity": "spot"}
