@@ -84,7 +84,8 @@ class _Loader(yaml.composer.Composer, yaml.CSafeLoader):
 
     def compose_node(self, parent: yaml.Node | None, index: yaml.Node | int | None) -> yaml.Node:
         # YAML lets an anchor be defined again, as happens when a pool is copied. PyYAML does not.
-        if isinstance(event := self.peek_event(), yaml.ScalarEvent | yaml.CollectionStartEvent):
+        event = self.peek_event()
+        if isinstance(event, yaml.ScalarEvent | yaml.CollectionStartEvent) and event.anchor:
             self.anchors.pop(event.anchor, None)
         return super().compose_node(parent, index)
 
