@@ -124,6 +124,17 @@ def test_in_the_wrong_place_it_says_where_it_belongs(site, location, message):
     assert message in refused.stderr
 
 
+def test_it_does_not_run_beside_a_job_of_the_sites_own(site):
+    job = site.hold_job("-p", "cpu")
+    site.wait_for_job(job, "RUNNING")
+
+    refused = site.attempt("slurm-tpu", "run", "--job", job, "--", "echo", "ran")
+
+    site.finish(job)
+    assert (refused.returncode, refused.stdout) == (2, "")
+    assert "cpu0 is not a TPU host" in refused.stderr
+
+
 def test_the_checkpoint_example_continues_from_its_last_step_after_a_preemption(site):
     job = site.sbatch("-p", "spot", "resume.sbatch", "--steps=40", "--step-seconds=0.1")
     site.wait_for(lambda: "step 3:" in site.output(job), interval=0.05)

@@ -33,6 +33,25 @@ set -- $?
 exit "$1"
 """
 
+# srun's own labels are the numbers of tasks. `G;P` ends a last line that has no newline.
+_LABELLED = """\
+set -o pipefail
+label() { /bin/sed -un "s/^/$SLURMD_NODENAME: /;G;P"; }
+{ (exec -- "$@") 2>&1 >&3 3>&- | label >&2; } 3>&1 | label
+"""
+_BESIDE_A_JOB = (
+    "--overlap",  # It neither waits for the job's CPUs, memory and chips, nor keeps a later step from them.
+    "--job-name=slurm-tpu-run",
+    "--export=ALL",
+    "--immediate=60",
+    "--quit-on-interrupt",
+    # Whatever the site's defaults, each host finishes by itself, and no port is reserved for MPI.
+    "--kill-on-bad-exit=0",
+    "--wait=0",
+    "--mpi=none",
+)
+_WAY_TO_THE_CONTROLLER = ("SLURM_CONF", "SLURM_SACK_", "SLURM_JWT")
+
 
 class Misuse(Failure):
     """The command was given in the wrong place."""
@@ -48,7 +67,7 @@ def main(args: Sequence[str], bin_dir: str) -> None:
     try:
         command = args[2:] if list(args[1:2]) == ["--"] else args[1:]
         if not command or args[0] != "run" or (args[1] != "--" and args[1].startswith("-")):
-            raise Misuse(f"{_USAGE} (the other commands are on the login node)")
+            raise Misuse(f"{_USAGE} (--job and the other commands are on the login node)")
         launch(command, os.environ, bin_dir)
     except (Failure, OSError) as error:
         print(f"slurm-tpu: {error}", file=sys.stderr)
@@ -60,7 +79,27 @@ def launch(command: Sequence[str], environ: Mapping[str, str], bin_dir: str = ""
     nodes = environ.get("SLURM_JOB_NODELIST")
     if not nodes or "SLURM_JOB_ID" not in environ:
         raise Misuse("`run` needs a job's slices: use it in an sbatch script, or under salloc")
-    options = _step_options(environ)
+    _become_srun(_step_options(environ), nodes, command, environ, bin_dir)
+
+
+def launch_beside(job: int, nodes: str, command: Sequence[str], environ: Mapping[str, str]) -> NoReturn:
+    """The same from outside a running job, with each line of output labelled by its host.
+
+    The job must not be CONFIGURING: Slurm would take a step for its start, and never run its batch script.
+    """
+    # These would be another job's, or options that were meant for training.
+    plain = {
+        key: value
+        for key, value in environ.items()
+        if key.startswith(_WAY_TO_THE_CONTROLLER) or not key.startswith(("SLURM_", "SRUN_"))
+    }
+    labelled = ["/bin/bash", "-pc", _LABELLED, "slurm-tpu", *command]
+    _become_srun([f"--jobid={job}", *_BESIDE_A_JOB], nodes, labelled, plain, "")
+
+
+def _become_srun(
+    options: list[str], nodes: str, command: Sequence[str], environ: Mapping[str, str], bin_dir: str
+) -> NoReturn:
     slices = whole_slices(_read_hosts(_find("sinfo", environ, bin_dir), nodes, environ))
     count = sum(map(len, slices))
     options += [f"--nodes={count}", f"--ntasks={count}", "--ntasks-per-node=1", "--distribution=block"]
