@@ -137,6 +137,12 @@ class SetAdminComment(OnJob):
     kind, command = "tell", "set AdminComment"
 
 
+class Notify(OnJob):
+    """Show the reason to a waiting `srun` or `salloc`."""
+
+    kind, command = "notify", "notify"
+
+
 class Requeue(OnJob):
     kind, command = "requeue", "requeue"
 

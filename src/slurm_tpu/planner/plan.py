@@ -3,6 +3,8 @@
 1. Across pools, `limits` and `quotas` mark the slices that must go, that have room, or that wait for it.
 2. For each slice, `classify` names its state, and `handlers` has what is done in that state.
 3. Each pool is judged by how its slices fared, and `_finish` adds what a slice needs in any state.
+
+Last, `progress` words the outcome for each `srun` and `salloc` that waits.
 """
 
 from collections import defaultdict
@@ -10,7 +12,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from math import inf
 
-from slurm_tpu.core.actions import Action, Create, SetComment
+from slurm_tpu.core.actions import Action, Create, Notify, SetComment
 from slurm_tpu.core.dependencies import dependents_by_name
 from slurm_tpu.core.fleet import Fleet, Pool
 from slurm_tpu.core.names import SliceId
@@ -23,6 +25,7 @@ from slurm_tpu.planner import (
     multislice,
     pool_health,
     powered_down,
+    progress,
     quotas,
     requeue,
     rollout,
@@ -45,6 +48,8 @@ class Plan:
     states: dict[SliceId, SliceState] = field(default_factory=dict)
     decisions: dict[SliceId, Decision] = field(default_factory=dict)
     pools: dict[str, PoolRecord] = field(default_factory=dict)
+    messages: list[Notify] = field(default_factory=list)
+    """They change nothing, so they are not among the `actions`."""
 
     @property
     def actions(self) -> list[Action]:
@@ -77,6 +82,8 @@ def plan(snapshot: Snapshot, fleet: Fleet, now: float, teardown: Teardown | None
     for name, members in _by_pool(slices).items():
         pool = fleet.pools.get(name)
         _plan_pool(result, pool, rollout.take_turns(members), contexts[name], teardown, slurm_known)
+    if not teardown:
+        _tell_waiting_jobs(result, snapshot, fleet, now)
     return result
 
 
@@ -148,6 +155,23 @@ def _plan_pool(
     for s in members:
         result.states[s.id] = handled[s.id].state
         result.decisions[s.id] = _finish(s, decisions[s.id], context) if slurm_known else decisions[s.id]
+
+
+def _tell_waiting_jobs(result: Plan, snapshot: Snapshot, fleet: Fleet, now: float) -> None:
+    """Adds to `result` the messages that are news, and the record of what each job has then been told."""
+    told: dict[str, list[tuple[int, str]]] = defaultdict(list)
+    if jobs := progress.waiting_jobs(snapshot.jobs):
+        planned = [progress.Planned(s, result.states[s.id], result.decisions[s.id]) for s in result.slices]
+        current = {it.job.number: it for it in progress.report(jobs, planned, result.pools, fleet, now)}
+        last = {job: (name, text) for name, pool in snapshot.state.pools.items() for job, text in pool.told}
+        for job in jobs:
+            name, text = last.get(job.number, ("", ""))
+            if (message := current.get(job.number)) and message.reason.text != text:
+                result.messages.append(message)
+                name, text = message.slice.pool, message.reason.text
+            told[name].append((job.number, text))
+    for name, record in result.pools.items():
+        result.pools[name] = replace(record, told=tuple(sorted(told[name])))
 
 
 def _finish(s: Slice, decision: Decision, context: Context) -> Decision:

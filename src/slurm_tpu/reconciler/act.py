@@ -58,6 +58,7 @@ class Executor:
         )
         self._create([it for it in self._plan.creates if it.slice not in refused])
         self.retry_in |= dict.fromkeys(refused, AFTER_AN_ERROR)
+        self._notify(self._plan.messages)
 
     def _store_decisions(self) -> None:
         snapshot, state, now = self._snapshot, self._snapshot.state, self._now()
@@ -83,6 +84,11 @@ class Executor:
             self.problems[action.slice] = action.failure(error)
         self._save({}, history.of_actions((it for it in actions if it not in errors), self._now()))
         return {action.slice for action in errors}
+
+    def _notify(self, messages: Sequence[do.Notify]) -> None:
+        """Slurm refuses one for a job that has just ended, which is no trouble of its slice's."""
+        for message, error in self._cluster.slurm.perform(messages).items():
+            log.info("%s", message.failure(error))
 
     def _call(
         self, request: Callable[[Sequence[CloudSlice]], Mapping[Ref, Progress]], actions: Sequence[do.OnSlice]

@@ -41,7 +41,7 @@ def other_commands(actions: Sequence[do.Action]) -> Iterator[Command]:
         job = action.job
         if job.holds_hosts and not job.batch:
             # `srun` and `salloc` are not requeued, and this is all that they get to see.
-            yield Command(("notify", str(job.number), action.reason.for_slurm()), (action,))
+            yield _notify(action)
         yield _update_job(action, f"admincomment={in_comment(job.admin_comment, action.reason)}")
     # Only `down` ends the job on every version, and only `power_down_force` calls SuspendProgram.
     yield from _update_hosts(of(do.PowerDownForce), lambda it: ("state=down", _reason(it)))
@@ -68,10 +68,15 @@ def other_commands(actions: Sequence[do.Action]) -> Iterator[Command]:
     for pool in of(do.Recount):
         yield Command(("update", f"partitionname={pool.slice.pool}", f"minnodes={pool.min_nodes}"), (pool,))
     yield from _update_hosts(of(do.SetComment), lambda it: (f"comment={it.comment}",))
+    yield from map(_notify, of(do.Notify))
 
 
 def _reason(action: do.Action) -> str:
     return f"reason={action.reason.for_slurm()}"
+
+
+def _notify(action: do.OnJob) -> Command:
+    return Command(("notify", str(action.job.number), action.reason.for_slurm()), (action,))
 
 
 def _update_job(action: do.OnJob, change: str) -> Command:
