@@ -2,6 +2,7 @@
 
 import os
 import pwd
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -44,6 +45,12 @@ def _become(user: pwd.struct_passwd, directories: Sequence[Path], *, for_good: b
     os.setresuid(user.pw_uid, user.pw_uid, user.pw_uid if for_good else 0)
     # Google's libraries look for credentials in HOME, and must find the same ones as in a hook.
     os.environ.update(_login_variables(user))
+    # Modules are imported as they are needed, so this would otherwise fail later, with an obscure error.
+    if not os.access(os.__file__, os.R_OK):
+        raise Error(
+            f"SlurmUser ({user.pw_name}) cannot read the Python in {sys.base_prefix}; "
+            "install slurm-tpu with one that every user can run, such as /usr/bin/python3"
+        )
 
 
 def _login_variables(user: pwd.struct_passwd) -> dict[str, str]:

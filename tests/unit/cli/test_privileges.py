@@ -38,3 +38,13 @@ def test_apply_is_slurm_user_for_a_while_and_then_who_it_was(tmp_path):
     uid, gid = NOBODY.pw_uid, NOBODY.pw_gid
     assert during == f"{uid} {uid} 0 {gid} {gid} 0 {NOBODY.pw_dir} {NOBODY.pw_name}"
     assert after == before
+
+
+def test_a_python_that_slurm_user_cannot_read_is_named(tmp_path):
+    private = tmp_path / "private"
+    private.mkdir(mode=0o700)
+    (private / "python").symlink_to(sys.base_prefix)
+    code = PRELUDE + "become_slurm_user(site, [])"
+    environ = os.environ | {"PYTHONHOME": str(private / "python")}
+    done = subprocess.run([sys.executable, "-c", code, tmp_path], env=environ, capture_output=True, text=True)
+    assert f"SlurmUser ({NOBODY.pw_name}) cannot read the Python in {private}/python;" in done.stderr
