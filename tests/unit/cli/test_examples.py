@@ -25,6 +25,13 @@ def test_the_help_ends_with_examples_that_parse(command, capsys):
             parse(line)
 
 
+def test_the_list_of_commands_cuts_no_summary_short(capsys):
+    with pytest.raises(SystemExit, match="0"):
+        main.run(main.slurm_tpu, "slurm-tpu", ["--help"])
+    _usage, *lines = capsys.readouterr().out.splitlines()
+    assert [line for line in lines if line.endswith("...")] == []
+
+
 def test_no_example_outlives_its_command():
     assert set(EXAMPLES) <= set(COMMANDS)
 

@@ -26,7 +26,7 @@ _NAME_WIDTH = 19
 @click.option("--all", "show_all", is_flag=True, help="Also print the checks that pass.")
 @json_option
 def command(config_path: Path | None, show_all: bool, as_json: bool) -> None:
-    """Check that slices could be created and deleted, and say how to fix what fails.
+    """Check the installation, and say how to fix what fails.
 
     It changes nothing, and prints what needs attention. Exits 1 if a check fails, or 2 if the config is
     bad; warnings do not count.

@@ -22,7 +22,7 @@ from slurm_tpu.core.errors import UsageError
 @click.option("--limit", type=click.IntRange(min=1), metavar="N", help="Show only the first N.")
 @json_option
 def command(config_path: Path | None, zones: tuple[str, ...], limit: int | None, as_json: bool) -> None:
-    """List every TPU and queued request in the pools' zones, ours or not."""
+    """List the TPUs and queued requests in the pools' zones, ours or not."""
     zones = tuple(zone.strip().lower() for given in zones for zone in given.split(","))
     for zone in zones:
         if not re.fullmatch(ZONE_FORM, zone):

@@ -21,9 +21,9 @@ from slurm_tpu.cli.progress import progress
 @program_dir_option
 @json_option
 def command(config_path: Path | None, diff: bool, uninstall: bool, program_dir: Path, as_json: bool) -> None:
-    """Show what `apply` would change, what is in its way, and what the pools cost.
+    """Show what `apply` would change, and what the pools cost.
 
-    This changes nothing, and exits 0 even if `apply` would refuse.
+    It names what is in the way. It changes nothing, and exits 0 even if `apply` would refuse.
     """
     request = read_request(config_path, program_dir, uninstall=uninstall, writes=False)
     with progress("working out the changes"):

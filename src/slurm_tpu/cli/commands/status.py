@@ -26,7 +26,7 @@ REFRESH = 5
 )
 @click.option("--watch", is_flag=True, help=f"Show it again every {REFRESH} seconds, until Ctrl-C.")
 def command(config_path: Path | None, as_json: bool, every_slice: bool, watch: bool) -> None:
-    """Show the pools, quotas and budget, and each slice's state, zone, job and age.
+    """Show the pools, quotas and budget, and what each slice is doing.
 
     With both --watch and --json, each line is one report.
     """

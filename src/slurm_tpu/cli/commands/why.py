@@ -24,7 +24,7 @@ MOST_TASKS = 20
 @click.argument("job")
 @click.option("--config", hidden=True, expose_value=False)
 def command(job: str) -> None:
-    """Say what a job is waiting for, or what happened to it and what it cost.
+    """Say what a job waits for, or how it ended and what it cost.
 
     It asks only Slurm, so it needs no config and no cloud credentials.
     """
