@@ -6,6 +6,7 @@ It waits in the queue of its smallest size, and is in another only while that al
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 from math import inf
 from typing import NamedTuple
 
@@ -16,6 +17,8 @@ from slurm_tpu.planner.chips import Holding, ZoneQuota, holdings
 from slurm_tpu.planner.slice import Slice
 
 _IN_LINE = ("", "Priority", "Licenses")
+_REFUSALS = ("Partition", "BadConstraints", "MaxMemPerLimit")
+_Sizes = Mapping[int, tuple[str, ...]]
 
 
 class Move(NamedTuple):
@@ -23,34 +26,46 @@ class Move(NamedTuple):
     pools: tuple[str, ...]
     admin_comment: str
     """It has the new size."""
+    comment_if_refused: str
+    """It has the old size, and gives up the new one."""
 
 
 def moves(jobs: Iterable[Job], slices: Sequence[Slice], fleet: Fleet, now: float) -> Iterator[Move]:
     """The oldest job chooses first."""
-    movable = [(job, it) for job in jobs if job.pending and (it := _alternatives(job, fleet))]
+
+    @cache  # The jobs of a sweep are alike.
+    def choices(comment: str, partitions: tuple[str, ...], nodes: int) -> tuple[Alternatives, _Sizes] | None:
+        """A job whose owner has since changed its partitions or its nodes stays as they made it."""
+        asked = Alternatives.of(comment)
+        if asked is None or asked.hosts != nodes:
+            return None
+        sizes = _sizes(asked, fleet)
+        return (asked, sizes) if len(sizes) > 1 and set(partitions) == set(sizes.get(nodes, ())) else None
+
+    waiting = (job for job in jobs if job.pending and job.admin_comment)
+    movable = [
+        (job, it) for job in waiting if (it := choices(job.admin_comment, job.partitions, job.node_count))
+    ]
     free = _free_slices(slices, fleet, now) if movable else Counter()
-    for job, asked in sorted(movable, key=lambda it: it[0].number):
-        sizes, given_up = _sizes(asked, fleet), asked.given_up
-        if _is_refused(job, min(sizes)) and len(sizes) > 1:
-            given_up = given_up.union(sizes.pop(job.node_count))
+    for job, (asked, sizes) in sorted(movable, key=lambda it: it[0].number):
+        given_up = asked.given_up
+        if _is_refused(job, min(sizes)):
+            given_up = given_up.union(sizes[job.node_count])
+            sizes = {size: pools for size, pools in sizes.items() if size != job.node_count}
         elif not (job.lacks_nodes or job.reason in _IN_LINE or job.reason.startswith("ReqNodeNotAvail")):
             continue
-        size = min((it for it in sizes if any(free[name] > 0 for name in sizes[it])), default=min(sizes))
-        free[max(sizes[size], key=free.__getitem__)] -= job.tasks
+        size, pool = min(
+            ((size, name) for size, pools in sizes.items() for name in pools if free[name] > 0),
+            default=(min(sizes), ""),
+        )
+        free[pool] -= job.tasks
         if size != job.node_count:
-            note = replace(asked, hosts=size, given_up=given_up)
-            yield Move(job, sizes[size], note.in_comment(job.admin_comment))
+            moved = replace(asked, hosts=size, given_up=given_up)
+            refused = replace(asked, given_up=asked.given_up.union(sizes[size]))
+            yield Move(job, sizes[size], *(it.in_comment(job.admin_comment) for it in (moved, refused)))
 
 
-def _alternatives(job: Job, fleet: Fleet) -> Alternatives | None:
-    """A job whose owner has since changed its partitions or its nodes stays as they made it."""
-    asked = Alternatives.of(job.admin_comment)
-    if asked is None or asked.hosts != job.node_count:
-        return None
-    return asked if set(job.partitions) == set(_sizes(asked, fleet).get(job.node_count, ())) else None
-
-
-def _sizes(asked: Alternatives, fleet: Fleet) -> dict[int, tuple[str, ...]]:
+def _sizes(asked: Alternatives, fleet: Fleet) -> _Sizes:
     """The pools that are left to a job, by the hosts of a slice."""
     sizes: dict[int, tuple[str, ...]] = {}
     for name in asked.pools:
@@ -63,7 +78,7 @@ def _sizes(asked: Alternatives, fleet: Fleet) -> dict[int, tuple[str, ...]]:
 def _is_refused(job: Job, smallest: int) -> bool:
     """Whether its size stands in its way. An account's limit that holds the smallest would hold any."""
     limited = job.reason.startswith(("Assoc", "QOS")) and job.node_count > smallest
-    return limited or job.reason.startswith("Partition")
+    return limited or job.reason.startswith(_REFUSALS)
 
 
 def _free_slices(slices: Sequence[Slice], fleet: Fleet, now: float) -> Counter[str]:

@@ -16,6 +16,9 @@ from slurm_tpu.usage.publishing import outdated
 
 log = logging.getLogger(__name__)
 
+MOST_UPDATES = 100
+"""Of jobs, and of nodes, in one reconcile. Each is a command, and the hooks may be waiting for the lock."""
+
 
 def serve(cluster: Cluster, snapshot: Snapshot, plan: Plan) -> None:
     """Publishes what `pools` and `why` show, and moves jobs between sizes. The next reconcile retries."""
@@ -24,9 +27,9 @@ def serve(cluster: Cluster, snapshot: Snapshot, plan: Plan) -> None:
     changed = {action.job.id for action in plan.actions if isinstance(action, OnJob)}
     jobs = (job for job in snapshot.jobs.values() if job.id not in changed)
     try:
-        for move in moves(jobs, plan.slices, cluster.fleet, now):
+        for move in islice(moves(jobs, plan.slices, cluster.fleet, now), MOST_UPDATES):
             _move(programs, move)
-        for extra, names in outdated(plan, cluster.fleet, now).items():
+        for extra, names in islice(outdated(plan, cluster.fleet, now).items(), MOST_UPDATES):
             for start in range(0, len(names), PER_COMMAND):
                 nodes = fold(names[start : start + PER_COMMAND])
                 programs.run("scontrol", "update", f"nodename={nodes}", f"extra={extra}")
@@ -36,16 +39,27 @@ def serve(cluster: Cluster, snapshot: Snapshot, plan: Plan) -> None:
 
 def _move(programs: Programs, move: Move) -> None:
     """The submit filter sets the nodes and licenses. Slurm refuses all of it if the job has just started."""
-    job, pools = move.job, ",".join(move.pools)
-    change = (f"partition={pools}", f"admincomment={move.admin_comment}")
+    job, old, new = move.job, ",".join(move.job.partitions), ",".join(move.pools)
+    refusal = _update(programs, job, f"partition={new}", f"admincomment={move.admin_comment}")
+    if not refusal:
+        log.info("job %s was moved from %s to %s", job.id, old, new)
+    elif "no longer pending" not in refusal:
+        log.info("job %s stays in %s, and gives up %s: %s", job.id, old, new, refusal)
+        # Slurm finds some faults only after it has made the change. A site's script may refuse any partition.
+        note = f"admincomment={move.comment_if_refused}"
+        if _update(programs, job, f"partition={old}", note):
+            _update(programs, job, note)
+
+
+def _update(programs: Programs, job: Job, *changes: str) -> str:
+    """Slurm's refusal, if any."""
     try:
-        programs.run("scontrol", "update", f"jobid={_for_scontrol(job)}", *change)
+        programs.run("scontrol", "update", f"jobid={_for_scontrol(job)}", *changes)
     except NoAnswer:
         raise
     except SlurmError as error:
-        log.info("job %s was not moved to %s: %s", job.id, pools, error)
-    else:
-        log.info("job %s was moved from %s to %s", job.id, ",".join(job.partitions), pools)
+        return str(error)
+    return ""
 
 
 def _for_scontrol(job: Job) -> str:

@@ -33,7 +33,8 @@ def other_sizes(job: Job, partitions: Mapping[str, Partition]) -> Iterator[str]:
         if pool.name in waits_in and (pool.admits(job.node_count) or len(job.partitions) == 1):
             continue
         if pool.name in asked.given_up:
-            yield f"Pool {pool.name} is ignored: a limit there, or of your account, kept the job out."
+            causes = "a limit, hosts that are too small, or a closed partition"
+            yield f"Pool {pool.name} is ignored: Slurm would not start the job there ({causes})."
         elif moves:
             yield f"It moves to pool {pool.name} if that has a free slice first."
         elif not pool.admits(job.node_count):

@@ -53,8 +53,14 @@ def test_a_job_of_a_fixed_size_or_with_nowhere_to_go_stays(note):
     assert moved([job(note=note)], "b") == []
 
 
-def test_a_size_that_a_limit_refuses_is_not_tried_again():
-    (move,) = moved([job("b", reason="AssocGrpGRES")], "b")
+def test_a_move_that_is_refused_gives_up_its_pools():
+    (move,) = moved([job()], "b")
+    assert "slurm-tpu-pools=a,!b@4 " in move.comment_if_refused
+
+
+@pytest.mark.parametrize("reason", ["AssocGrpGRES", "PartitionTimeLimit", "BadConstraints"])
+def test_a_size_in_which_slurm_will_not_start_the_job_is_not_tried_again(reason):
+    (move,) = moved([job("b", reason=reason)], "b")
     assert (move.pools, "slurm-tpu-pools=a,!b@4" in move.admin_comment) == (("a",), True)
 
 
