@@ -19,6 +19,8 @@ _WAIT_KEY = "max_switch_wait="
 _SLURMS_SWITCH_WAIT = 300
 _SRUN_RECOUNTS_TASKS: Version = (24, 11)
 """By then srun applies --ntasks-per-node to the nodes that it got, and not to those that it asked for."""
+_RECOUNTS_BATCH_TASKS: Version = (23, 11)
+"""By then a script's SLURM_NTASKS is set when the job starts, and not when it is submitted."""
 
 
 def scheduler_parameters(site: Site) -> str:
@@ -51,7 +53,7 @@ def _facts(config: Config, site: Site, version: Version, scheduling: Scheduling)
     pools = (
         f'  ["{name}"] = {{hosts = {pool.shape.hosts}, most = {pool.slices_per_job}, '
         f'cpus = {pool.declared_cpus}, generation = "{pool.shape.generation}", '
-        f"chips = {pool.shape.chips_per_host}}},\n"
+        f'chips = {pool.shape.chips_per_host}, type = "{pool.shape.type}"}},\n'
         for name, pool in config.pools.items()
     )
     flags = {
@@ -60,6 +62,8 @@ def _facts(config: Config, site: Site, version: Version, scheduling: Scheduling)
         "joins_slices": scheduling.joins_slices,
         "srun_recounts_tasks": version >= _SRUN_RECOUNTS_TASKS,
         "site_has_tpus": "tpu" in site.get("GresTypes").lower().split(","),
+        "recounts_batch_tasks": version >= _RECOUNTS_BATCH_TASKS,
+        "enforces_all_limits": site.get("EnforcePartLimits").upper() == "ALL",
     }
     return (
         f"local pools = {{\n{''.join(pools)}}}\n"

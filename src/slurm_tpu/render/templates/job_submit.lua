@@ -1,4 +1,5 @@
 local site_submit, site_modify = slurm_job_submit, slurm_job_modify
+local JOB_NTASKS_SET = 2 ^ 14
 
 local function given(value)
   if value ~= nil and value ~= 0 and value ~= slurm.NO_VAL then return value end
@@ -58,27 +59,68 @@ local function chips_in(request)
   return string.match(rest, "^(%a[^:=]*)"), tonumber(string.match(":" .. rest, "[:=](%d+):$") or 1)
 end
 
-local function check_chips(job, names, only_pools)
-  if site_has_tpus and not only_pools then return slurm.SUCCESS end
+local function offers(format)
+  local list = {}
+  for name, pool in pairs(pools) do table.insert(list, format(name, pool)) end
+  table.sort(list)
+  return either(list)
+end
+
+local function as_gres(name, pool)
+  return string.format("-p %s --gres=tpu:%s:%d", name, pool.generation, pool.chips)
+end
+
+local function as_type(name, pool)
+  return name == pool.type and "-p " .. name or string.format("-p %s (%s)", name, pool.type)
+end
+
+-- The first of a job's requests for TPUs that no host of the pool meets. Without a pool, that is any.
+local function unmet_chips(job, pool)
   for request in string.gmatch((job.tres_per_node or "") .. "," .. (job.tres_per_task or ""), "[^,]+") do
     local generation, count = chips_in(request)
-    local met = not count or count == 0
-    for _, name in ipairs(names) do
-      local pool = pools[name]
-      met = met or count <= pool.chips and (not generation or generation == pool.generation)
-    end
-    if not met then
-      local offers = {}
-      for name, pool in pairs(pools) do
-        table.insert(offers, string.format("-p %s --gres=tpu:%s:%d", name, pool.generation, pool.chips))
-      end
-      table.sort(offers)
-      local asked = string.gsub(request, "^gres[:/]", "")
-      local message = "no host in this job's partition has %s: ask for %s"
-      return refuse(slurm.ESLURM_INVALID_GRES, message, asked, either(offers))
+    local met = pool and count and count <= pool.chips and (not generation or generation == pool.generation)
+    if count and count > 0 and not met then return (string.gsub(request, "^gres[:/]", "")) end
+  end
+end
+
+local function asks_for_gpus(job)
+  for _, field in ipairs({"tres_per_job", "tres_per_node", "tres_per_socket", "tres_per_task"}) do
+    for request in string.gmatch(job[field] or "", "[^,]+") do
+      local gpus = string.match(string.gsub(request, "^gres[:/]", "") .. ":", "^gpu[:=]")
+      if gpus and not string.match(request, "[:=]0$") then return true end
     end
   end
-  return slurm.SUCCESS
+end
+
+-- Whether a word reads like v6e, v5p-32, v4-8 or tpu7x. A site may well call a GPU v100.
+local function names_a_tpu(word)
+  word = string.lower(word)
+  return string.match(word, "^tpu") or string.match(word .. "-", "^v%d[%a_]*%-%d*%-?$")
+end
+
+-- Slurm refuses a partition or a feature that it does not have, but without saying what there is.
+-- A job that may run in a partition of the site's is told nothing, since its words may be the site's.
+local function point_to_pools(job, partitions, part_list)
+  local problem
+  for name in string.gmatch(partitions, "[^,]+") do
+    if not pools[name] and (part_list[name] or not names_a_tpu(name)) then return end
+    if not pools[name] then problem = "you have no partition " .. name end
+  end
+  for word in string.gmatch(job.features or "", "[%w_.-]+") do
+    if names_a_tpu(word) then problem = problem or "no TPU host has the feature " .. word end
+  end
+  if problem then slurm.log_user("%s", "slurm-tpu: " .. problem .. ": TPUs are chosen with " .. offers(as_type)) end
+end
+
+local function check_chips(job, names, only_pools)
+  if only_pools and asks_for_gpus(job) then
+    return refuse(slurm.ESLURM_INVALID_GRES, "a TPU host has no GPUs: leave them out, or ask for %s", offers(as_gres))
+  end
+  if site_has_tpus and not only_pools then return slurm.SUCCESS end
+  local asked = unmet_chips(job, pools[names[1]])
+  for _, name in ipairs(names) do asked = unmet_chips(job, pools[name]) and asked end
+  if not asked then return slurm.SUCCESS end
+  return refuse(slurm.ESLURM_INVALID_GRES, "no host in this job's partition has %s: ask for %s", asked, offers(as_gres))
 end
 
 -- Nodes
@@ -125,7 +167,7 @@ end
 local function fewest_nodes(job, names, least, most)
   local fewest
   for _, name in ipairs(names) do
-    local nodes = nodes_in(pools[name], job, least, most)
+    local nodes = not unmet_chips(job, pools[name]) and nodes_in(pools[name], job, least, most)
     if nodes and (not fewest or nodes < fewest) then fewest = nodes end
   end
   return fewest
@@ -180,7 +222,6 @@ end
 -- srun keeps its own count of tasks, and then asks for a step with fewer tasks than nodes. That fails once
 -- the slice is up, and crashes slurmctld 22.05.
 local function too_few_tasks_for_srun(job, nodes)
-  local JOB_NTASKS_SET = 2 ^ 14
   if srun_recounts_tasks and given16(job.ntasks_per_node) then return false end
   return not job.script and has_flag(job, JOB_NTASKS_SET) and job.num_tasks < nodes
 end
@@ -228,6 +269,56 @@ local function keep_slices_whole(job, partitions, least, most)
   return slurm.SUCCESS
 end
 
+-- Pools of different sizes
+
+-- Whether nothing in a job's request ties it to one size of slice.
+local function takes_any_size(job)
+  if (given(job.min_nodes) or 1) > 1 or (given(job.max_nodes) or 1) > 1 then return false end
+  if job.req_nodes or job.reservation or job.het_job_offset ~= slurm.NO_VAL then return false end
+  local tasks, per_node = given(job.num_tasks), given16(job.ntasks_per_node)
+  if not job.script then return not (per_node or has_flag(job, JOB_NTASKS_SET)) end
+  if job.environment.SLURM_NTASKS and not recounts_batch_tasks then return false end
+  return (tasks or 1) <= (per_node or 1)
+end
+
+-- A job's pools without those that are closed to its user. The reconciler could move it even to a RootOnly one.
+local function open_to_the_user(partitions, part_list)
+  local names, only_pools = pools_in(partitions)
+  local open = {}
+  for _, name in ipairs(names) do
+    if part_list[name] then table.insert(open, name) end
+  end
+  return only_pools and #open > 0 and table.concat(open, ",") or partitions
+end
+
+-- A job has one node count for all its partitions. It stays in the pools which take that count, and its
+-- comment names all that it asked for. If the count is ours, the reconciler may move it: see planner/moves.py.
+local function choose_a_size(job, partitions, any_size)
+  local names, only_pools = pools_in(partitions)
+  if not (only_pools and (any_size or enforces_all_limits)) then return end
+  local asked, kept, nodes = {}, {}, job.min_nodes
+  for _, name in ipairs(names) do
+    local pool = pools[name]
+    if not unmet_chips(job, pool) then
+      table.insert(asked, name)
+      if pool.hosts == nodes or not any_size and nodes_in(pool, job, nodes, nodes) == nodes then table.insert(kept, name) end
+    end
+  end
+  if #kept == #names or #kept == 0 then return end
+  job.partition = table.concat(kept, ",")
+  local note = "slurm-tpu-pools=" .. table.concat(asked, ",") .. (any_size and string.format("@%d", nodes) or "")
+  job.admin_comment = job.admin_comment and job.admin_comment .. " " .. note or note
+end
+
+-- The reconciler gives the new size in the comment. Slurm would raise a job's CPUs, but never lower them.
+local function follow_a_move(change, job)
+  local nodes = tonumber(string.match(change.admin_comment or "", "slurm%-tpu%-pools=[^@ ]*@(%d+)") or "")
+  if nodes and change.partition then
+    change.min_nodes, change.max_nodes = nodes, nodes
+    change.min_cpus = math.ceil(job.min_cpus / job.min_nodes) * nodes
+  end
+end
+
 -- Limits
 
 -- libtpu opens more files than a login node allows. slurmd lowers this number to the worker's own limit, and
@@ -244,10 +335,15 @@ function slurm_job_submit(job, part_list, uid)
   local verdict = site_verdict(site_submit, job, part_list, uid)
   if verdict ~= slurm.SUCCESS then return verdict end
   local partitions = partitions_of(job, part_list)
+  point_to_pools(job, partitions, part_list)
+  partitions = open_to_the_user(partitions, part_list)
   verdict = check_chips(job, pools_in(partitions))
   if verdict ~= slurm.SUCCESS then return verdict end
   lift_open_files(job, partitions)
-  return keep_slices_whole(job, partitions, given(job.min_nodes), given(job.max_nodes))
+  local any_size = takes_any_size(job)
+  verdict = keep_slices_whole(job, partitions, given(job.min_nodes), given(job.max_nodes))
+  if verdict == slurm.SUCCESS then choose_a_size(job, partitions, any_size) end
+  return verdict
 end
 
 function slurm_job_modify(change, job, part_list, uid)
@@ -257,6 +353,7 @@ function slurm_job_modify(change, job, part_list, uid)
   if given(change.min_nodes) or change.partition then
     -- A job that leaves our pools leaves our limit behind.
     if #names > 0 and change.req_switch == slurm.NO_VAL then change.req_switch, change.wait4switch = 0, 0 end
+    follow_a_move(change, job)
     local asked = given(change.min_nodes) and change or job
     local partitions = change.partition or job.partition
     return keep_slices_whole(change, partitions, given(asked.min_nodes), given(asked.max_nodes))
