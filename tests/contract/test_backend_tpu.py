@@ -9,9 +9,11 @@ import pytest
 from slurm_tpu.core.cloud import Phase
 from slurm_tpu.core.faults import Cause
 from slurm_tpu.emulator.cloud import Cloud, Server
+from slurm_tpu.gcp.backend import Focus
 from tests.support.create_requests import ZONE, Bench, order, ownership
 
 REF = order().ref
+NO_QUEUES = {REF.location: Focus([order().pool])}
 
 
 def test_an_expired_request_has_failed_for_want_of_capacity():
@@ -51,7 +53,7 @@ def test_a_request_goes_with_its_node_even_when_queues_are_not_listed():
     bench = Bench()
     bench.create(order(wait=60))
     assert bench.cloud.get([REF], queues=False)[REF] == bench.see(REF)
-    bench.delete(REF, queues=False)
+    bench.delete(REF, focus=NO_QUEUES)
     assert bench.google.resources() == []
 
 
@@ -59,7 +61,7 @@ def test_without_queues_a_listing_is_one_call_for_each_zone():
     bench = Bench()
     bench.create(order())
     bench.google.clear_logs()
-    assert bench.see(REF, queues=False).phase is Phase.READY
+    assert bench.see(REF, focus=NO_QUEUES).phase is Phase.READY
     assert bench.google.counts().api_calls == 1
 
 

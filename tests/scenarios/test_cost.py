@@ -14,6 +14,23 @@ def resume(world, slices):
     return world.hook(*(f"a-{number}" for number in range(slices)))
 
 
+def with_sync_running(world):
+    """From now on `sync` reconciles at its interval while a hook sleeps."""
+    sleep, interval = world.clock.sleep, world.config.sync.interval
+    due = world.clock.now + interval / 2
+
+    def sleep_beside_sync(seconds):
+        nonlocal due
+        end = world.clock.now + seconds
+        while due <= end:
+            sleep(due - world.clock.now)
+            due += interval
+            world.sync()
+        sleep(end - world.clock.now)
+
+    world.clock.sleep = sleep_beside_sync
+
+
 def test_resuming_256_slices_takes_few_round_trips_calls_and_commands(world_with):
     world = world_with({"a": {"slices": 256, "accelerator": "v6e-8"}}, emulator=QUICK)
     assert resume(world, 256) == []
@@ -33,13 +50,35 @@ def test_an_idle_pass_makes_no_call_for_each_slice(world_of):
     assert [command[0] for command in world.slurm.commands] == ["sinfo", "squeue"]
 
 
-@pytest.mark.parametrize("seconds", [290, 300])
-def test_a_five_minute_create_takes_at_most_32_polls_and_is_seen_within_15_seconds(world_with, seconds):
-    world = world_with({"a": {}}, emulator={"create_seconds": seconds})
+@pytest.mark.parametrize("seconds", [3, 4.4, 7, 13, 29, 60, 141, 300])
+def test_the_end_of_a_create_or_delete_is_seen_within_a_sixth_of_its_time(world_of, seconds):
+    world = world_of({"create_seconds": seconds, "delete_seconds": seconds}, accelerator="v6e-4")
+    latest, started = seconds + min(seconds / 6, 10) + 0.01, world.clock.now
+    assert resume(world, 1) == []
+    assert seconds <= world.clock.now - started <= latest
+
+    (job,) = world.slurm.jobs.values()
+    world.until(lambda: job.state == "RUNNING")
+    world.idle_out(job)
     started = world.clock.now
-    resume(world, 1)
-    assert world.clock.now - started < seconds + 15
-    assert world.calls("nodes.list", "operations.get") <= 32
+    assert world.hook("a-0") == []
+    assert seconds <= world.clock.now - started <= latest
+
+
+def test_256_slices_that_take_five_minutes_cost_at_most_60_calls_with_those_of_sync(world_of):
+    world = world_of({"create_seconds": 300}, slices=256, accelerator="v6e-4")
+    world.sync()
+    world.google.clear_logs()
+    with_sync_running(world)
+    assert resume(world, 256) == []
+    assert world.google.counts().api_calls - world.calls(".create", ".insert") <= 60
+
+
+def test_a_poll_of_groups_that_are_being_created_lists_only_the_groups(world_with):
+    world = world_with({"a": {"api": "compute"}}, emulator={"create_seconds": 300})
+    assert resume(world, 1) == []
+    assert world.calls("instanceGroupManagers.list") > 40
+    assert world.calls("instances.list") < 10
 
 
 @pytest.mark.parametrize("fails_after", [0.2, 3, 7, 14.1, 22, 29.9, 31, 100])

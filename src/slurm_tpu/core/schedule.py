@@ -6,10 +6,13 @@ from math import inf
 
 from slurm_tpu.core.cloud import Location
 
-EARLY_POLLS = (1, 3, 5, 6, 10.3, 14.6, 18.9, 23.2, 27.5, 31.8)
-"""The ages of a request at which to poll the cloud. Create errors come early, and should show within 5 s."""
-LATER_POLLS = 14.3
-"""A real create takes minutes, and each poll costs quota."""
+POLL_SHARE = 1 / 6
+"""Nobody knows how long a request will take, so each pause is this share of its age. Seeing its end late then
+adds at most that share to its time, and the polls grow in number only with the logarithm of that time."""
+SHORTEST_POLL = 0.5
+"""A poll holds the lock, and this leaves others their turn."""
+LONGEST_POLL = 10
+"""The default `sync.interval`, so that the reconciles of `sync` are all the polls that a slow request needs."""
 
 
 @dataclass(frozen=True)
@@ -23,7 +26,7 @@ class Wait:
     """When the cloud began the work that is to be polled, if any."""
     location: Location | None = None
     operations: tuple[str, ...] = ()
-    has_addresses: bool = False
+    awaits_addresses: bool = False
 
 
 @dataclass(frozen=True)
@@ -49,12 +52,14 @@ class Summary:
     def next_poll(self, slices: Collection[str] | None) -> float:
         """The youngest request sets the schedule, and each poll serves them all."""
         starts = [wait.since for wait in self.waits_of(slices).values() if wait.since is not None]
-        if not starts:
-            return inf
-        early = (min(max(starts), self.polled_at) + age for age in EARLY_POLLS)
-        return next((time for time in early if time > self.polled_at), self.polled_at + LATER_POLLS)
+        return self.polled_at + poll_pause(self.polled_at - max(starts)) if starts else inf
+
+
+def poll_pause(age: float) -> float:
+    """After a poll that found a request unfinished at this age."""
+    return min(max(age * POLL_SHARE, SHORTEST_POLL), LONGEST_POLL)
 
 
 def short_pause(age: float) -> float:
     """For something that should end in moments. The longer it has not, the less it is worth asking."""
-    return min(max(age / 2, 0.25), LATER_POLLS)
+    return min(max(age / 2, 0.25), LONGEST_POLL)

@@ -48,6 +48,14 @@ class CreateRequest:
         return str(uuid.UUID(bytes=hashlib.sha256(seed.encode()).digest()[:16], version=4))
 
 
+class Focus(NamedTuple):
+    """What the caller knows to be in a zone, which lets a listing skip the other kinds of resource."""
+
+    pools: Collection[PoolConfig]
+    progress_only: bool = False
+    """The caller asks only which slices are IN_TRANSITION. Others may be left out, and details be missing."""
+
+
 class Worker(NamedTuple):
     slice: CloudSlice
     position: int
@@ -69,8 +77,11 @@ class Backend(Protocol):
     call starts the next step, and the caller comes back until the slice is ready or gone.
     """
 
-    def list(self, zones: Collection[str], *, queues: bool = True) -> Listing:
-        """Every slice in the zones, ours or not. Without `queues`, requests for capacity may be left out."""
+    def list(self, zones: Mapping[str, Focus | None]) -> Listing:
+        """Every slice in the zones, ours or not.
+
+        With a focus, it may leave out what has no VM and is of a kind that the focus's pools do not make.
+        """
 
     def get(self, refs: Sequence[Ref], *, queues: bool = True) -> Mapping[Ref, CloudSlice | Fault | None]:
         """None means that every part of the slice answered 404."""

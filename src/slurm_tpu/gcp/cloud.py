@@ -19,7 +19,7 @@ from slurm_tpu.core.backoff import backoff
 from slurm_tpu.core.clock import Clock
 from slurm_tpu.core.cloud import CloudSlice, Listing, Location, Progress, Ref
 from slurm_tpu.core.faults import Cause, Fault
-from slurm_tpu.gcp.backend import Backend, CreateRequest, Offer, Report, Worker
+from slurm_tpu.gcp.backend import Backend, CreateRequest, Focus, Offer, Report, Worker
 from slurm_tpu.gcp.operations import NAME_FORM, operation_link
 from slurm_tpu.gcp.project import Project
 from slurm_tpu.gcp.retry import ONCE, Retry
@@ -59,19 +59,23 @@ class Cloud:
         self.project = project
 
     def list(
-        self, locations: Collection[Location], *, queues: bool = True, optional: Collection[Location] = ()
+        self,
+        locations: Collection[Location],
+        *,
+        focus: Mapping[Location, Focus] | None = None,
+        optional: Collection[Location] = (),
     ) -> Listing:
         """An `optional` location that answers much later than another counts as unreadable."""
-        groups = self._split(dict.fromkeys(locations), lambda location: location.api)
+        groups, focus = self._split(dict.fromkeys(locations), lambda location: location.api), focus or {}
         if optional and len(locations) > 1:
             listers = {
-                location: functools.partial(backend.list, [location.zone], queues=queues)
+                location: functools.partial(backend.list, {location.zone: focus.get(location)})
                 for backend, group in groups
                 for location in group
             }
             listings = self.project.late_zones.gather(listers, optional)
         else:
-            listings = [backend.list([it.zone for it in group], queues=queues) for backend, group in groups]
+            listings = [backend.list({it.zone: focus.get(it) for it in group}) for backend, group in groups]
         slices = tuple(found for listing in listings for found in listing.slices)
         return Listing(slices, _merged(listing.unreadable for listing in listings))
 

@@ -3,11 +3,11 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
-from slurm_tpu.core.cloud import IN_TRANSITION, CloudSlice, Listing, Location, Progress, Ref
+from slurm_tpu.core.cloud import IN_TRANSITION, CloudSlice, Listing, Location, Phase, Progress, Ref
 from slurm_tpu.core.faults import Cause, Fault
 from slurm_tpu.core.names import SliceId
 from slurm_tpu.core.records import SliceRecord, State
-from slurm_tpu.gcp.backend import Report
+from slurm_tpu.gcp.backend import Focus, Report
 from slurm_tpu.planner import calls, lookups
 from slurm_tpu.planner.slice import Slice
 from slurm_tpu.planner.snapshot import Snapshot, slices_of
@@ -30,7 +30,8 @@ def observe(
     """`all_zones` takes in every zone ever used, and asks booting workers how they fare.
 
     `probe_now` probes every slice that Slurm does not want, without waiting for its grace to end.
-    `under_lock` waits for no zone that answers late, except those in `also`.
+    `under_lock` waits for no zone that answers late, and lists only what its pools make. The zones in `also`
+    are waited for, and listed in full.
     """
     state = cluster.store.state()
     remembered = state.locations if all_zones else ()
@@ -43,7 +44,9 @@ def observe(
         if (call := it.last_call) and call.short and call.sent_at > since
     }
     early = _poll(cluster, short)
-    listing = cluster.cloud.list(sorted(locations), optional=locations.difference(also) if under_lock else ())
+    routine = locations.difference(also) if under_lock else frozenset()
+    focus = {} if probe_now else _focus(cluster, state, routine)
+    listing = cluster.cloud.list(sorted(locations), focus=focus, optional=routine)
     late = _poll(cluster, _worth_polling(cluster, state, listing, short))
     state = replace(state, slices={**state.slices, **early, **late})
 
@@ -54,11 +57,25 @@ def observe(
     if snapshot.listing is not listing:
         slices = slices_of(snapshot, cluster.fleet)
     now = cluster.clock.time()
-    booting = [s for s in slices if lookups.may_report_failed_stage(s, routinely=all_zones)]
+    # Each worker that is asked costs a call, and until its create has ended it has hardly begun to boot.
+    created = {s.id for s in slices if all_zones and s.phase is not Phase.CREATING and s.id not in late}
+    booting = [s for s in slices if lookups.may_report_failed_stage(s, routinely=s.id in created)]
     overdue = [s for s in slices if lookups.may_report_slow_stage(s, now)]
     failed, slow = _boot_reports(cluster, booting, "failed"), _boot_reports(cluster, overdue, "slow")
     silent = _silent(cluster, snapshot.listing, slices, probe_now)
     return replace(snapshot, failed_stages=failed, slow_stages=slow, silent=silent)
+
+
+def _focus(cluster: Cluster, state: State, locations: Collection[Location]) -> dict[Location, Focus]:
+    """Once a location has been listed in full, each slice of ours there has a record.
+
+    If a listing then misses one, as it may after its pool has changed, it is asked for by name.
+    """
+    pools = [(pool.locations, cluster.config.pools[name]) for name, pool in cluster.fleet.pools.items()]
+    return {
+        location: Focus([pool for its_locations, pool in pools if location in its_locations])
+        for location in state.locations.intersection(locations)
+    }
 
 
 def _worth_polling(

@@ -127,5 +127,5 @@ def _wait(decision: Decision, record: SliceRecord, retry_in: float | None, now: 
         since = call.sent_at if call else launch.placement.since if launch else 0
     if due is None and since is None:
         return None
-    operations, has_addresses = call.operations if call else (), bool(launch and launch.has_addresses)
-    return Wait(decision.note, due, since, record.location, operations, has_addresses)
+    operations, awaits_addresses = call.operations if call else (), bool(launch and not launch.has_addresses)
+    return Wait(decision.note, due, since, record.location, operations, awaits_addresses)

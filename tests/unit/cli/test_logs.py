@@ -7,6 +7,7 @@ import responses
 from slurm_tpu.cli import logs
 from slurm_tpu.config.schema import CloudConfig
 from slurm_tpu.core.cloud import Location
+from slurm_tpu.gcp.backend import Focus
 from slurm_tpu.gcp.cloud import connect
 
 
@@ -68,7 +69,8 @@ def test_a_trace_shows_no_credential(log, tmp_path):
     logs.to_file("hook", tmp_path)
 
     config = CloudConfig.model_construct(credentials=str(key), endpoint="https://127.0.0.1:9")
-    connect("p", config, trace=True).list([Location("tpu", "us-east5-a")], queues=False)
+    location = Location("tpu", "us-east5-a")
+    connect("p", config, trace=True).list([location], focus={location: Focus(())})
 
     assert nodes.calls[0].request.headers["authorization"] == "Bearer secret-token"
     text = (tmp_path / logs.LOG_NAME).read_text()

@@ -14,6 +14,7 @@ from google.auth.exceptions import DefaultCredentialsError, RefreshError, Transp
 from slurm_tpu.config.schema import CloudConfig
 from slurm_tpu.core.cloud import Location
 from slurm_tpu.core.faults import Cause
+from slurm_tpu.gcp.backend import Focus
 from slurm_tpu.gcp.cloud import connect
 
 LOCATION = Location("tpu", "us-east5-a")
@@ -42,7 +43,7 @@ def cloud(credentials, scheme="https"):
 
 
 def fault_of(cloud):
-    return cloud.list([LOCATION], queues=False).unreadable.get(LOCATION)
+    return cloud.list([LOCATION], focus={LOCATION: Focus(())}).unreadable.get(LOCATION)
 
 
 def grant(wire, token="secret-token"):

@@ -7,12 +7,13 @@ from typing import Any
 from slurm_tpu.config.pool import PoolConfig
 from slurm_tpu.core.cloud import CloudSlice, Listing, Location, Progress, Ref
 from slurm_tpu.core.faults import Cause, Fault
-from slurm_tpu.gcp.backend import CreateRequest, Offer, Report, Worker
+from slurm_tpu.gcp.backend import CreateRequest, Focus, Offer, Report, Worker
 from slurm_tpu.gcp.client import PageRequest, Pages
 from slurm_tpu.gcp.compute import bodies
 from slurm_tpu.gcp.compute.api import ComputeApi
 from slurm_tpu.gcp.compute.parts import GROUPS, KINDS, POLICIES, TEMPLATES, VMS, part, scope
-from slurm_tpu.gcp.compute.slices import FIELDS, read_slices
+from slurm_tpu.gcp.compute.phases import is_at_work
+from slurm_tpu.gcp.compute.slices import FIELDS, is_member, read_slices
 from slurm_tpu.gcp.discovery import Request
 from slurm_tpu.gcp.errors import is_missing, is_there
 from slurm_tpu.gcp.links import Link, parse_link
@@ -42,16 +43,26 @@ class ComputeBackend:
         self._api = ComputeApi(project)
         self._client = self._api.client
 
-    def list(self, zones: Collection[str], *, queues: bool = True) -> Listing:
-        listed = self._list((scope(kind, zone), kind) for zone in zones for kind in KINDS)
+    def list(self, zones: Mapping[str, Focus | None]) -> Listing:
+        kinds = {zone: _kinds(focus) for zone, focus in zones.items()}
+        listed = self._list((scope(kind, zone), kind) for zone in zones for kind in kinds[zone])
+        for zone in (zone for zone in zones if GROUPS not in kinds[zone]):
+            # A VM of a group that was not expected cannot be read, or deleted, without the other parts.
+            if any(map(is_member, listed[scope(VMS, zone), VMS].items("items"))):
+                kinds[zone] = KINDS
+        wanted = ((scope(kind, zone), kind) for zone in zones for kind in kinds[zone])
+        listed |= self._list(it for it in wanted if it not in listed)
         slices, unreadable = [], {}
         for zone in zones:
-            pages = {kind: listed[scope(kind, zone), kind] for kind in KINDS}
+            pages = {it: listed[scope(it, zone), it] if it in kinds[zone] else Pages() for it in KINDS}
             # If one kind of resource could not be listed, the others alone would give the wrong phase.
             if fault := next((found.fault for found in pages.values() if found.fault), None):
                 unreadable[Location("compute", zone)] = fault
-            else:
-                slices += read_slices(zone, {kind: found.items("items") for kind, found in pages.items()})
+                continue
+            records = {kind: found.items("items") for kind, found in pages.items()}
+            if VMS not in kinds[zone]:
+                records[GROUPS] = list(filter(is_at_work, records[GROUPS]))
+            slices += read_slices(zone, records)
         return Listing(tuple(slices), unreadable)
 
     def get(self, refs: Sequence[Ref], *, queues: bool = True) -> Mapping[Ref, CloudSlice | Fault | None]:
@@ -158,6 +169,14 @@ class ComputeBackend:
         body = _BODIES[kind](request, self._api.project)
         link = part(request.ref, kind)
         return self._api.request("insert", link, body=body, requestId=request.request_id(kind))
+
+
+def _kinds(focus: Focus | None) -> Sequence[str]:
+    """A slice of one host is only a VM, and the progress of a larger one shows in its group."""
+    if focus is None:
+        return KINDS
+    needed = {GROUPS if pool.shape.hosts > 1 else VMS for pool in focus.pools} or {VMS}
+    return KINDS if GROUPS in needed and not focus.progress_only else sorted(needed)
 
 
 def _create_error(request: CreateRequest) -> Fault | None:

@@ -42,6 +42,15 @@ def read_vm(vm: Json) -> Reading:
     return Reading(phase, state)
 
 
+def is_at_work(group: Json) -> bool:
+    """Whether the group alone shows that its VMs are being created or deleted."""
+    status, actions = group.get("status", {}), group.get("currentActions", {})
+    return bool(
+        status.get("bulkInstanceOperation", {}).get("inProgress")
+        or any(map(actions.get, ("creating", "creatingWithoutRetries", "deleting")))
+    )
+
+
 def read_group(group: Json, vms: Sequence[Json], hosts: int) -> Reading:
     """The group and its VMs are listed moments apart, so VMs that merely lag behind are not a loss."""
     status = group.get("status", {})

@@ -50,6 +50,11 @@ def read_slices(zone: str, records: Records, wanted: Collection[str] = ()) -> li
     ]
 
 
+def is_member(vm: Json) -> bool:
+    """Whether its labels name a slice of several VMs."""
+    return labeled_name(labels_of(VMS, vm)) not in (None, vm["name"])
+
+
 def _parts(location: Location, records: Records, wanted: Collection[str]) -> Iterator[tuple[str, str, Json]]:
     """Each record that may be part of a slice, with the name of that slice."""
     foreign_groups: dict[str, str] = {}

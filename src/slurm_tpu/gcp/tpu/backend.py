@@ -9,7 +9,7 @@ from slurm_tpu.config.pool import PoolConfig
 from slurm_tpu.core.cloud import CloudSlice, Listing, Location, Progress, Ref
 from slurm_tpu.core.faults import Fault
 from slurm_tpu.core.names import CLUSTER_LABEL
-from slurm_tpu.gcp.backend import CreateRequest, Offer, Report, Worker
+from slurm_tpu.gcp.backend import CreateRequest, Focus, Offer, Report, Worker
 from slurm_tpu.gcp.client import PageRequest, Pages, Result
 from slurm_tpu.gcp.errors import is_missing, is_there, unreachable
 from slurm_tpu.gcp.links import Link
@@ -30,11 +30,10 @@ class TpuBackend:
         self._service = project.service("tpu", "v2")
         self._client = project.client(self._service)
 
-    def list(self, zones: Collection[str], *, queues: bool = True) -> Listing:
-        listed = self._list((zone, kind) for zone in zones for kind in _kinds(queues))
-        if not queues:
-            asked = [zone for zone in zones if any(map(_was_requested, listed[zone, NODES].items(NODES)))]
-            listed |= self._list((zone, REQUESTS) for zone in asked)
+    def list(self, zones: Mapping[str, Focus | None]) -> Listing:
+        listed = self._list((zone, kind) for zone, focus in zones.items() for kind in _kinds(_queues(focus)))
+        asked = (zone for zone in zones if any(map(_was_requested, listed[zone, NODES].items(NODES))))
+        listed |= self._list((zone, REQUESTS) for zone in asked if (zone, REQUESTS) not in listed)
         unreadable = {Location("tpu", zone): fault for (zone, _), p in listed.items() if (fault := _fault(p))}
         slices = (
             found
@@ -191,6 +190,10 @@ class TpuBackend:
 
     def _name(self, ref: Ref, collection: str) -> str:
         return f"{self._parent(ref.location.zone)}/{collection}/{ref.name}"
+
+
+def _queues(focus: Focus | None) -> bool:
+    return focus is None or any(it.wait_for_capacity or it.capacity == "flex-start" for it in focus.pools)
 
 
 def _kinds(queues: bool) -> tuple[str, ...]:
