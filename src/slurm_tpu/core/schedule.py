@@ -12,7 +12,7 @@ adds at most that share to its time, and the polls grow in number only with the 
 SHORTEST_POLL = 0.5
 """A poll holds the lock, and this leaves others their turn."""
 LONGEST_POLL = 10
-"""The default `sync.interval`, so that the reconciles of `sync` are all the polls that a slow request needs."""
+"""The default `sync.interval`, so that a slow request needs no polls besides the reconciles of `sync`."""
 
 
 @dataclass(frozen=True)

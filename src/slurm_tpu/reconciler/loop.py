@@ -83,8 +83,8 @@ def _focus(cluster: Cluster, watched: Mapping[str, Wait]) -> dict[Location, Focu
     """If this makes a listing miss a slice, as one whose pool has left the config, a reconcile follows."""
     pools = defaultdict[Location, set[str]](set)
     for name, wait in watched.items():
-        if wait.location:
-            pools[wait.location].add(SliceId.parse(name).pool)
+        if wait.location and (slice_id := SliceId.parse(name)):
+            pools[wait.location].add(slice_id.pool)
     lack_addresses = {wait.location for wait in watched.values() if wait.awaits_addresses}
     return {
         location: Focus(
