@@ -14,6 +14,8 @@ from slurm_tpu.core.fleet import DEFAULT_ORPHAN_GRACE, DEFAULT_REPAIR_TIMEOUT
 
 FLEX_START_WAIT = 7200
 LONGEST_FLEX_RUN = 7 * 86400
+LONG_NOTICE = 120
+"""The only time that Compute takes, apart from none."""
 CLOUD_PLATFORM = "https://www.googleapis.com/auth/cloud-platform"
 
 _NOW, _NEXT, _DRAIN = Policy.NOW, Policy.NEXT_SLICE, Policy.DRAIN
@@ -79,6 +81,9 @@ class PoolConfig(Section):
     slices_per_job: int = setting(1, _NOW, "The most slices that one job may take.", ge=1)
     capacity: Annotated[Literal["on-demand", "spot", "reserved", "flex-start"], LOWER_CASE] = setting(
         "on-demand", _NEXT, "How slices are paid for. No other kind is ever tried."
+    )
+    long_preemption_notice: bool = setting(
+        False, _NEXT, "Whether to ask for 120 s more between a notice and the shutdown. Spot on Compute only."
     )
     reservation: values.Resource | None = setting(
         None, _NEXT, "The reservation's name or link, with `capacity: reserved`. Compute requires it."
@@ -153,6 +158,11 @@ class PoolConfig(Section):
     def reservation_bound(self) -> bool:
         usual = "calendar" if self.api == "compute" else "standard"
         return self.capacity == "reserved" and (self.reservation_mode or usual) == "calendar"
+
+    @property
+    def notice(self) -> int:
+        """The seconds from a preemption notice to the shutdown."""
+        return LONG_NOTICE if self.long_preemption_notice else 0
 
     @property
     def declared_cpus(self) -> int:

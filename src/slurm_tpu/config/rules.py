@@ -129,6 +129,8 @@ def _capacity_rules(pool: PoolConfig) -> _Found:
         yield "capacity", "Compute needs the reservation's name; add reservation: NAME"
     elif pool.reservation_bound and not pool.reservation:
         yield "reservation_mode", "calendar mode needs the reservation's name; add reservation: NAME"
+    if pool.long_preemption_notice and (pool.capacity, pool.api) != ("spot", "compute"):
+        yield "long_preemption_notice", "needs capacity: spot and api: compute; set both, or remove it"
     if pool.capacity == "flex-start" and pool.wait_for_capacity == 0:
         yield "wait_for_capacity", "flex-start always waits in a queue; write a time, or leave it out for 2h"
     if pool.max_run_time and pool.capacity != "flex-start":

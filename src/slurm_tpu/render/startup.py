@@ -93,6 +93,7 @@ def startup_metadata(
         renumber_admins=worker.renumber_admins,
         multislice=pool.slices_per_job > 1,
         clear_leftovers=worker.clear_leftovers,
+        notice=pool.notice,
         timeout=worker.retry_time,
         ordered_at=int(now) + 1,
     )

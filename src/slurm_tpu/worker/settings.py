@@ -83,6 +83,8 @@ class Settings(NamedTuple):
     renumber_admins: bool = True
     multislice: bool = False
     clear_leftovers: bool = True
+    notice: int = 0
+    """The seconds from a preemption notice to the shutdown."""
     timeout: float = 120
     """For how many seconds a failing stage is tried again."""
     ordered_at: int = 0

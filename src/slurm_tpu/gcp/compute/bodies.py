@@ -126,7 +126,8 @@ def _capacity(pool: PoolConfig, project: str) -> Json:
     if pool.capacity == "spot":
         # A VM that is stopped stays listed, as proof that it was preempted.
         stops = scheduling | {"automaticRestart": False, "instanceTerminationAction": "STOP"}
-        return {"scheduling": stops | {"provisioningModel": "SPOT", "preemptible": True}}
+        notice = {"preemptionNoticeDuration": {"seconds": str(pool.notice)}} if pool.notice else {}
+        return {"scheduling": stops | notice | {"provisioningModel": "SPOT", "preemptible": True}}
     ends = scheduling | {"instanceTerminationAction": "DELETE"}
     if pool.capacity == "flex-start":
         run = {"seconds": str(pool.max_run_time or LONGEST_FLEX_RUN)}
