@@ -76,7 +76,7 @@ def stop(unit):
                 subprocess.run(["sh", "-c", "kill -TERM -1"], user=uid, check=False)
     elif pid := main_pid(unit):
         os.kill(pid, signal.SIGTERM)
-        deadline = time.monotonic() + 20
+        deadline = time.monotonic() + int(settings(unit).get("TimeoutStopSec", [20])[0])
         while main_pid(unit) and time.monotonic() < deadline:
             time.sleep(0.02)
 

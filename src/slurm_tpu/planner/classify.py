@@ -16,6 +16,7 @@ class SliceState(Enum):
     """docs/architecture.md describes each. The values appear in the log and in `status --json`."""
 
     POWERING_DOWN = "powering-down"
+    CHECKPOINTING = "checkpointing"
     CLOUD_UNKNOWN = "cloud-unknown"
     LOST = "lost"
     REPAIRING = "repairing"
@@ -48,9 +49,12 @@ def classify(s: Slice, context: Context) -> SliceState:
     launch, now = s.record.launch, context.now
     if s.sent_down:
         return SliceState.POWERING_DOWN
+    # This comes before `lost`, as the cloud may show the loss as soon as the VMs begin to shut down.
+    if s.runs_job and now < s.notice_ends and not s.has_down_host:
+        return SliceState.CHECKPOINTING
     if s.unknown and (s.up or not s.starting):
         return SliceState.CLOUD_UNKNOWN
-    if s.up and not s.alive:
+    if s.up and (s.notice or not s.alive):
         return SliceState.LOST
     if s.up and s.phase is Phase.REPAIRING:
         return SliceState.REPAIRING

@@ -42,6 +42,8 @@ def lost(s: Slice, context: Context) -> Decision:
 
 
 def loss(s: Slice) -> Reason:
+    if any(host.has_reason(Code.PREEMPTION_NOTICE) for host in s.hosts):
+        return Reason(Code.PREEMPTED, f"{s.id} was preempted" + (f" in {s.found.zone}" if s.found else ""))
     if s.found is None:
         where = s.record.location.zone if s.record.location else "the cloud"
         return Reason(Code.LOST, f"{s.id} vanished from {where}")
@@ -53,9 +55,8 @@ def loss(s: Slice) -> Reason:
 
 def node_down(s: Slice, context: Context) -> Decision:
     down = [host for host in s.hosts if host.down]
-    if any(host.has_reason(Code.PREEMPTION_NOTICE) for host in down):
-        where = f" in {s.found.zone}" if s.found else ""
-        return fail(s, context, Reason(Code.PREEMPTED, f"{s.id} was preempted{where}"), lost=True)
+    if any(host.has_reason(Code.PREEMPTION_NOTICE) for host in s.hosts):
+        return lost(s, context)
     if ours := down[0].our_reason:
         # An earlier reconcile was interrupted while it failed this slice.
         return fail(s, context, s.record.failure or ours)

@@ -15,6 +15,7 @@ from slurm_tpu.planner.slice import Slice, registered_from
 
 HANDLERS: Mapping[SliceState, Callable[[Slice, Context], Decision]] = {
     SliceState.POWERING_DOWN: terminate.wait_for_power_down,
+    SliceState.CHECKPOINTING: running.wait_for_checkpoint,
     SliceState.CLOUD_UNKNOWN: terminate.keep_as_it_is,
     SliceState.LOST: failure.lost,
     SliceState.REPAIRING: running.wait_for_repair,

@@ -34,7 +34,9 @@ FOLLOW_FOR = 300
 def affected_jobs(s: Slice, context: Context, reason: Reason, *, lost: bool) -> tuple[AffectedJob, ...]:
     """Those on record, and those that the slice's failure affects now."""
     now, launch_timeout = context.now, context.message_timeout + LAUNCH_MARGIN
-    runs = (*current_runs(s), *requeued_runs(s, context))
+    requeued = requeued_runs(s, context)
+    # While it completes, a requeued job shows the count of its next run, which this failure does not affect.
+    runs = (*(run for run in current_runs(s) if all(run.job != it.job for it in requeued)), *requeued)
     not_before = {run: min(run.started_at or now, now) + launch_timeout if s.up else 0 for run in runs}
     warned = (host for host in s.hosts if lost and host.has_reason(Code.PREEMPTION_NOTICE))
     notices = [host.reason_at for host in warned if host.reason_at]

@@ -8,7 +8,7 @@ from slurm_tpu.core.reasons import Code, Reason
 from slurm_tpu.core.records import Running, SliceRecord
 from slurm_tpu.core.text import span
 from slurm_tpu.planner import failure, requeue
-from slurm_tpu.planner.decision import SLURM_DELAY, Context, Decision, Outcome
+from slurm_tpu.planner.decision import CLOUD_DELAY, SLURM_DELAY, Context, Decision, Outcome
 from slurm_tpu.planner.launch import placeholders
 from slurm_tpu.planner.slice import Slice
 
@@ -47,6 +47,14 @@ def let_it_finish(s: Slice, context: Context) -> Decision:
     if s.runs_job or s.replace_reason is None:
         return Decision(s.record, note="kept until its job ends")
     return Decision(s.record, (*placeholders(s), *power_down_asap(s, s.replace_reason)), "booting")
+
+
+def wait_for_checkpoint(s: Slice, context: Context) -> Decision:
+    """The workers signal the job, and take their nodes down once it has saved."""
+    assert s.notice is not None
+    hosts, due = _taking_jobs(s), min(context.now + CLOUD_DELAY, s.notice_ends)
+    drain = (Drain(s.id, s.notice, hosts),) if hosts else ()
+    return Decision(s.record, drain, "has a preemption notice, and its job may save", due=due)
 
 
 def wait_for_repair(s: Slice, context: Context) -> Decision:

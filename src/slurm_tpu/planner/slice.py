@@ -16,6 +16,9 @@ from slurm_tpu.core.reasons import Code, Reason
 from slurm_tpu.core.records import NO_RECORD, SliceRecord, Verb
 from slurm_tpu.core.text import count
 
+NOTICE_MARGIN = 2
+"""How long after its notice has ended a worker may still take its node down by itself."""
+
 
 @dataclass(frozen=True)
 class Slice:
@@ -100,6 +103,17 @@ class Slice:
     def runs_job(self) -> bool:
         """A job has started on it, as opposed to waiting for it to boot."""
         return any(job.holds_hosts and not job.configuring for job in self.jobs)
+
+    @property
+    def notice(self) -> Reason | None:
+        """The preemption notice that ends first, of those for which its workers have drained their nodes."""
+        drained = (host.our_reason for host in self.hosts if host.up and host.drained)
+        notices = (it for it in drained if it and it.code is Code.PREEMPTION_NOTICE and it.until)
+        return min(notices, key=lambda it: it.until or 0, default=None)
+
+    @property
+    def notice_ends(self) -> float:
+        return self.notice.until + NOTICE_MARGIN if self.notice and self.notice.until else 0
 
     @property
     def scattered_job(self) -> Job | None:

@@ -5,6 +5,7 @@ import shlex
 import socket
 import time
 from contextlib import suppress
+from dataclasses import replace
 
 from slurm_tpu.worker import userdb
 from slurm_tpu.worker.errors import Failure
@@ -45,9 +46,9 @@ TasksMax=infinity
 # systemd stops units in reverse order. Under cgroup v2, jobs live in a scope, not in slurmd.service.
 _WATCHER = """\
 [Unit]
-Description=Tell Slurm of a preemption notice
+Description=Give jobs time to checkpoint after a preemption notice
 After=slurmd.service slurmstepd.scope {name}_slurmstepd.scope
-After=munge.service network-online.target remote-fs.target
+After=munge.service network-online.target remote-fs.target slurm-tpu-userdb.service
 StartLimitIntervalSec=0
 
 [Service]
@@ -57,7 +58,7 @@ ExecStart={worker} watch
 Restart=on-failure
 RestartSec=1
 KillMode=mixed
-TimeoutStopSec=20
+TimeoutStopSec=60
 """
 
 _USERDB = """\
@@ -124,7 +125,7 @@ def start(node: Node, settings: Settings, controller: str, metadata_host: str, n
     machine, units = node.machine, ("slurmd.service", "slurm-tpu-preemption.service")
     _make_folders(node, settings)
     _write_units(node, settings, controller, metadata_host)
-    node.save()
+    replace(node, spool_dir=for_node(settings.spool_dir, node.name), notice=settings.notice).save()
     machine.run("systemctl", "daemon-reload")
     machine.run("systemctl", "enable", "slurm-tpu-boot.service")
     if needs_userdb:

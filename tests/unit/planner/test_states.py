@@ -16,6 +16,7 @@ from slurm_tpu.core.jobs import Job
 from slurm_tpu.core.names import SliceId
 from slurm_tpu.core.reasons import Code, Reason
 from slurm_tpu.core.records import Call, Launching, Placement, PoolRecord, Running, SliceRecord, Verb
+from slurm_tpu.core.text import moment
 from slurm_tpu.planner.classify import SliceState as State
 from slurm_tpu.planner.decision import Context
 from slurm_tpu.planner.handlers import HANDLERS, handle
@@ -44,6 +45,11 @@ def observed(flags, phase=None, lifecycle=None, *, job="", call=None, **more):
     return Slice(ID, POOL, tuple(hosts), jobs, SliceRecord(phase and ZONE, call, lifecycle), found, **more)
 
 
+def with_notice(s):
+    reason = f"slurm-tpu: preemption notice until {moment(2e9)}"
+    return replace(s, hosts=(s.hosts[0], replace(s.hosts[1], reason=reason)))
+
+
 def line(state, s, *actions, **context):
     return pytest.param(state, s, Context(NOW, **context), list(actions), id=state.value)
 
@@ -70,6 +76,11 @@ TABLE = [
         do.Drain,
     ),
     line(State.REPAIRING, observed(UP, Phase.REPAIRING, RUNNING, job="RUNNING"), do.Drain),
+    line(
+        State.CHECKPOINTING,
+        with_notice(observed(f"{UP} {UP}+drain", Phase.LOST, RUNNING, job="RUNNING")),
+        do.Drain,
+    ),
     line(State.LOST, observed(UP, Phase.LOST, RUNNING, job="RUNNING"), do.SetAdminComment, do.PowerDownForce),
     line(State.NODE_DOWN, observed("idle down", Phase.READY, RUNNING), do.PowerDownForce),
     line(State.BOOT_FAILED, observed(STARTING, Phase.READY, LAUNCH, failed_stage="x"), do.PowerDownForce),

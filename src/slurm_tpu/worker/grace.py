@@ -1,0 +1,170 @@
+"""A job's time to checkpoint. The host that runs its batch script signals it, and waits until it has saved.
+
+The job is requeued only by taking down a node that has a notice. However often and however late that is done,
+it ends no run but the one on that node.
+"""
+
+import logging
+import signal
+import time
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext, suppress
+from functools import partial
+from typing import NamedTuple, TypeVar
+
+from slurm_tpu.worker import exit_hold, job_signal, tasks
+from slurm_tpu.worker.errors import Failure
+from slurm_tpu.worker.job_signal import Request
+from slurm_tpu.worker.node import Node
+from slurm_tpu.worker.tasks import Process
+
+T = TypeVar("T")
+
+REASON = "slurm-tpu: preemption notice"
+_LONGEST_OUTAGE = 600
+"""How long a host that outlives the notice keeps a script's exit from a controller that does not answer."""
+_POLL = 1
+
+
+class Run(NamedTuple):
+    """A job on this node, as the controller shows it."""
+
+    number: int
+    id: str
+    """As `7_3` for a task of an array. The last task's number would stand for the whole array.
+
+    It is empty if the controller has not answered, and the run is known only from its processes.
+    """
+    state: str
+    first_host: str
+    hosts: str
+    batch: bool
+    command: str
+
+
+def runs_here(node: Node) -> list[Run]:
+    fields = "-OJobID:|,JobArrayID:|,State:|,BatchHost:|,NodeList:|,BatchFlag:|,Command:|"
+    rows = node.rows("squeue", f"--nodelist={node.name}", fields)
+    return [
+        Run(int(row[0]), row[1], row[2], row[3], row[4], row[5] != "0", row[6])
+        for row in rows
+        if len(row) > 6 and row[0].isdecimal()
+    ]
+
+
+def with_notice(node: Node, hosts: str) -> list[str]:
+    """Those of these hosts that have a notice, and are not down yet."""
+    rows = node.rows("sinfo", "-N", f"--nodes={hosts}", "-ONodeList:|,StateComplete:|,Reason:|")
+    return sorted({it[0] for it in rows if len(it) > 2 and it[2].startswith(REASON) and is_up(it[1])})
+
+
+def is_up(states: str) -> bool:
+    return {"down", "powering_down", "powered_down"}.isdisjoint(states.lower().split("+"))
+
+
+def persist(action: Callable[[], T], until: float) -> T:
+    """Tries at least once, and raises the last Failure."""
+    while True:
+        try:
+            return action()
+        except Failure as error:
+            if time.time() >= until:
+                raise
+            logging.warning("%s (trying again)", error)
+        time.sleep(0.5)
+
+
+def give(node: Node, run: Run, ends: float) -> None:
+    """Returns when the run is over."""
+    processes = tasks.of_script(node, run.number)
+    if run.batch and not processes:  # It is still being launched, or has just ended.
+        persist(partial(_end, node, run), ends)
+        return
+    with exit_hold.held(processes[0].pid) if processes else nullcontext():
+        saving = _signal(node, run, processes, ends)
+        if _await_saving(node, run, saving, ends):
+            persist(partial(_end, node, run), ends + _LONGEST_OUTAGE)
+            return
+    # It has requeued itself, or was cancelled. Slurm before 24.11 would never finish that on a down node.
+    while time.time() < ends and _state(node, run) == "COMPLETING":
+        time.sleep(_POLL / 4)
+    persist(partial(_end, node, run), ends)
+
+
+def _end(node: Node, run: Run) -> None:
+    # Without an id, this is the host with the notice, though it could not tell Slurm.
+    if doomed := with_notice(node, run.hosts) if run.id else [node.name]:
+        logging.info("taking down %s", ",".join(doomed))
+        node.ask("scontrol", "update", f"nodename={','.join(doomed)}", "state=down", f"reason={REASON}")
+
+
+def _signal(node: Node, run: Run, processes: Sequence[Process], ends: float) -> Sequence[Process]:
+    """Returns the processes whose exit shows that the job has saved."""
+    script, sruns = processes[:1], [it for it in processes if it.name == "srun"]
+    request = _request(node, run, script or tasks.of_steps(node, run.number))
+    number = request.number if request else signal.SIGTERM
+    logging.info("sending signal %d to job %s", number, run.id)
+    if request and request.script_only and script:
+        direct, steps = script, False
+    elif sruns:
+        # As at any other end of a job, SIGTERM keeps the script from going on. srun would kill its tasks.
+        direct, steps = [it for it in script if not request and it not in sruns], True
+    else:
+        direct, steps = processes, True
+    for process in direct:
+        process.signal(number)
+    if steps:
+        _signal_steps(node, run, number, until=(time.time() + ends) / 2)
+    with suppress(Failure):
+        left = max(ends - time.time(), 0)
+        node.ask("scontrol", "notify", str(run.number), f"{REASON}: the job has {left:.0f} s to save")
+    return [*script, *direct, *(sruns if steps else ())]
+
+
+def _signal_steps(node: Node, run: Run, number: int, until: float) -> None:
+    def send() -> None:
+        # A second try must not reach the job's next run.
+        if any((it.number, it.state) == (run.number, "RUNNING") for it in runs_here(node)):
+            node.ask("scancel", "--quiet", f"--signal={number}", run.id)
+
+    with suppress(Failure):
+        if run.id:
+            persist(send, until)
+            return
+    logging.warning("without the controller, only the tasks on this host get the signal")
+    for process in tasks.of_steps(node, run.number):
+        process.signal(number)
+
+
+def _request(node: Node, run: Run, processes: Sequence[Process]) -> Request | None:
+    environ = processes[0].environ if processes else {}
+    script = tasks.script_text(node, run.number)
+    return job_signal.requested(run.id and _submit_line(node, run), run.command, environ, script)
+
+
+def _submit_line(node: Node, run: Run) -> str:
+    """Recent releases show it. In older ones only the accounting database has it, if there is one."""
+    with suppress(Failure):
+        shown = node.ask("scontrol", "show", "job", run.id, timeout=2)
+        if line := shown.partition("\n   SubmitLine=")[2]:
+            return line.partition("\n   WorkDir=")[0]
+        return node.ask("sacct", "-XnP", f"--jobs={run.id}", "--format=SubmitLine", timeout=2)
+    return ""
+
+
+def _await_saving(node: Node, run: Run, saving: Sequence[Process], ends: float) -> bool:
+    """Whether the job is still running."""
+    while True:
+        look_at = min(time.time() + _POLL, ends)
+        while not (saved := bool(saving) and not any(it.alive for it in saving)) and time.time() < look_at:
+            time.sleep(0.05)
+        running = _state(node, run) in ("RUNNING", None)
+        if saved or not running or time.time() >= ends:
+            return running
+
+
+def _state(node: Node, run: Run) -> str | None:
+    """Empty once it has left this node, and None if the controller does not answer."""
+    with suppress(Failure):
+        return next((it.state for it in runs_here(node) if it.number == run.number), "")
+    return None
