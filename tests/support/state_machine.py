@@ -20,6 +20,7 @@ from hypothesis.stateful import (
 
 from slurm_tpu.admin.cleanup import clean, survey
 from slurm_tpu.state.database import Database
+from slurm_tpu.worker.preemption import REASON as PREEMPTION_NOTICE
 from tests.support import chips
 from tests.support.world import A, B, Crash, World
 
@@ -242,6 +243,19 @@ class Cluster(RuleBasedStateMachine):
         if it := pick((it for it in world.google.slices() if it.name not in self.foreign), which):
             with world.outside_force(), contextlib.suppress(ValueError):
                 getattr(world.google, loss)(it.zone, it.name, *([90] if loss == "repair" else []))
+
+    @rule(which=numbers, workers=st.sampled_from([None, [0]]))
+    def a_slice_gets_a_preemption_notice(self, which, workers):
+        world = self.world
+        if it := pick((it for it in world.google.slices() if it.name not in self.foreign), which):
+            with world.outside_force(), contextlib.suppress(ValueError, LookupError):
+                world.google.give_notice(it.zone, it.name, workers)
+
+    @rule(which=numbers)
+    def a_worker_with_a_notice_goes_down(self, which):
+        warned = (it for it in self.world.slurm.nodes.values() if it.reason.startswith(PREEMPTION_NOTICE))
+        if node := pick((it for it in warned if it.up), which):
+            self.world.admin(node.name, state="down", reason=PREEMPTION_NOTICE)
 
     @rule(call=st.sampled_from(CALLS), fault=st.sampled_from(FAULTS), times=st.integers(1, 3))
     def requests_fail(self, call, fault, times):

@@ -166,7 +166,7 @@ def story(*more_pools, apis=("tpu",), **pool):
 
 
 @contextmanager
-def side_by_side(request, slurm_conf=None, **options):
+def side_by_side(request, slurm_conf=None, prepare=lambda lab: None, **options):
     """The value of a module's `stories` fixture. `options` are those of `Lab.start`."""
     items = (item for item in request.session.items if item.path == request.path)
     selected = [item.callspec.params["story"] for item in items if "stories" in item.fixturenames]
@@ -185,5 +185,6 @@ def side_by_side(request, slurm_conf=None, **options):
         # Ten jobs that each ask for their nodes three times a second would starve the hooks of CPU.
         prolog = lab.dir / "wait-for-nodes"
         prolog.write_text(re.sub(r"sleep [0-9.]+", "sleep 2", prolog.read_text()))
+        prepare(lab)
         with proving_it_still_works(request, lab):
             yield {it: (threads.submit(it.tell, *pools[it]), pools[it]) for it in selected}

@@ -107,6 +107,14 @@ class Vms:
     def halt(self, workers):
         self._work.append(self._thread.submit(self._halt, workers))
 
+    def give_notice(self, workers):
+        for worker in workers:
+            self.running[worker.address].metadata.set("preempted", "TRUE")
+
+    def shut_down(self, workers):
+        for worker in workers:
+            self.running[worker.address].host.spawn("systemctl", "poweroff")
+
     def of(self, slice_name):
         """In worker order."""
         for work in list(self._work):

@@ -8,6 +8,7 @@ from collections import Counter
 from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import replace
+from math import inf
 from types import SimpleNamespace
 from unittest import mock
 
@@ -16,6 +17,7 @@ import requests
 from slurm_tpu.config.schema import Config
 from slurm_tpu.core.names import SliceId
 from slurm_tpu.core.site import Site
+from slurm_tpu.core.text import moment
 from slurm_tpu.emulator.cloud import Cloud, ReplyLost, Settings
 from slurm_tpu.gcp import threads
 from slurm_tpu.gcp.cloud import connect
@@ -26,6 +28,7 @@ from slurm_tpu.reconciler.sync import sync
 from slurm_tpu.slurm.controller import Controller
 from slurm_tpu.state.lock import Lock
 from slurm_tpu.state.store import StateStore
+from slurm_tpu.worker.preemption import REASON as PREEMPTION_NOTICE
 from tests.support.simulated_slurm import SimulatedSlurm, Workers
 
 A, B, C = "us-east5-a", "us-east5-b", "europe-west4-a"
@@ -122,6 +125,7 @@ class World:
         self.harm = []
         self._outside_force = False
         self.workers.on_halt, self.slurm.on_job_killed = self._check_halt, self._check_kill
+        self.workers.on_notice, self._warned = self._drain_for_notice, {}
         self.restart()
 
     def configure(self, pools, **top):
@@ -233,6 +237,16 @@ class World:
         with self.outside_force():
             self.slurm.scontrol("update", f"nodename={nodes}", *(f"{k}={v}" for k, v in changes.items()))
 
+    def _drain_for_notice(self, name):
+        """A worker's first step. Its last, going down, is left to the test: its VM may not last so long."""
+        node, ends = (
+            self.slurm.nodes[name],
+            self.clock.now + self.config.pools[name.partition("-")[0]].notice + 25,
+        )
+        if node.up and node.base != "down" and node.reason != "bad fan":
+            self._warned[node.worker] = ends
+            self.admin(name, state="drain", reason=f"{PREEMPTION_NOTICE} until {moment(ends)}")
+
     def step_clock_back(self, seconds):
         """The controller's, and not Google's."""
         self.clock.now -= seconds
@@ -276,7 +290,10 @@ class World:
         assert not self.harm, f"{self.harm}\n{self}"
 
     def _sound(self, job):
-        return job.state == "RUNNING" and all(self.workers.alive(node.worker) for node in job.nodes)
+        doomed = any(self._warned.get(node.worker, inf) <= self.clock.now for node in job.nodes)
+        return (
+            job.state == "RUNNING" and not doomed and all(self.workers.alive(it.worker) for it in job.nodes)
+        )
 
     def _check_halt(self, worker):
         for job in self.slurm.jobs.values():

@@ -253,6 +253,10 @@ class Scheduler:
                 if job.state == "PENDING":
                     job.eligible_at = self.clock.time() + REQUEUE_DELAY
 
+    def requeue_itself(self, job):
+        """As `scontrol requeue` does from inside a running job."""
+        self._requeue(job)
+
     def _requeue(self, job):
         self._free(job)
         job.state, job.nodes, job.restarts = "PENDING", [], job.restarts + 1

@@ -12,6 +12,7 @@ class Workers:
         self.broken = set()
         """Slurm names of the hosts whose slurmd never starts."""
         self.on_halt = lambda worker: None
+        self.on_notice = lambda name: None
 
     def boot(self, workers):
         for worker in workers:
@@ -21,6 +22,14 @@ class Workers:
         for worker in workers:
             self.on_halt(worker)
             del self.running[worker.address]
+
+    def give_notice(self, workers):
+        for name, worker, _ in self.with_slurmd():
+            if worker in workers:
+                self.on_notice(name)
+
+    def shut_down(self, workers):
+        pass
 
     def with_slurmd(self):
         """Each as (Slurm name, worker, when it booted)."""

@@ -142,6 +142,11 @@ class Cloud:
         with self._up_to_date():
             self._request_or_slice(zone, name).lose(preempted=True)
 
+    def give_notice(self, zone: str, name: str, workers: Sequence[NonNegativeInt] | None = None) -> None:
+        """Preempt a running slice as Google does, after a notice to these workers, or to all."""
+        with self._up_to_date():
+            self._find(zone, name).give_notice(workers)
+
     def terminate(self, zone: str, name: str) -> None:
         with self._up_to_date():
             self._request_or_slice(zone, name).lose(preempted=False)

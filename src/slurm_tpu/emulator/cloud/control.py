@@ -19,6 +19,7 @@ ACTIONS = (
     "fail",
     "clear_faults",
     "preempt",
+    "give_notice",
     "terminate",
     "vanish",
     "repair",

@@ -26,11 +26,17 @@ class Worker:
 
 
 class Machines(Protocol):
-    """Both methods are called with the cloud's lock held, so they must return at once."""
+    """The methods are called with the cloud's lock held, so they must return at once."""
 
     def boot(self, workers: Sequence[Worker]) -> None: ...
 
     def halt(self, workers: Sequence[Worker]) -> None: ...
+
+    def give_notice(self, workers: Sequence[Worker]) -> None:
+        """Their metadata's `preempted` becomes TRUE."""
+
+    def shut_down(self, workers: Sequence[Worker]) -> None:
+        """They get the ACPI signal that begins a shutdown. `halt` follows."""
 
 
 class Addresses:

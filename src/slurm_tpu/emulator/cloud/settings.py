@@ -37,6 +37,7 @@ class Settings:
     delete_seconds: float = 0.5
     stop_seconds: float = 0.5
     start_seconds: float = 0.5
+    shutdown_seconds: float = 30.0
     stockout_seconds: float = 0.5
     queue_seconds: float = 0.1
     failing_seconds: float = 0.0
@@ -75,6 +76,7 @@ class Settings:
     in_use_fails_at_once: bool = False
     no_guest_attributes_is_404: bool = False
     lost_group_state: Literal["FAILED", "INCOMPLETE"] = "FAILED"
+    loss_shows_seconds: float = 15.0
     delete_unsettled_requests: bool = False
     startup_script_on_every_boot: bool = True
     vm_order_is_worker_order: bool = True

@@ -1,7 +1,7 @@
 """What a slice is in either API: a state, some quota, and VMs that boot and halt together."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import ClassVar
 
@@ -64,6 +64,8 @@ class Slice(Lifecycle, ABC):
         self.running = False
         self._boots = 0
         self._booted: list[Worker] = []
+        self._shutting_down: list[Worker] = []
+        self.notice_seconds = 0
         self.held_chips = 0
         project.used_zones.add(zone)
 
@@ -137,6 +139,35 @@ class Slice(Lifecycle, ABC):
             if seconds is not None:
                 self.later(seconds, self.become_ready)
 
+    def give_notice(self, numbers: Sequence[int] | None) -> None:
+        if self.state != self.ready_state:
+            raise ValueError(f"{self.name} is {self.state}, and only a running slice can get a notice")
+        if numbers and max(numbers) >= len(self.addresses):
+            raise ValueError(f"{self.name} has the workers 0 to {len(self.addresses) - 1}")
+        warned = [it for it in self._booted if numbers is None or it.number in numbers]
+        if self.project.machines:
+            self.project.machines.give_notice(warned)
+        self.later(self.notice_seconds, partial(self._shut_down, warned))
+
+    def _shut_down(self, warned: Sequence[Worker]) -> None:
+        settings = self.project.settings
+        if self.project.machines:
+            self.project.machines.shut_down(warned)
+        shows = min(settings.loss_shows_seconds, settings.shutdown_seconds)
+        self.later(shows, partial(self._show_loss, settings.shutdown_seconds - shows))
+
+    def _show_loss(self, seconds_left: float) -> None:
+        """The VMs run on for so long, unless they are deleted."""
+        booted, self._booted = self._booted, []
+        self.lose(preempted=True)
+        self._shutting_down = booted
+        self.project.timeline.after(seconds_left, self._end_shutdown)
+
+    def _end_shutdown(self) -> None:
+        workers, self._shutting_down = self._shutting_down, []
+        if workers and self.project.machines:
+            self.project.machines.halt(workers)
+
     def boot(self) -> None:
         if self.running:
             return
@@ -148,6 +179,7 @@ class Slice(Lifecycle, ABC):
 
     def halt(self) -> None:
         self.running = False
+        self._end_shutdown()
         booted, self._booted = self._booted, []
         if booted and self.project.machines:
             self.project.machines.halt(booted)

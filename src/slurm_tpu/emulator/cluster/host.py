@@ -17,6 +17,7 @@ from pathlib import Path
 
 from slurm_tpu.emulator.cluster.network import Forwarder, Port, host_address
 from slurm_tpu.emulator.cluster.processes import Daemon, program
+from slurm_tpu.emulator.cluster.watcher import Watcher
 
 REGISTRATION_DELAY = 2.0
 """Slurm takes a node for rebooted if it booted after it was last heard from, and it rounds to seconds. So a
@@ -29,8 +30,10 @@ _NOT_COPIED = re.compile(
 
 
 class Host:
-    def __init__(self, slurm_conf: Path, name: str, address: str) -> None:
-        self.name, self.address, self._slurm_conf = name, address, slurm_conf
+    def __init__(self, slurm_conf: Path, name: str, address: str, notice: int = 0) -> None:
+        self.name, self.address, self._slurm_conf, self._notice = name, address, slurm_conf, notice
+        self._home = slurm_conf.parent / "hosts" / address
+        self._watcher: Watcher | None = None
         self._running = ExitStack()
 
     def start(self, *, just_booted: bool = True) -> None:
@@ -39,7 +42,7 @@ class Host:
         settings = dict(line.partition("=")[::2] for line in lines)
         bound = host_address()
         local = bound or "127.0.0.1"
-        home = self._slurm_conf.parent / "hosts" / self.address
+        home = self._home
         shutil.rmtree(home, ignore_errors=True)  # A new VM has a new disk.
         home.mkdir(parents=True)
         with ExitStack() as stack:
@@ -76,6 +79,15 @@ class Host:
             inward = Forwarder((self.address, int(settings["SlurmdPort"])), (local, port), local, registered)
             stack.callback(inward.close)
             self._running = stack.pop_all()
+
+    def watcher(self, port: int) -> Watcher:
+        """It is started when first needed, as most hosts never see a notice."""
+        if self._watcher is None:
+            self._watcher = Watcher(
+                self._slurm_conf, self.name, self._home, (self.address, port), self._notice
+            )
+            self._running.callback(self._watcher.kill)
+        return self._watcher
 
     def kill(self) -> None:
         self._running.close()

@@ -11,6 +11,9 @@ from pathlib import Path
 from typing import Protocol
 
 from slurm_tpu.emulator.cluster.host import Host
+from slurm_tpu.emulator.cluster.network import Port
+from slurm_tpu.emulator.cluster.watcher import Watcher
+from slurm_tpu.worker.settings import METADATA_KEY, Settings
 
 log = logging.getLogger(__name__)
 
@@ -29,10 +32,12 @@ class Worker(Protocol):
     def address(self) -> str: ...
     @property
     def labels(self) -> Mapping[str, str]: ...
+    @property
+    def metadata(self) -> Mapping[str, str]: ...
 
 
 class SlurmdMachines:
-    """A context manager. `boot` and `halt` return at once, and a thread does the work.
+    """A context manager. What the cloud calls returns at once, and a thread does the work.
 
     With `cluster`, the workers of slices that another cluster owns run no slurmd.
     """
@@ -45,12 +50,15 @@ class SlurmdMachines:
         self._booting: dict[Host, float] = {}
         self._up: set[Host] = set()
         self._halting: list[Host] = []
+        self._events: list[Callable[[], None]] = []
+        self._pools: dict[Host, str] = {}
         self._by_address: dict[str, Host] = {}
         self._held: set[str] = set()
         self._all_held = self._closed = False
         self._thread = threading.Thread(target=self._work, daemon=True)
 
     def __enter__(self) -> SlurmdMachines:
+        self._watchers_port = Port()
         self._thread.start()
         return self
 
@@ -61,18 +69,30 @@ class SlurmdMachines:
         self._thread.join(60)
         for host in [*self._up, *self._halting]:
             host.kill()
+        self._watchers_port.close()
 
     def boot(self, workers: Sequence[Worker]) -> None:
         with self._changed:
             self.halt(workers)
             for worker in workers:
                 if name := self._slurm_name(worker):
-                    host = self._by_address[worker.address] = Host(self._slurm_conf, name, worker.address)
+                    settings = worker.metadata.get(METADATA_KEY)
+                    notice = Settings.from_json(settings).notice if settings else 0
+                    host = Host(self._slurm_conf, name, worker.address, notice)
+                    self._by_address[worker.address] = host
+                    self._pools[host] = worker.labels["slurm-tpu-pool"]
                     self._booting[host] = time.monotonic() + self._boot_seconds
 
     def halt(self, workers: Sequence[Worker]) -> None:
         """Kills slurmd, its steps and their jobs, with no word to slurmctld."""
         self._halt(worker.address for worker in workers)
+
+    def give_notice(self, workers: Sequence[Worker]) -> None:
+        self._tell_watchers(workers, Watcher.give_notice)
+
+    def shut_down(self, workers: Sequence[Worker]) -> None:
+        """Only the watcher is told. The rest of the host runs on until `halt`."""
+        self._tell_watchers(workers, Watcher.shut_down)
 
     def crash(self, *names: str) -> None:
         """Halts these hosts while the cloud still shows them as healthy."""
@@ -107,11 +127,29 @@ class SlurmdMachines:
             return None
         return f"{pool}-{number}" if worker.count == 1 else f"{pool}-{number}-{worker.number}"
 
+    def _tell_watchers(self, workers: Sequence[Worker], tell: Callable[[Watcher], None]) -> None:
+        def event() -> None:
+            with self._changed:
+                pools = {self._pools.get(host) for host in hosts}
+                # A job's first host may be on any slice of the pool.
+                peers = [host for host in self._up if self._pools[host] in pools]
+            watchers = {host: host.watcher(self._watchers_port.number) for host in peers}
+            for watcher in watchers.values():
+                watcher.wait_until_it_listens()
+            for host in watchers.keys() & hosts:
+                tell(watchers[host])
+
+        with self._changed:
+            hosts = [self._by_address[it.address] for it in workers if it.address in self._by_address]
+            self._events.append(event)
+            self._changed.notify()
+
     def _halt(self, addresses: Iterable[str]) -> None:
         with self._changed:
             for address in addresses:
                 if host := self._by_address.pop(address, None):
                     self._booting.pop(host, None)
+                    self._pools.pop(host)
                     self._up.discard(host)
                     self._halting.append(host)
             self._changed.notify()
@@ -136,6 +174,8 @@ class SlurmdMachines:
             while not self._closed:
                 if self._halting:
                     return partial(self._kill, self._halting[0])
+                if self._events:
+                    return self._events.pop(0)
                 free = (host for host in self._booting if not self._all_held and host.name not in self._held)
                 host = next(free, None)
                 if host and self._booting[host] <= time.monotonic():

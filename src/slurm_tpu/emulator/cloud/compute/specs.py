@@ -75,6 +75,9 @@ def _check_scheduling(scheduling: Json, affinity: Json) -> None:
     rules = {
         "onHostMaintenance must be TERMINATE.": scheduling.get("onHostMaintenance") == "TERMINATE",
         "Spot VMs cannot restart automatically.": model != "SPOT" or not scheduling.get("automaticRestart"),
+        "preemptionNoticeDuration is for Spot VMs, and is 0 or 120 seconds.": (
+            seconds_of(scheduling, "preemptionNoticeDuration") in ((0, 120) if model == "SPOT" else (0,))
+        ),
         "instanceTerminationAction must be DELETE.": model in ("STANDARD", "SPOT") or deletes,
         "maxRunDuration is required, and at most 7 days.": (
             model != "FLEX_START" or 0 < seconds_of(scheduling, "maxRunDuration") <= LONGEST_RUN

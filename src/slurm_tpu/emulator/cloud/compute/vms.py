@@ -26,6 +26,7 @@ class ComputeSlice(Slice):
         self.deleting = False
         self._deletes: list[Operation] = []
         self._scheduling: Json = properties.get("scheduling", {})
+        self.notice_seconds = seconds_of(self._scheduling, "preemptionNoticeDuration")
 
     @property
     @abstractmethod
