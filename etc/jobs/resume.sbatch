@@ -4,10 +4,12 @@
 #     sbatch -p POOL resume.sbatch [--steps N]
 #
 # A requeued job keeps its id and runs this script from the top. Without `append`, it loses its output.
+# On a preemption notice every task gets the signal. `@0` keeps Slurm from sending it near the time limit.
 #SBATCH --job-name=resume
 #SBATCH --requeue
 #SBATCH --open-mode=append
 #SBATCH --time=30
+#SBATCH --signal=USR1@0
 
 echo "run $((${SLURM_RESTART_COUNT:-0} + 1)) of job $SLURM_JOB_ID, on $SLURM_JOB_NODELIST"
 

@@ -136,7 +136,7 @@ def test_it_does_not_run_beside_a_job_of_the_sites_own(site):
 
 
 def test_the_checkpoint_example_continues_from_its_last_step_after_a_preemption(site):
-    job = site.sbatch("-p", "spot", "resume.sbatch", "--steps=40", "--step-seconds=0.1")
+    job = site.sbatch("-p", "spot", "resume.sbatch", "--steps=40", "--step-seconds=0.1", "--save-every=1")
     site.wait_for(lambda: "step 3:" in site.output(job), interval=0.05)
 
     site.cloud.preempt(ZONE, "lab-spot-0")
