@@ -15,6 +15,7 @@ pytestmark = [pytest.mark.root, pytest.mark.xdist_group("interactive")]
 EMPTY_ZONE = "us-east5-a"
 POOLS = {
     "pod": {"accelerator": "v5p-16", "api": "tpu", "zones": [EMPTY_ZONE, ZONE]},
+    "one": {"accelerator": "v6e-4", "api": "tpu"},
     "gone": {"accelerator": "v6e-4", "api": "tpu", "zones": [EMPTY_ZONE], "cooldown": "1h"},
     "slow": {"accelerator": "v6e-4", "api": "tpu", "zones": [EMPTY_ZONE], "wait_for_capacity": "1h"},
 }
@@ -114,6 +115,21 @@ def test_a_command_runs_on_every_host_beside_a_step_that_holds_them_whole(site):
 
 
 @pytest.mark.long
+def test_a_batch_job_whose_slice_is_booting_takes_no_command_and_then_runs_its_script(site):
+    site.run("touch", "/home/hold-the-boot")
+    job = site.sbatch("one", "echo the script ran")
+    wait_for(lambda: site.vms.of("lab-one-0"))
+
+    refused = beside(site, job, "true")
+
+    site.run("rm", "/home/hold-the-boot")
+    why = f"`slurm-tpu why {job}` says why"
+    assert refused == (1, [], f"slurm-tpu: job {job} is CONFIGURING, not running; {why}\n")
+    wait_for(lambda: site.show("job", job, "JobState") == "COMPLETED")
+    assert site.output(job) == "the script ran\n"
+
+
+@pytest.mark.long
 def test_each_task_of_an_array_is_found_by_its_id(site):
     array = site.sbatch(
         "pod",
@@ -158,7 +174,7 @@ def test_an_interrupt_ends_the_command_and_not_the_job(site):
     ("job", "status", "message"),
     [("987654", 1, "Slurm shows you no job 987654"), ("1,2", 2, "'1,2' is not a job id")],
 )
-def test_a_job_that_there_is_not_is_refused(site, job, status, message):
+def test_a_job_that_does_not_exist_is_refused(site, job, status, message):
     refused = beside(site, job, "true")
     assert (refused[0], message in refused[2]) == (status, True)
 

@@ -67,7 +67,10 @@ EXAMPLES: dict[str, dict[str, str]] = {
     },
     "slurm-tpu pools": {"": "what you can run on", "--json | jq .pools": "for a script"},
     "slurm-tpu why": {"1234": "a job", "1234_7": "one task of an array"},
-    "slurm-tpu run": {"-- python3 train.py --batch 512": "in a batch script, or under salloc"},
+    "slurm-tpu run": {
+        "-- python3 train.py --batch 512": "in a batch script, or under salloc",
+        "--job 1234 -- free -h": "from a login node, on each host of your running job",
+    },
     "slurm-tpu tensorboard": {
         "up runs/first": "start a viewer",
         "down runs/first": "stop it",
