@@ -31,6 +31,7 @@ for folder in dev run; do mount -t tmpfs -o mode=755 empty $folder; done
 mount -t tmpfs tmp tmp
 for device in null zero random urandom; do touch dev/$device; mount --bind /dev/$device dev/$device; done
 ln -s /proc/self/fd dev/fd
+mkdir dev/pts; mount -t devpts -o newinstance,ptmxmode=666 devpts dev/pts; ln -s pts/ptmx dev/ptmx
 install -d -m 1777 dev/shm
 while [ $# -gt 0 ]; do mkdir -p .$2; mount --bind -o $3 $1 .$2; shift 3; done
 touch run/emulated-host
