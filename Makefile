@@ -29,9 +29,8 @@ test: $(VENV)/.for-development
 	@$(BIN)/python -m compileall -q src
 	$(BIN)/pytest -n $(WORKERS) --dist loadgroup --no-loadscope-reorder -m '$(MARKS)' $(TESTS)
 
-# The simulated clusters write their state to disk thousands of times, so it goes to memory where that exists.
 test-quick: $(VENV)/.for-development
-	TMPDIR=$(or $(wildcard /dev/shm),/tmp) STATE_MACHINE_RUNS=10 $(BIN)/pytest -n auto -m '$(MARKS)' --ignore tests/e2e
+	STATE_MACHINE_RUNS=10 $(BIN)/pytest -n auto -m '$(MARKS)' --ignore tests/e2e
 
 ifeq ($(SLURM),)
 test-slurm:

@@ -1,13 +1,12 @@
 """The jobs on sizes that share the quota, through the real planner, state database and Google layer."""
 
-import tempfile
 from collections import deque
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from benchmarks.sharing.backfill import Booking, startable
 from benchmarks.sharing.workload import CHIPS, DAY, Job, Starts
+from tests.support.memory import directory_in_memory
 from tests.support.world import A, World
 
 CREATE_SECONDS, DELETE_SECONDS, IDLE_TIME = 240, 90, 600
@@ -20,8 +19,8 @@ def replay(jobs: Sequence[Job]) -> Starts:
     pool = {"accelerator": "v6e", "sizes": sorted({job.chips for job in jobs}), "idle_time": IDLE_TIME}
     quotas = {"grant": {"generation": "v6e", "zones": [A], "chips": CHIPS}}
     cloud = {"create_seconds": CREATE_SECONDS, "delete_seconds": DELETE_SECONDS, "tpu_chip_quota": CHIPS}
-    with tempfile.TemporaryDirectory() as state_dir:
-        return _Day(World(Path(state_dir), {"v6e": pool}, quotas=quotas, emulator=cloud), jobs).run()
+    with directory_in_memory() as state_dir:
+        return _Day(World(state_dir, {"v6e": pool}, quotas=quotas, emulator=cloud), jobs).run()
 
 
 class _Day:

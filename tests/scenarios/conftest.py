@@ -1,5 +1,7 @@
 import pytest
 
+from tests.support.kept_connections import kept_connections
+from tests.support.memory import directory_in_memory
 from tests.support.world import World
 
 
@@ -9,17 +11,24 @@ def api(request):
 
 
 @pytest.fixture
-def world_with(tmp_path):
+def state_dir():
+    with directory_in_memory() as directory:
+        yield directory
+
+
+@pytest.fixture
+def world_with(state_dir, monkeypatch):
     """`world_with(pools)`. At the end of the test, no running job may have been harmed."""
     made = []
 
     def make(pools, **options):
-        made.append(World(tmp_path, pools, **options))
+        made.append(World(state_dir, pools, **options))
         return made[-1]
 
-    yield make
-    for world in made:
-        world.check()
+    with kept_connections(monkeypatch):
+        yield make
+        for world in made:
+            world.check()
 
 
 @pytest.fixture

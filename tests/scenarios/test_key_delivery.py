@@ -91,9 +91,9 @@ class Site:
 
 
 @pytest.fixture
-def site_with(tmp_path):
+def site_with(state_dir):
     with ExitStack() as stack:
-        yield lambda pool, **options: Site(stack, tmp_path, pool, **options)
+        yield lambda pool, **options: Site(stack, state_dir, pool, **options)
 
 
 def answer_to(listener):
@@ -200,13 +200,14 @@ def test_a_ticket_that_comes_back_from_a_backup_is_void(site_with, tmp_path):
 @pytest.mark.parametrize(
     "trouble", ["mount -o remount,ro .", "cat /dev/zero > filler || true"], ids=["read-only", "full"]
 )
-def test_a_disk_that_cannot_be_written_keeps_the_key_from_no_slice(site_with, tmp_path, request, trouble):
+def test_a_disk_that_cannot_be_written_keeps_the_key_from_no_slice(site_with, request, trouble):
     site = site_with({**ONE_HOST, "slices": 2})
-    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=2m", "tmpfs", tmp_path / "state"], check=True)
-    request.addfinalizer(lambda: subprocess.run(["umount", "--lazy", tmp_path / "state"], check=True))
+    disk = site.world.state_dir
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=2m", "tmpfs", disk], check=True)
+    request.addfinalizer(lambda: subprocess.run(["umount", "--lazy", disk], check=True))
     request.addfinalizer(lambda: shutil.rmtree(site.folder.spare, ignore_errors=True))
     site.booting()
-    subprocess.run(trouble, shell=True, cwd=tmp_path / "state", check=True, capture_output=True)
+    subprocess.run(trouble, shell=True, cwd=disk, check=True, capture_output=True)
     site.world.slurm.submit("a")
     site.world.until(lambda: len(site.workers()) == 2)
     site.world.run(10)

@@ -16,9 +16,9 @@ GRANT = {"generation": "v6e", "zones": [A, B], "chips": 32, "free": True, "expir
 
 
 @pytest.fixture
-def world(world_with, tmp_path):
+def world(world_with, state_dir):
     """It is the 15th. A slice of pool `b` costs 16 an hour."""
-    notify = {"command": [sys.executable, "-c", LISTENER, str(tmp_path)]}
+    notify = {"command": [sys.executable, "-c", LISTENER, str(state_dir)]}
     return world_with(POOLS, quotas={"grant": GRANT}, budget={"monthly": 160}, notify=notify)
 
 

@@ -17,9 +17,9 @@ open(sys.argv[1] + "/events", "a").write(sys.stdin.read())
 
 
 @pytest.fixture
-def listened_to(world_with, tmp_path):
+def listened_to(world_with, state_dir):
     """The command takes the lock, so it would time out if it were run under it."""
-    command = [sys.executable, "-c", LISTENER, str(tmp_path)]
+    command = [sys.executable, "-c", LISTENER, str(state_dir)]
     return lambda **options: world_with({"a": {}}, notify={"command": command}, **options)
 
 

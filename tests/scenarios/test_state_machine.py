@@ -9,6 +9,7 @@ import pytest
 from hypothesis import HealthCheck, seed, settings
 from hypothesis.stateful import run_state_machine_as_test
 
+from tests.support.kept_connections import kept_connections
 from tests.support.state_machine import Cluster
 
 RUNS = int(os.environ.get("STATE_MACHINE_RUNS", "30"))
@@ -16,7 +17,7 @@ SEED = int(os.environ.get("STATE_MACHINE_SEED", "1"))
 
 
 @pytest.mark.timeout(0 if "STATE_MACHINE_RUNS" in os.environ else 600)
-def test_no_history_harms_a_job_or_leaks_a_slice(api):
+def test_no_history_harms_a_job_or_leaks_a_slice(api, monkeypatch):
     machine = seed(SEED)(type(f"Cluster_{api}", (Cluster,), {"api": api}))
     limits = settings(
         max_examples=RUNS,
@@ -25,4 +26,5 @@ def test_no_history_harms_a_job_or_leaks_a_slice(api):
         database=None,
         suppress_health_check=list(HealthCheck),
     )
-    run_state_machine_as_test(machine, settings=limits)
+    with kept_connections(monkeypatch):
+        run_state_machine_as_test(machine, settings=limits)
