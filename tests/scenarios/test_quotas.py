@@ -47,7 +47,7 @@ def test_a_static_or_busy_slice_is_never_deleted_for_room(shared):
     big = world.slurm.submit("c")
     world.run(600, every=60)
     assert (deleted(world), busy.state, big.state) == ([], "RUNNING", "CONFIGURING")
-    assert "12 of the 16 chips of quota grant" in why(world, big)
+    assert "static slices, which hold 4 of the 16 chips of quota grant" in why(world, big)
 
 
 def test_a_job_that_needs_the_whole_quota_is_not_starved_by_later_small_ones(shared):
@@ -209,4 +209,35 @@ def test_a_job_for_which_static_slices_leave_no_room_is_requeued_at_the_usual_de
     world.until(world.slices)
     big = world.slurm.submit("c")
     world.until(lambda: big.restarts, within=2400, every=200)
-    assert "static slices or earlier jobs leave too few" in why(world, big)
+    assert "because c-0 was not created" in why(world, big)
+    assert "it was shut out by static slices" in why(world, big)
+
+
+def test_a_job_that_static_slices_shut_out_is_told_so_at_once_and_runs_when_they_go(shared):
+    world = shared(a={"static_slices": 1})
+    world.until(world.slices)
+    big = world.slurm.submit("c")
+    world.run(20)
+    assert (
+        f"shut out by static slices, which hold 4 of the 16 chips of quota grant in {A}, and its job "
+        "needs 16; it cannot be made until an admin raises the quota or lowers static_slices"
+    ) in why(world, big)
+    world.configure(world.pools | {"a": world.pools["a"] | {"static_slices": 0}})
+    world.until(lambda: big.state == "RUNNING", within=600, every=20)
+
+
+def test_the_slices_that_a_job_has_count_towards_shutting_it_out(shared):
+    world = shared(a={"static_slices": 1}, b={"slices_per_job": 2})
+    world.slurm.end(*running(world, "b"))
+    job = world.slurm.submit("b", slices=2)
+    world.run(20)
+    assert f"hold 4 of the 16 chips of quota grant in {A}, and its job needs 16;" in why(world, job)
+
+
+def test_a_job_is_not_told_that_it_is_shut_out_while_another_zone_could_hold_it(shared):
+    world = shared(zones=(A, B), a={"static_slices": 1, "zones": [A]})
+    world.until(world.slices)
+    world.google.stockout(B)
+    job = world.slurm.submit("c")
+    world.run(120, every=20)
+    assert "waiting for room" in why(world, job)

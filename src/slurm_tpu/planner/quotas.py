@@ -9,7 +9,7 @@ Nothing here is stored or deleted. Slices are only marked, and `admission` and t
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from math import inf
@@ -34,6 +34,10 @@ class _Request:
     @property
     def chips(self) -> int:
         return len(self.slices) * self.pool.shape.chips
+
+    @property
+    def job_ids(self) -> set[str]:
+        return {job for s in self.slices for job in s.job_ids}
 
 
 @dataclass(frozen=True)
@@ -62,7 +66,8 @@ def share_out(
         if way and not way.waits:
             marked |= {s.id: replace(s, room=way.location) for s in request.slices}
         elif locations:
-            note = ledger.describe_wait(request.pool, way.location if way else locations[0], way)
+            shut_out = "" if way else ledger.describe_shut_out(request, contexts[request.pool.name].barred)
+            note = shut_out or ledger.describe_wait(request.pool, way.location if way else locations[0], way)
             in_line = _may_wait_long(request) and any(ledger.could_fit(request, it) for it in locations)
             marked |= {s.id: replace(s, waits_for_room=note, in_line=in_line) for s in request.slices}
         if way:
@@ -156,10 +161,21 @@ class _Ledger:
 
     def could_fit(self, request: _Request, location: Location) -> bool:
         """Whether the static slices leave it enough."""
-        return all(
-            _chips(it for it in self._held[limit] if it.slice.static) + request.chips <= self._allowed(limit)
-            for limit in self._limits(request.pool, location)
-        )
+        return self._too_small(request, location) is None
+
+    def describe_shut_out(self, request: _Request, barred: Container[str]) -> str:
+        """Empty unless static slices leave it too few chips in every zone, so that no wait can help."""
+        limits = [self._too_small(request, it) for it in request.pool.locations if it.zone not in barred]
+        held = [
+            f"{chips} of the {quota.chips} chips of quota {quota.name} in {zone}"
+            for quota, zone in filter(None, limits)
+            if (chips := self._static_chips((quota, zone)))
+        ]
+        if not (held and all(limits)):
+            return ""
+        numbers = f"hold {' and '.join(held)}, and its job needs {self._needed(request)}"
+        fix = "it cannot be made until an admin raises the quota or lowers static_slices"
+        return f"shut out by static slices, which {numbers}; {fix}"
 
     def take(self, request: _Request, way: _Way) -> None:
         for limit in self._limits(request.pool, way.location):
@@ -178,6 +194,23 @@ class _Ledger:
         awaited = "other jobs to end" if way.waits_for_jobs else "slices to be deleted"
         return f"waiting for {awaited}: {in_use}"
 
+    def _too_small(self, request: _Request, location: Location) -> ZoneQuota | None:
+        """A quota there that the static slices leave too little of."""
+        left = {it: self._allowed(it) - self._static_chips(it) for it in self._limits(request.pool, location)}
+        return next((limit for limit, chips in left.items() if chips < self._needed(request)), None)
+
+    def _needed(self, request: _Request) -> int:
+        """Besides static slices. Those that its job has already must stay while it gets the rest."""
+        if not request.partly_met:
+            return request.chips
+        jobs, asked = request.job_ids, {s.id for s in request.slices}
+        others = (it for held in self._held.values() for it in held if it.slice.id not in asked)
+        own = {it.slice.id: it for it in others if not (it.slice.static or jobs.isdisjoint(it.slice.job_ids))}
+        return request.chips + _chips(own.values())
+
+    def _static_chips(self, limit: ZoneQuota) -> int:
+        return _chips(it for it in self._held[limit] if it.slice.static)
+
     def _limits(self, pool: Pool, location: Location) -> list[ZoneQuota]:
         return [(quota, location.zone) for quota in self._fleet.quotas_of(pool, location.zone)]
 
@@ -194,7 +227,7 @@ class _Ledger:
     def _fewest_to_free(
         self, request: _Request, limits: Sequence[ZoneQuota], *, busy_too: bool
     ) -> list[Slice] | None:
-        own_jobs = {job for s in request.slices for job in s.job_ids}
+        own_jobs = request.job_ids
 
         def may_go(s: Slice) -> bool:
             return not s.static and own_jobs.isdisjoint(s.job_ids) and (busy_too or not _is_taken(s))
