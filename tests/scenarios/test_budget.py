@@ -32,6 +32,63 @@ def test_a_running_job_finishes_or_is_requeued_and_a_static_slice_goes(world_wit
     assert (job.state, list(world.slices())) == (state, ["a-0"] if state == "RUNNING" else [])
 
 
+SPOT_GRANT = {"generation": "v6e", "zones": [A], "capacity": "spot", "chips": 64, "free": True}
+LEAVINGS = {
+    "pool removed": lambda pool: {"b": PAID},
+    "slice removed": lambda pool: {"a": pool | {"slices": 1}},
+    "capacity changed": lambda pool: {
+        "a": pool | {"capacity": "on-demand" if pool["capacity"] == "spot" else "spot"}
+    },
+}
+
+
+def job_that_the_config_has_left(world_with, leaving, capacity, **top):
+    pool = PAID | {"slices": 2, "capacity": capacity}
+    world = world_with({"a": pool}, **top)
+    first, job = world.running_job("a"), world.running_job("a")
+    world.slurm.end(first)
+    world.configure(LEAVINGS[leaving](pool))
+    world.run(60, every=30)
+    assert job.state == "RUNNING"
+    return world, job
+
+
+@pytest.mark.parametrize("leaving", LEAVINGS)
+@pytest.mark.parametrize(("capacity", "billed"), [("on-demand", True), ("spot", False)])
+def test_a_job_whose_slice_has_left_the_config_is_requeued_if_it_is_billed(
+    world_with, leaving, capacity, billed
+):
+    world, job = job_that_the_config_has_left(world_with, leaving, capacity, quotas={"grant": SPOT_GRANT})
+    world.configure(world.pools, budget={"monthly": 0, "when_reached": "requeue"})
+    with world.outside_force():
+        world.run(120, every=30)
+    assert (job.restarts, "the budget is 0" in job.comment) == (int(billed), billed)
+
+
+@pytest.mark.parametrize(("when_reached", "left"), [("finish", ["a-1"]), ("requeue", [])])
+def test_the_budget_reaches_a_removed_pool_with_no_state_database(world_with, when_reached, left):
+    budget = {"monthly": 16, "when_reached": when_reached}
+    world, _ = job_that_the_config_has_left(world_with, "pool removed", "on-demand", budget=budget)
+    world.configure(world.pools, budget=budget | {"monthly": 0})
+    world.lose_state_database()
+    with world.outside_force():
+        world.run(180, every=30)
+    assert list(world.slices()) == left
+
+
+@pytest.mark.parametrize(("capacity", "restarts"), [({}, 1), ({"capacity": "spot"}, 0)])
+def test_an_expiry_requeues_a_removed_pools_job_only_if_the_quota_surely_covers_it(
+    world_with, capacity, restarts
+):
+    quota = {"generation": "v6e", "zones": [A], "chips": 64, "expires": "2027-01-15", **capacity}
+    top = {"quotas": {"grant": quota}, "budget": {"monthly": 9999, "when_reached": "requeue"}}
+    world, job = job_that_the_config_has_left(world_with, "pool removed", "on-demand", **top)
+    world.tick(86400)
+    with world.outside_force():
+        world.run(120, every=30)
+    assert job.restarts == restarts
+
+
 def test_a_higher_budget_reopens_it(world_with):
     world = world_with({"a": PAID}, budget={"monthly": 0})
     job = world.slurm.submit("a")

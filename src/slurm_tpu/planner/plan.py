@@ -75,7 +75,7 @@ def plan(snapshot: Snapshot, fleet: Fleet, now: float, teardown: Teardown | None
     result = Plan(slices_of(snapshot, fleet, other_controllers=teardown is not None and teardown.force))
     if not (slurm_known or teardown):
         return result
-    slices = [limits.with_bar(s, fleet, snapshot.spent, now) for s in result.slices]
+    slices = [limits.with_bar(s, fleet, snapshot, now) for s in result.slices]
     contexts = _contexts(_by_pool(slices), snapshot, fleet, now)
     if fleet.quotas and not teardown:
         slices = quotas.share_out([track_location(s, now) for s in slices], fleet, contexts, now)

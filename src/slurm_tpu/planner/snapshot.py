@@ -41,6 +41,8 @@ class Snapshot:
     slow_stages: Mapping[SliceId, str] = field(default_factory=dict)
     spent: float = 0
     """This month, if there is a budget."""
+    billed: Mapping[SliceId, bool] = field(default_factory=dict)
+    """Once the budget is spent: whether each slice costs anything now, going by the record of usage."""
 
     @property
     def pending_jobs(self) -> Counter[str]:

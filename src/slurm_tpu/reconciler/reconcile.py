@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from slurm_tpu.core.cloud import Location
 from slurm_tpu.core.records import SliceRecord
@@ -64,13 +64,10 @@ def reconcile(
     snapshot = observe(
         cluster, all_zones=all_zones, also=also, probe_now=teardown is not None, under_lock=not dry_run
     )
-    state_dir, meter, budgeted = (
-        cluster.store.database.path.parent,
-        Meter(cluster.store.database),
-        cluster.fleet.budget.is_set,
-    )
+    state_dir, meter = cluster.store.database.path.parent, Meter(cluster.store.database)
+    budgeted = cluster.fleet.budget.is_set
     if budgeted:
-        snapshot = replace(snapshot, spent=spending.read(state_dir, meter, cluster.fleet, started_at).amount)
+        snapshot = spending.added_to(snapshot, state_dir, meter, cluster.fleet, started_at)
     planned = plan(snapshot, cluster.fleet, cluster.clock.time(), teardown)
     executor = Executor(cluster, snapshot, planned)
     if not dry_run:

@@ -24,7 +24,7 @@ def revised(old: Prices, new: Prices, now: float) -> Prices:
     """The old prices until now, and the new ones from then on."""
     if not old or not new or old == new:
         return old or new
-    steps = [*(it for it in old if it[0] < now), (now, _at(new, now)), *(it for it in new if it[0] > now)]
+    steps = [*(it for it in old if it[0] < now), (now, at(new, now)), *(it for it in new if it[0] > now)]
     return tuple(next(same) for _, same in groupby(steps, key=lambda it: it[1]))
 
 
@@ -35,9 +35,9 @@ def periods(
     changes = sorted({since for since, _ in (*prices, *otherwise) if start < since < end})
     for since, until in pairwise((start, *changes, end)):
         if until > since:
-            price = _at(prices, since)
-            yield until - since, _at(otherwise, since) if price is None else price
+            price = at(prices, since)
+            yield until - since, at(otherwise, since) if price is None else price
 
 
-def _at(prices: Prices, time: float) -> float | None:
+def at(prices: Prices, time: float) -> float | None:
     return next((price for since, price in reversed(prices) if since <= time), None)

@@ -6,13 +6,14 @@ goes on from that. So either can be lost without resetting it.
 
 import logging
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
 from slurm_tpu.core.fleet import Fleet
 from slurm_tpu.core.limits import Month
+from slurm_tpu.planner.snapshot import Snapshot
 from slurm_tpu.slurm.files import replace_file
 from slurm_tpu.usage import prices
 from slurm_tpu.usage.metering import NOT_YET, Life
@@ -51,6 +52,14 @@ def read(state_dir: Path, meter: Meter, fleet: Fleet, now: float) -> Spending:
     # A life that has ended counts whole, even if the clock has since stepped back into it.
     amount += cost + sum(_cost(it, fleet, start, now if it.ended == NOT_YET else month.end) for it in lives)
     return Spending(now, amount, database, since, carried)
+
+
+def added_to(snapshot: Snapshot, state_dir: Path, meter: Meter, fleet: Fleet, now: float) -> Snapshot:
+    """With what the planner needs to keep to the budget."""
+    spent = read(state_dir, meter, fleet, now).amount
+    lives = meter.lives(now, NOT_YET) if spent >= fleet.budget.monthly else []
+    billed = {it.slice: prices.at(it.prices, now) != 0 for it in lives if it.prices and it.ended == NOT_YET}
+    return replace(snapshot, spent=spent, billed=billed)
 
 
 def write(state_dir: Path, spending: Spending) -> None:
