@@ -1,6 +1,5 @@
 """Reading slurm.conf. `scontrol show config` needs a running slurmctld, and mixes our settings in."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -8,10 +7,8 @@ from pathlib import Path
 from slurm_tpu.core.errors import Error
 from slurm_tpu.core.site import GRES_CONF, INCLUDE_NAME, SHARED_FILES, TOPOLOGY_CONF, Line, Site
 from slurm_tpu.slurm.files import decoded
+from slurm_tpu.slurm.syntax import files_at, included_by, lines_in, pairs_in
 
-_COMMENT = re.compile(r"(?<!\\)#.*")
-_INCLUDE = re.compile(r'\s*include\s+"?([^\s"]+)"?\s*', re.IGNORECASE)
-_PAIR = re.compile(r'([\w.]+)\s*=\s*(?:"([^"]*)"|(\S*))')
 _OUR_INCLUDE: Line = {"include": INCLUDE_NAME}
 _NOT_SETTINGS = ("nodeset", "downnodes", "frontendname")
 
@@ -82,14 +79,12 @@ def _lines(path: Path, settings: Line, parents: tuple[Path, ...] = ()) -> Iterat
     """`settings` holds what has been read so far: `%c` in an include's name is the ClusterName."""
     if path.resolve() in parents:
         raise Error(f"{path} includes itself")
-    text = _COMMENT.sub("", _read(path)).replace("\\#", "#")
-    for line in re.sub(r"\\[ \t\r]*\n", "", text).split("\n"):
-        if include := _INCLUDE.fullmatch(line):
-            target = path.parent / include[1].replace("%c", settings.get("clustername", "").lower())
-            for file in sorted(target.parent.glob(target.name)) if "*" in target.name else [target]:
+    for line in lines_in(_read(path)):
+        if include := included_by(line, settings.get("clustername", "")):
+            for file in files_at(path.parent / include):
                 if file.name == INCLUDE_NAME:
                     yield _OUR_INCLUDE
                 else:
                     yield from _lines(file, settings, (*parents, path.resolve()))
-        elif pairs := _PAIR.findall(line):
-            yield {key.lower(): quoted or bare for key, quoted, bare in pairs}
+        elif pairs := pairs_in(line):
+            yield pairs

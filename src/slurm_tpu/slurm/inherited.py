@@ -6,6 +6,7 @@ from pathlib import Path
 
 from slurm_tpu.core.site import INCLUDE_NAME, Site, Version
 from slurm_tpu.slurm.files import decoded
+from slurm_tpu.slurm.syntax import files_at, included_by, lines_in, pairs_in
 from slurm_tpu.worker.settings import Need
 
 _SCRIPTS = {
@@ -38,8 +39,6 @@ _PLUGINS = {
 }
 _CONTAINERS_BECAME_NAMESPACES: Version = (25, 11)
 _YES = ("1", "yes", "true")
-_INCLUDE = re.compile(r'include\s+"?([^\s"]+)', re.IGNORECASE)
-_PAIR = re.compile(r'(\w+)\s*=\s*(?:"([^"]*)"|(\S*))')
 
 
 def read_needs(site: Site, version: Version, *, configless: bool) -> tuple[Need, ...]:
@@ -60,7 +59,7 @@ def read_needs(site: Site, version: Version, *, configless: bool) -> tuple[Need,
 def _of_slurm_conf(conf: Path, site: Site, configless: bool) -> Iterator[Need]:
     """From the lines, not the settings: Prolog and Epilog may each be given several times."""
     lines = [line for line, _ in _lines(conf, site)]
-    settings = [pairs for pairs in map(_pairs, lines) if pairs]
+    settings = [pairs for pairs in map(pairs_in, lines) if pairs]
     for key, required in _SCRIPTS.items():
         paths = [pairs[key.lower()] for pairs in settings if key.lower() in pairs]
         for path in paths if key in ("Prolog", "Epilog") else paths[-1:]:
@@ -73,9 +72,13 @@ def _of_slurm_conf(conf: Path, site: Site, configless: bool) -> Iterator[Need]:
         yield Need("RebootProgram", site.get("RebootProgram").split()[0], "file", required=False)
     if site.get("UsePAM").lower() in _YES:
         yield Need("UsePAM", "/etc/pam.d/slurm", "file", required=False)
-    for include in filter(None, map(_INCLUDE.match, lines)) if configless else ():
-        if include[1].startswith("/") and "*" not in include[1]:
-            yield Need("Include", _for_cluster(include[1], site), "include")
+    for line in lines if configless else ():
+        if (
+            (include := included_by(line, site.cluster_name))
+            and include.startswith("/")
+            and "*" not in include
+        ):
+            yield Need("Include", include, "include")
 
 
 def _plugins(site: Site, version: Version) -> Iterator[Need]:
@@ -102,7 +105,7 @@ def _spank_plugins(plugstack: Path, site: Site, configless: bool) -> Iterator[Ne
 def _devices(gres_conf: Path, site: Site) -> Iterator[Need]:
     """A line without NodeName describes every node, and slurmd exits if a device of it is missing."""
     kinds = {kind.lower() for kind in site.values("GresTypes")}
-    for pairs in (_pairs(line) for line, _ in _lines(gres_conf, site)):
+    for pairs in (pairs_in(line) for line, _ in _lines(gres_conf, site)):
         files = pairs.get("file") or pairs.get("files") or pairs.get("multiplefiles")
         if files and "nodename" not in pairs and pairs.get("name", "").lower() in kinds:
             first = re.sub(r"\[(\d+)[^]]*]", r"\1", files).split(",")[0]
@@ -112,7 +115,7 @@ def _devices(gres_conf: Path, site: Site) -> Iterator[Need]:
 def _container_files(conf: Path, site: Site) -> Iterator[Need]:
     if "tmpfs" not in site.get("JobContainerType") + site.get("NamespaceType"):
         return
-    lines = (_pairs(line) for line, _ in _lines(conf.with_name("job_container.conf"), site))
+    lines = (pairs_in(line) for line, _ in _lines(conf.with_name("job_container.conf"), site))
     settings = {key: value for pairs in lines if "nodename" not in pairs for key, value in pairs.items()}
     is_made = settings.get("autobasepath", "").lower() in _YES
     if (base := settings.get("basepath", "")).startswith("/") and "%" not in base and not is_made:
@@ -120,14 +123,6 @@ def _container_files(conf: Path, site: Site) -> Iterator[Need]:
     for key in ("InitScript", "CloneNSScript", "CloneNSEpilog"):
         if script := settings.get(key.lower()):
             yield Need(key, script, "script")
-
-
-def _pairs(line: str) -> dict[str, str]:
-    return {key.lower(): quoted or bare for key, quoted, bare in _PAIR.findall(line)}
-
-
-def _for_cluster(path: str, site: Site) -> str:
-    return path.replace("%c", site.cluster_name)
 
 
 def _lines(
@@ -138,12 +133,10 @@ def _lines(
         text = "" if file.resolve() in parents else decoded(file.read_bytes())
     except OSError:
         return
-    text = re.sub(r"(?<!\\)#.*", "", text.removeprefix("\ufeff")).replace("\\#", "#")
-    for line in filter(None, map(str.strip, re.sub(r"\\[ \t\r]*\n", "", text).split("\n"))):
+    for line in lines_in(text):
         yield line, by_full_path
-        if include := _INCLUDE.match(line):
-            target = file.parent / _for_cluster(include[1], site)
-            for each in sorted(target.parent.glob(target.name)) if "*" in target.name else [target]:
+        if include := included_by(line, site.cluster_name):
+            for each in files_at(file.parent / include):
                 if each.name != INCLUDE_NAME:
-                    full = by_full_path or include[1].startswith("/")
+                    full = by_full_path or include.startswith("/")
                     yield from _lines(each, site, full, (*parents, file.resolve()))
