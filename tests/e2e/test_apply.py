@@ -10,7 +10,7 @@ from slurm_tpu.core.site import INCLUDE_NAME
 from slurm_tpu.emulator.cluster.processes import SLURM_TPU
 from slurm_tpu.render.scheduling import TOPOLOGY_PER_PARTITION
 from slurm_tpu.slurm import bundle_record
-from slurm_tpu.slurm.files import ConfDir, Edit
+from slurm_tpu.slurm.conf_dir import ConfDir, Edit
 from tests.support.lab import ZONE
 from tests.support.site import ONE_HOST, slurm_version, under_a_tree
 from tests.support.still_works import proving_it_still_works

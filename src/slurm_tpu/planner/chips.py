@@ -31,6 +31,10 @@ def holdings(slices: Iterable[Slice], fleet: Fleet) -> dict[ZoneQuota, list[Hold
     return held
 
 
+def chips_of(held: Iterable[Holding]) -> int:
+    return sum(it.chips for it in held)
+
+
 def holds_chips(s: Slice) -> bool:
     return (s.phase is not Phase.STOPPED or s.being_started) if s.found else s.record.location is not None
 

@@ -9,7 +9,7 @@ Nothing here is stored or deleted. Slices are only marked, and `admission` and t
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from math import inf
@@ -17,10 +17,10 @@ from math import inf
 from slurm_tpu.core.cloud import Location
 from slurm_tpu.core.fleet import Fleet, Pool
 from slurm_tpu.core.names import SliceId
-from slurm_tpu.core.reasons import Code, Reason
 from slurm_tpu.planner import placement
-from slurm_tpu.planner.chips import Holding, ZoneQuota, holdings, holds_chips
+from slurm_tpu.planner.chips import Holding, ZoneQuota, chips_of, holdings, holds_chips
 from slurm_tpu.planner.decision import Context
+from slurm_tpu.planner.eviction import cheapest, evicted, is_going, is_taken
 from slurm_tpu.planner.slice import Slice
 
 
@@ -55,24 +55,26 @@ def share_out(
     slices: Sequence[Slice], fleet: Fleet, contexts: Mapping[str, Context], now: float
 ) -> list[Slice]:
     """The slices, each marked with the `room` that it is given, `waits_for_room` or `must_go`."""
-    ledger = _Ledger(holdings(slices, fleet), fleet, now)
-    marked = _evicted(ledger.excess(), "its quota has no room for it")
+    balances = _Balances(holdings(slices, fleet), fleet, now)
+    marked = evicted(balances.excess(), "its quota has no room for it")
     for request in _requests(slices):
         first = request.slices[0]
         locations = placement.options(first, contexts[request.pool.name])
-        ways = filter(None, (ledger.way(request, location) for location in locations))
+        ways = filter(None, (balances.way(request, location) for location in locations))
         # Of equal ways, `min` keeps the first, which is in the zone that placement prefers.
         way = min(ways, key=partial(_drawbacks, pool=request.pool, fleet=fleet), default=None)
         if way and not way.waits:
             marked |= {s.id: replace(s, room=way.location) for s in request.slices}
         elif locations:
-            shut_out = "" if way else ledger.describe_shut_out(request, contexts[request.pool.name].barred)
-            note = shut_out or ledger.describe_wait(request.pool, way.location if way else locations[0], way)
-            in_line = _may_wait_long(request) and any(ledger.could_fit(request, it) for it in locations)
+            shut_out = "" if way else balances.describe_shut_out(request, contexts[request.pool.name].barred)
+            note = shut_out or balances.describe_wait(
+                request.pool, way.location if way else locations[0], way
+            )
+            in_line = _may_wait_long(request) and any(balances.could_fit(request, it) for it in locations)
             marked |= {s.id: replace(s, waits_for_room=note, in_line=in_line) for s in request.slices}
         if way:
-            ledger.take(request, way)
-            marked |= _evicted(way.freed, f"{first.id} needs its chips")
+            balances.take(request, way)
+            marked |= evicted(way.freed, f"{first.id} needs its chips")
     return [marked.get(s.id, s) for s in slices]
 
 
@@ -106,27 +108,11 @@ def _may_wait_long(request: _Request) -> bool:
 
 def _drawbacks(way: _Way, pool: Pool, fleet: Fleet) -> tuple[bool, bool, int, bool]:
     """The worst first. An idle slice on free chips is deleted sooner than chips are bought elsewhere."""
-    billed, evictions = not fleet.is_free(pool, way.location.zone), sum(not _is_going(s) for s in way.freed)
+    billed, evictions = not fleet.is_free(pool, way.location.zone), sum(not is_going(s) for s in way.freed)
     return way.waits_for_jobs, billed, evictions, way.waits
 
 
-def _evicted(slices: Iterable[Slice], why: str) -> dict[SliceId, Slice]:
-    """A marked slice takes no further job, and goes once it is idle. One that boots is marked later."""
-    reason = Reason(Code.EVICTED, why)
-    return {s.id: replace(s, must_go=reason) for s in slices if not (_is_going(s) or s.starting)}
-
-
-def _is_going(s: Slice) -> bool:
-    """Whether or not anyone needs its chips."""
-    return bool(s.must_go or s.leaving or s.record.failure or not s.active or (s.up and s.replace_reason))
-
-
-def _is_taken(s: Slice) -> bool:
-    """Its chips come free only when a job ends."""
-    return (s.busy or s.starting) and not s.released
-
-
-class _Ledger:
+class _Balances:
     """Who holds the chips of each quota in each zone, and what the requests so far were promised."""
 
     def __init__(self, held: dict[ZoneQuota, list[Holding]], fleet: Fleet, now: float) -> None:
@@ -139,11 +125,11 @@ class _Ledger:
         """The slices that must go because a quota has been lowered below what exists."""
         chosen: dict[SliceId, Slice] = {}
         for (quota, _), held in self._held.items():
-            kept = (it for it in held if not (_is_going(it.slice) or it.slice.drifted))
+            kept = (it for it in held if not (is_going(it.slice) or it.slice.drifted))
             staying = [it for it in kept if it.slice.id not in chosen]
-            too_many = _chips(staying) - quota.allows(self._now)
+            too_many = chips_of(staying) - quota.allows(self._now)
             movable = [it for it in staying if not it.slice.static]
-            chosen |= {it.slice.id: it.slice for it in _cheapest(movable, too_many)}
+            chosen |= {it.slice.id: it.slice for it in cheapest(movable, too_many)}
         return list(chosen.values())
 
     def way(self, request: _Request, location: Location) -> _Way | None:
@@ -152,7 +138,7 @@ class _Ledger:
         short = [it for it in limits if self._unused(it) - self._promised[it] < request.chips]
         if not short:
             return _Way(location)
-        behind_a_job = any(_is_taken(it.slice) for limit in short for it in self._coming(limit))
+        behind_a_job = any(is_taken(it.slice) for limit in short for it in self._coming(limit))
         for busy_too in (False, True):
             freed = self._fewest_to_free(request, short, busy_too=busy_too)
             if freed is not None:
@@ -187,7 +173,7 @@ class _Ledger:
 
     def describe_wait(self, pool: Pool, location: Location, way: _Way | None) -> str:
         limit = min(self._limits(pool, location), key=self._unused)
-        (quota, zone), used = limit, _chips(self._held[limit])
+        (quota, zone), used = limit, chips_of(self._held[limit])
         in_use = f"{used} of the {quota.chips} chips of quota {quota.name} in {zone} are in use"
         if way is None:
             return f"waiting for room: {in_use}, and static slices or earlier jobs leave too few"
@@ -206,10 +192,10 @@ class _Ledger:
         jobs, asked = request.job_ids, {s.id for s in request.slices}
         others = (it for held in self._held.values() for it in held if it.slice.id not in asked)
         own = {it.slice.id: it for it in others if not (it.slice.static or jobs.isdisjoint(it.slice.job_ids))}
-        return request.chips + _chips(own.values())
+        return request.chips + chips_of(own.values())
 
     def _static_chips(self, limit: ZoneQuota) -> int:
-        return _chips(it for it in self._held[limit] if it.slice.static)
+        return chips_of(it for it in self._held[limit] if it.slice.static)
 
     def _limits(self, pool: Pool, location: Location) -> list[ZoneQuota]:
         return [(quota, location.zone) for quota in self._fleet.quotas_of(pool, location.zone)]
@@ -219,7 +205,7 @@ class _Ledger:
         return quota.allows(self._now)
 
     def _unused(self, limit: ZoneQuota) -> int:
-        return self._allowed(limit) - _chips(self._held[limit])
+        return self._allowed(limit) - chips_of(self._held[limit])
 
     def _coming(self, limit: ZoneQuota) -> list[Holding]:
         return [it for it in self._held[limit] if it.slice.id in self._counted_on]
@@ -230,46 +216,16 @@ class _Ledger:
         own_jobs = request.job_ids
 
         def may_go(s: Slice) -> bool:
-            return not s.static and own_jobs.isdisjoint(s.job_ids) and (busy_too or not _is_taken(s))
+            return not s.static and own_jobs.isdisjoint(s.job_ids) and (busy_too or not is_taken(s))
 
         freed: dict[SliceId, Slice] = {}
         for limit in limits:
             gone = self._counted_on | freed.keys()
             staying = [it for it in self._held[limit] if it.slice.id not in gone]
-            wanted = _chips(staying) + self._promised[limit] + request.chips
+            wanted = chips_of(staying) + self._promised[limit] + request.chips
             lacking = wanted - self._allowed(limit)
-            chosen = _cheapest([it for it in staying if may_go(it.slice)], lacking)
-            if _chips(chosen) < lacking:
+            chosen = cheapest([it for it in staying if may_go(it.slice)], lacking)
+            if chips_of(chosen) < lacking:
                 return None
             freed |= {it.slice.id: it.slice for it in chosen}
         return list(freed.values())
-
-
-def _chips(held: Iterable[Holding]) -> int:
-    return sum(it.chips for it in held)
-
-
-def _cheapest(candidates: Iterable[Holding], chips: int) -> list[Holding]:
-    """Those to give up for so many chips, or all if they have too few."""
-    left, chosen, lacking = list(candidates), [], chips
-    while left and lacking > 0:
-        best = min(left, key=partial(_cost, lacking=lacking))
-        left.remove(best)
-        chosen.append(best)
-        lacking -= best.chips
-    # The last choice may bring so many chips that an earlier one can stay.
-    for holding in reversed(chosen[:-1]):
-        if lacking + holding.chips <= 0:
-            chosen.remove(holding)
-            lacking += holding.chips
-    return chosen
-
-
-def _cost(holding: Holding, lacking: int) -> tuple[float, ...]:
-    """Idle slices come before busy ones, and of either kind those that are going anyway.
-
-    Then of busy slices the first to end, and of idle ones the smallest that is enough, or else the largest.
-    """
-    s, taken = holding.slice, _is_taken(holding.slice)
-    ends_at = max((job.ended_at or inf for job in s.jobs if taken and job.holds_hosts), default=0)
-    return taken, not _is_going(s), s.starting, ends_at, holding.chips < lacking, abs(holding.chips - lacking)

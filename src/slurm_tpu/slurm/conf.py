@@ -63,6 +63,12 @@ def read_site_with_files(slurm_conf: Path) -> Site:
     return replace(site, files=files, topology=topology, gres=lines(GRES_CONF))
 
 
+def our_include(slurm_conf: Path) -> Site:
+    """What our own file says. It is empty until the config is applied."""
+    path = slurm_conf.with_name(INCLUDE_NAME)
+    return read_site(path) if path.exists() else Site()
+
+
 def _hosts(value: str) -> dict[str, str]:
     """Each name in `name(address),name`, with its address or nothing."""
     return dict(host.removesuffix(")").partition("(")[::2] for host in value.split(",") if host)

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 import pytest
 
 from slurm_tpu.cli.key_step import KeyStep
-from slurm_tpu.slurm.files import ConfDir
+from slurm_tpu.slurm.conf_dir import ConfDir
 from tests.support.configs import config_with
 
 OWN_ACCOUNT = {"service_account": {"email": "tpu-worker@my-project.iam.gserviceaccount.com"}}

@@ -6,14 +6,12 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
 from slurm_tpu.admin.apply import drain
+from slurm_tpu.admin.apply.nodes import node_names, nodes_differ
 from slurm_tpu.admin.apply.proposal import (
     RECONFIGURES_NODES,
     Proposal,
     Reload,
     Request,
-    node_names,
-    nodes_differ,
-    our_include,
     propose,
     teardown_obstacles,
 )
@@ -26,7 +24,7 @@ from slurm_tpu.core.text import span
 from slurm_tpu.reconciler import notify
 from slurm_tpu.reconciler.reconcile import reconcile
 from slurm_tpu.slurm import licenses
-from slurm_tpu.slurm.conf import read_site
+from slurm_tpu.slurm.conf import our_include, read_site
 from slurm_tpu.slurm.programs import SlurmError
 
 log = logging.getLogger(__name__)

@@ -1,12 +1,13 @@
 """What `apply` would do, and what stands in its way. Working that out changes nothing."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from enum import Enum
 from pathlib import Path
 
 from slurm_tpu.admin.apply.drain import in_the_way, jobs_on, remains
+from slurm_tpu.admin.apply.nodes import hardware, nodes_differ
 from slurm_tpu.admin.doctor.worker import remarks_on_workers
 from slurm_tpu.admin.partitions import partitions_taking_our_nodes
 from slurm_tpu.config.changes import Change, changes
@@ -15,21 +16,21 @@ from slurm_tpu.config.load import parse
 from slurm_tpu.config.location import APPLIED_NAME
 from slurm_tpu.config.rules import warnings
 from slurm_tpu.config.schema import Config
-from slurm_tpu.core.errors import Error, UsageError
-from slurm_tpu.core.hostlist import expand
+from slurm_tpu.core.errors import UsageError
 from slurm_tpu.core.jobs import Job
 from slurm_tpu.core.licenses import chips_by_quota
 from slurm_tpu.core.names import SliceId, slice_of_node
-from slurm_tpu.core.site import INCLUDE_NAME, SCRIPTS, Line, Site, Version
+from slurm_tpu.core.site import SCRIPTS, Site, Version
 from slurm_tpu.reconciler.cluster import Cluster
 from slurm_tpu.render import installation
 from slurm_tpu.render.files import render
 from slurm_tpu.render.notes import changes_for_the_site, shortcomings
 from slurm_tpu.render.scheduling import choose
 from slurm_tpu.slurm import bundle_record
-from slurm_tpu.slurm.conf import read_site, read_site_with_files
+from slurm_tpu.slurm.conf import our_include, read_site_with_files
+from slurm_tpu.slurm.conf_dir import ConfDir, Edit
 from slurm_tpu.slurm.daemon import Slurmctld
-from slurm_tpu.slurm.files import EXECUTABLE, ConfDir, Edit, decoded, encoded
+from slurm_tpu.slurm.files import EXECUTABLE, decoded, encoded
 from slurm_tpu.slurm.plugins import with_plugins
 from slurm_tpu.slurm.programs import SlurmError
 
@@ -38,7 +39,6 @@ _READ_AT_START = (
     *("GresTypes", "TopologyPlugin", "TopologyParam", "SlurmctldParameters", "MaxNodeCount"),
     "AccountingStorageTRES",
 )
-_HARDWARE = ("cpus", "realmemory", "gres", "features")
 
 
 class Reload(Enum):
@@ -155,17 +155,12 @@ def _edits(request: Request, site: Site) -> list[Edit]:
     return [Edit(each, now[each], text, mode(each)) for each, text in wanted.items() if text != now[each]]
 
 
-def our_include(slurm_conf: Path) -> Site:
-    path = slurm_conf.with_name(INCLUDE_NAME)
-    return read_site(path) if path.exists() else Site()
-
-
 def _with_slurm(proposal: Proposal, request: Request, site: Site, before: Site, after: Site) -> Proposal:
     """Compare with slurmctld and its files too, since a cluster set up by `render` has no applied config."""
     slurmctld = request.slurmctld
     features = slurmctld.features()
     live = {name: it for name in features if (it := slice_of_node(name, features[name]))}
-    was, will_be = _hardware(before.nodes), _hardware(after.nodes)
+    was, will_be = hardware(before.nodes), hardware(after.nodes)
     altered = {name for name in live if name not in will_be or was.get(name, will_be[name]) != will_be[name]}
     slices = {live[name] for name in altered}
     slices.update(it for change in proposal.changes if change.policy is Policy.DRAIN for it in change.slices)
@@ -233,24 +228,6 @@ def _regrouped(before: Site, config: Config) -> Iterator[str]:
             least, most = line.get("minnodes"), line.get("maxnodes")
             if least == most or least != str(pool.shape.hosts):
                 yield line["partitionname"]
-
-
-def nodes_differ(slurmctld: Slurmctld, lines: Collection[Line]) -> bool:
-    """Whether slurmctld runs with other nodes than these. A node that the site has just added counts too."""
-    present = [line for line in lines if line.get("state", "").upper() != "FUTURE"]
-    return not node_names(present) <= slurmctld.configured_nodes() <= node_names(lines)
-
-
-def node_names(lines: Collection[Line]) -> set[str]:
-    return set(_hardware(lines))
-
-
-def _hardware(lines: Collection[Line]) -> dict[str, tuple[str | None, ...]]:
-    nodes: dict[str, tuple[str | None, ...]] = {}
-    for line in lines:
-        with suppress(Error):  # Whether the site's own lines are valid is for Slurm to say.
-            nodes |= dict.fromkeys(expand(line["nodename"]), tuple(map(line.get, _HARDWARE)))
-    return nodes
 
 
 def _obstacles(proposal: Proposal, request: Request, site: Site) -> Iterator[str]:

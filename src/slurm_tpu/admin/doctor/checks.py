@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from slurm_tpu.admin.apply.proposal import our_include
 from slurm_tpu.admin.doctor import slurm as slurm_checks
 from slurm_tpu.admin.doctor.check import Check, failures
 from slurm_tpu.admin.doctor.cloud import check_cloud
@@ -28,9 +27,9 @@ from slurm_tpu.core.text import count
 from slurm_tpu.gcp.retry import Retry
 from slurm_tpu.reconciler.cluster import Cluster
 from slurm_tpu.slurm import live_config
-from slurm_tpu.slurm.conf import read_site, read_site_with_files
+from slurm_tpu.slurm.conf import our_include, read_site, read_site_with_files
+from slurm_tpu.slurm.conf_dir import ConfDir
 from slurm_tpu.slurm.daemon import Slurmctld
-from slurm_tpu.slurm.files import ConfDir
 from slurm_tpu.slurm.plugins import with_plugins
 from slurm_tpu.slurm.version import installed_version, parse_version, supported
 

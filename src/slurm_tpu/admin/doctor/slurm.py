@@ -18,8 +18,8 @@ from slurm_tpu.render.files import render
 from slurm_tpu.render.include import cluster_settings
 from slurm_tpu.render.scheduling import Scheduling, choose
 from slurm_tpu.slurm import live_config
+from slurm_tpu.slurm.conf_dir import ConfDir
 from slurm_tpu.slurm.controller import Controller
-from slurm_tpu.slurm.files import ConfDir
 
 APPLY = "run `slurm-tpu apply`"
 TAKE = f"{APPLY}; if that finds nothing to change, restart slurmctld"

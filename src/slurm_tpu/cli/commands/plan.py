@@ -6,7 +6,8 @@ from pathlib import Path
 import click
 
 from slurm_tpu.admin.apply.proposal import propose
-from slurm_tpu.cli.apply_output import described, diff_option, read_request, show, uninstall_option
+from slurm_tpu.cli.apply_output import described, diff_option, show
+from slurm_tpu.cli.apply_request import read_request, uninstall_option
 from slurm_tpu.cli.cost_output import described_costs, show_costs
 from slurm_tpu.cli.key_step import KeyStep
 from slurm_tpu.cli.options import config_option, json_option, program_dir_option

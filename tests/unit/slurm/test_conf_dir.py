@@ -1,7 +1,7 @@
 import pytest
 
 from slurm_tpu.core.errors import Error
-from slurm_tpu.slurm.files import JOURNAL_NAME, ConfDir, Edit
+from slurm_tpu.slurm.conf_dir import JOURNAL_NAME, ConfDir, Edit
 
 EDITS = [Edit("new", None, "ours"), Edit("slurm.conf", "caf\udce9", "both"), Edit("old", "gone", None, 0o600)]
 
