@@ -63,10 +63,9 @@ def _with_quotas_full(pools: Iterable[Pool], fleet: Fleet, now: float) -> float:
 
 def _room(pool: Pool, fleet: Fleet, now: float) -> dict[str, int]:
     """The most slices in each zone, in order of preference."""
-    zones = [location.zone for location in pool.locations]
     return {
         zone: min([pool.slices, *(it.allows(now) // pool.shape.chips for it in fleet.quotas_of(pool, zone))])
-        for zone in zones
+        for zone in pool.zones
         if fleet.budget.monthly or fleet.is_free(pool, zone)
     }
 

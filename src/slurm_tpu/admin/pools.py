@@ -7,10 +7,10 @@ from statistics import median_low
 
 from slurm_tpu.core.accelerators import GENERATIONS
 from slurm_tpu.core.hosts import Host
+from slurm_tpu.core.limits import last_day
 from slurm_tpu.core.names import SliceId, slice_of_node
 from slurm_tpu.core.published import PoolFacts, QuotaFacts, from_extra
 from slurm_tpu.core.reasons import Code, from_slurm
-from slurm_tpu.core.text import day
 from slurm_tpu.slurm.offers import Partition
 
 _Slices = Mapping[SliceId, Sequence[Host]]
@@ -139,7 +139,7 @@ def _allows(quota: QuotaFacts, now: float) -> int:
 
 def _quota_offer(quota: QuotaFacts, left: Mapping[tuple[QuotaFacts, str], int], now: float) -> QuotaOffer:
     own = {zone: chips for (it, zone), chips in left.items() if it == quota}
-    expires = day(quota.ends_at - 1) if quota.ends_at else None
+    expires = last_day(quota.ends_at) if quota.ends_at else None
     return QuotaOffer(
         quota.name, list(own), _allows(quota, now) * len(own), sum(own.values()), quota.free, expires
     )

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from math import inf
 
 from slurm_tpu.core.fleet import Fleet, Pool
-from slurm_tpu.core.limits import Month
-from slurm_tpu.core.text import day
+from slurm_tpu.core.limits import Month, last_day
 from slurm_tpu.planner.chips import holdings
 from slurm_tpu.planner.plan import Plan
 from slurm_tpu.planner.slice import Slice
@@ -134,7 +133,7 @@ def _quotas(fleet: Fleet, slices: Sequence[Slice], now: float) -> list[QuotaStat
             capacity=quota.capacity,
             chips=quota.chips,
             used={zone: sum(it.chips for it in held[quota, zone]) for zone in quota.zones},
-            expires=day(quota.ends_at - 1) if quota.ends_at < inf else None,
+            expires=last_day(quota.ends_at) if quota.ends_at < inf else None,
             expired=now >= quota.ends_at,
             free=quota.free,
         )

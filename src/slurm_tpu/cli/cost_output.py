@@ -15,7 +15,7 @@ def described_costs(fleet: Fleet, now: float) -> dict[str, Any]:
             "slices": pool.slices,
             "static_slices": pool.static_slices,
             "capacity": pool.capacity,
-            "zones": [location.zone for location in pool.locations],
+            "zones": list(pool.zones),
             "cost_per_hour": _described(costs.of_pool(pool, fleet, now)),
         }
         for pool in fleet.pools.values()
@@ -26,7 +26,7 @@ def described_costs(fleet: Fleet, now: float) -> dict[str, Any]:
 def show_costs(fleet: Fleet, now: float) -> None:
     rows, unpriced = [], []
     for pool in fleet.pools.values():
-        cost, zones = costs.of_pool(pool, fleet, now), ",".join(it.zone for it in pool.locations)
+        cost, zones = costs.of_pool(pool, fleet, now), ",".join(pool.zones)
         slices = f"{pool.slices} x {pool.shape.type}"
         rows.append((pool.name, slices, pool.capacity, zones, _shown(cost.static), _shown(cost.worst_case)))
         unpriced += [pool.name] if cost.worst_case is None else []

@@ -47,6 +47,10 @@ class Pool:
         return (SliceId(self.name, number) for number in range(self.slices))
 
     @property
+    def zones(self) -> tuple[str, ...]:
+        return tuple(location.zone for location in self.locations)
+
+    @property
     def resume_timeout(self) -> int:
         """Slurm's ResumeTimeout. A wait for room in a quota lasts as long as other jobs do."""
         return LONGEST_SLURM_TIMEOUT if self.has_quota else self.launch_timeout

@@ -5,6 +5,8 @@ from datetime import datetime, timezone
 from math import inf
 from typing import NamedTuple
 
+from slurm_tpu.core.text import day
+
 
 @dataclass(frozen=True)
 class Quota:
@@ -25,6 +27,16 @@ class Quota:
 
     def allows(self, now: float) -> int:
         return self.chips if now < self.ends_at else 0
+
+    @property
+    def expiry(self) -> str:
+        """What a person is told once it has ended."""
+        return f"quota {self.name} expired after {last_day(self.ends_at)}"
+
+
+def last_day(ends_at: float) -> str:
+    """Of a quota, which ends at the midnight after it."""
+    return day(ends_at - 1)
 
 
 @dataclass(frozen=True)
@@ -49,8 +61,8 @@ class Month(NamedTuple):
 
     @classmethod
     def of(cls, time: float) -> "Month":
-        day = datetime.fromtimestamp(time, timezone.utc)
-        return cls(day.year, day.month)
+        date = datetime.fromtimestamp(time, timezone.utc)
+        return cls(date.year, date.month)
 
     @property
     def start(self) -> float:

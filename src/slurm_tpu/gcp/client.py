@@ -9,6 +9,7 @@ from email.utils import mktime_tz, parsedate_tz
 from math import inf
 from typing import Any, TypeVar
 
+from slurm_tpu.core.batches import batched
 from slurm_tpu.core.clock import Clock
 from slurm_tpu.core.faults import Cause, Fault
 from slurm_tpu.core.rate_limit import LONGEST_RETRY_AFTER
@@ -210,8 +211,7 @@ def _would_fail_unbatched(status: int) -> bool:
 def _batches(requests: Sequence[Request]) -> list[dict[int, Request]]:
     largest = max(len(request.body or b" ") for request in requests)
     size = max(1, min(BATCH_PARTS, BATCH_BYTES // largest))
-    numbered = list(enumerate(requests))
-    return [dict(numbered[start : start + size]) for start in range(0, len(numbered), size)]
+    return [dict(batch) for batch in batched(list(enumerate(requests)), size)]
 
 
 def _traced(value: Any) -> Any:

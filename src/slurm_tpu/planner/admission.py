@@ -74,7 +74,7 @@ def _over_a_limit(s: Slice, context: Context) -> str:
         return str(barred)
     hosts = max((len(job.hosts) for job in s.jobs if job.configuring), default=0)
     chips = hosts * s.pool.shape.chips_per_host
-    open_zones = [it.zone for it in s.pool.locations if it.zone not in context.barred]
+    open_zones = [zone for zone in s.pool.zones if zone not in context.barred]
     most = max(context.ceilings.get(zone, chips) for zone in open_zones)
     return f"its job needs {chips} chips in one zone, and the quota is {most}" if chips > most else ""
 

@@ -86,7 +86,7 @@ def _judged(affected: AffectedJob, failing: FailingJob, job: Job, pool: Pool, no
     if (affected.run.job, affected.run.restarts) != (job.id, job.restarts):
         return affected
     limits = dict(failing.chip_limits)
-    if all(location.zone in limits for location in pool.locations):
+    if all(zone in limits for zone in pool.zones):
         quotas = " and ".join(f"{chips} in {zone}" for zone, chips in limits.items())
         text = f"it needs {_chips(job, pool)} chips at once, and the quota is {quotas}"
         return replace(

@@ -19,8 +19,7 @@ DAYS_BEFORE_EXPIRY = (1, 7)
 
 def barred_zones(pool: Pool, fleet: Fleet, spent: float, now: float) -> dict[str, Reason]:
     """Each with the reason. Its code is OVER_LIMIT if the jobs that run there may not finish."""
-    zones = (location.zone for location in pool.locations)
-    return {zone: why for zone in zones if (why := _why_barred(pool, zone, fleet, spent, now))}
+    return {zone: why for zone in pool.zones if (why := _why_barred(pool, zone, fleet, spent, now))}
 
 
 def _why_barred(pool: Pool, zone: str, fleet: Fleet, spent: float, now: float) -> Reason | None:
@@ -31,7 +30,7 @@ def _why_barred(pool: Pool, zone: str, fleet: Fleet, spent: float, now: float) -
 def _over_quota(quotas: Iterable[Quota], chips: int, fleet: Fleet, now: float) -> Reason | None:
     for quota in quotas:
         if now >= quota.ends_at:
-            return _reached(fleet, f"quota {quota.name} expired after {day(quota.ends_at - 1)}")
+            return _reached(fleet, quota.expiry)
         if quota.chips < chips:
             return Reason(Code.EVICTED, f"quota {quota.name} is {quota.chips} chips, and a slice has {chips}")
     return None
@@ -51,12 +50,12 @@ def _reached(fleet: Fleet, text: str) -> Reason:
 
 def ceilings(pool: Pool, fleet: Fleet, now: float) -> dict[str, int]:
     """The most chips that the pool can have in each zone that has a quota."""
-    quotas = {location.zone: fleet.quotas_of(pool, location.zone) for location in pool.locations}
+    quotas = {zone: fleet.quotas_of(pool, zone) for zone in pool.zones}
     return {zone: min(it.allows(now) for it in each) for zone, each in quotas.items() if each}
 
 
 def why_closed(pool: Pool, barred: Mapping[str, Reason]) -> str:
-    everywhere = all(location.zone in barred for location in pool.locations)
+    everywhere = all(zone in barred for zone in pool.zones)
     return "; ".join(dict.fromkeys(map(str, barred.values()))) if everywhere else ""
 
 

@@ -96,7 +96,7 @@ def _free_slices(slices: Sequence[Slice], fleet: Fleet, now: float) -> Counter[s
 def _room(pool: Pool, held: Mapping[ZoneQuota, list[Holding]], fleet: Fleet, now: float) -> float:
     """How many slices the quotas allow it, once idle slices have made way."""
     slices = 0.0
-    for zone in (location.zone for location in pool.locations):
+    for zone in pool.zones:
         left = (
             quota.allows(now) - sum(chips for s, chips in held[quota, zone] if s.busy or s.static)
             for quota in fleet.quotas_of(pool, zone)

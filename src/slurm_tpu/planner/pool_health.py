@@ -106,7 +106,7 @@ def _after_no_capacity(
         return record
     tried = {zone for zone, _ in failed.was.placement.errors}
     # A multislice job cannot change zones within one launch, so its next launch does.
-    if tried - avoided and {location.zone for location in pool.locations} - tried - avoided:
+    if tried - avoided and set(pool.zones) - tried - avoided:
         return replace(record, avoided=tuple(sorted({*record.avoided, *tried})))
     if not pool.cooldown:
         return replace(record, avoided=())

@@ -4,6 +4,7 @@ import logging
 from itertools import chain, islice
 
 from slurm_tpu.core.actions import OnJob
+from slurm_tpu.core.batches import batched
 from slurm_tpu.core.hostlist import fold
 from slurm_tpu.core.jobs import Job
 from slurm_tpu.planner.moves import Move, moves
@@ -30,9 +31,8 @@ def serve(cluster: Cluster, snapshot: Snapshot, plan: Plan) -> None:
         for move in islice(moves(jobs, plan.slices, cluster.fleet, now), MOST_UPDATES):
             _move(programs, move)
         for extra, names in islice(outdated(plan, cluster.fleet, now).items(), MOST_UPDATES):
-            for start in range(0, len(names), PER_COMMAND):
-                nodes = fold(names[start : start + PER_COMMAND])
-                programs.run("scontrol", "update", f"nodename={nodes}", f"extra={extra}")
+            for batch in batched(names, PER_COMMAND):
+                programs.run("scontrol", "update", f"nodename={fold(batch)}", f"extra={extra}")
     except SlurmError as error:
         log.warning("`slurm-tpu pools` may be out of date for now: %s", error)
 

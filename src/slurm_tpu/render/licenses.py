@@ -12,7 +12,6 @@ from slurm_tpu.core.fleet import Fleet, Pool
 from slurm_tpu.core.licenses import PREFIX, without_ours
 from slurm_tpu.core.limits import Quota
 from slurm_tpu.core.site import Site
-from slurm_tpu.core.text import day
 from slurm_tpu.render.scheduling import Scheduling
 
 BACKFILL_LICENSES = "bf_licenses"
@@ -22,8 +21,7 @@ TIER_KEYS = ("prioritytier", "priority")
 
 def quotas_taken_by(pool: Pool, fleet: Fleet) -> list[Quota]:
     """Those that count the pool's slices in every zone. Slurm starts a job before its zone is chosen."""
-    zones = [location.zone for location in pool.locations]
-    return [it for it in fleet.quotas if it.chips and all(it in fleet.quotas_of(pool, z) for z in zones)]
+    return [it for it in fleet.quotas if it.chips and all(it in fleet.quotas_of(pool, z) for z in pool.zones)]
 
 
 def totals(fleet: Fleet, scheduling: Scheduling) -> dict[str, int]:
@@ -66,7 +64,7 @@ def filter_lua(fleet: Fleet) -> str:
     for name, pool in fleet.pools.items():
         taken = ", ".join(f'["{PREFIX}{quota.name}"] = true' for quota in quotas_taken_by(pool, fleet))
         licenses.append(f'  ["{name}"] = {{{taken}}},\n')
-        if all(fleet.quotas_of(pool, location.zone) for location in pool.locations):
+        if all(fleet.quotas_of(pool, zone) for zone in pool.zones):
             rooms.append(f'  ["{name}"] = {{\n{"".join(_rooms(pool, fleet))}  }},\n')
     template = (resources.files(__package__) / "templates" / "quotas.lua").read_text(encoding="utf-8")
     return (
@@ -78,7 +76,7 @@ def filter_lua(fleet: Fleet) -> str:
 
 def _rooms(pool: Pool, fleet: Fleet) -> Iterator[str]:
     """For each zone, the most chips that one job can ever have there, and until when."""
-    for zone in (location.zone for location in pool.locations):
+    for zone in pool.zones:
         quotas = fleet.quotas_of(pool, zone)
         static = {it: _static_chips(it, zone, pool, fleet) for it in quotas}
         least = min(quotas, key=lambda it: it.chips - static[it])
@@ -88,8 +86,7 @@ def _rooms(pool: Pool, fleet: Fleet) -> Iterator[str]:
         room = f'chips = {least.chips - static[least]}, limit = "{limit}"'
         first = min(quotas, key=lambda it: it.ends_at)
         if first.ends_at < inf:
-            ended = f"quota {first.name} expired after {day(first.ends_at - 1)}"
-            room += f', ends_at = {first.ends_at:.0f}, ended = "{ended}"'
+            room += f', ends_at = {first.ends_at:.0f}, ended = "{first.expiry}"'
         yield f"    {{{room}}},\n"
 
 
@@ -98,7 +95,5 @@ def _static_chips(quota: Quota, zone: str, pool: Pool, fleet: Fleet) -> int:
     return sum(
         other.static_slices * other.shape.chips
         for other in fleet.pools.values()
-        if other is not pool
-        and {location.zone for location in other.locations} == {zone}
-        and quota in fleet.quotas_of(other, zone)
+        if other is not pool and other.zones == (zone,) and quota in fleet.quotas_of(other, zone)
     )

@@ -7,12 +7,12 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from slurm_tpu.core.batches import batched
 from slurm_tpu.slurm.controller import Controller
-from slurm_tpu.slurm.programs import Programs, SlurmError
+from slurm_tpu.slurm.programs import JOBS_AT_ONCE, Programs, SlurmError
 from slurm_tpu.slurm.reading import table
 
 PING_TIMEOUT = 5
-JOBS_AT_ONCE = 1000
 _NODE = re.compile(r"^NodeName=(\S+) .*? State=(\S+)", re.MULTILINE)
 
 
@@ -44,9 +44,8 @@ class Slurmctld(Controller):
 
     def keep_on_one_switch(self, jobs: Sequence[str]) -> None:
         """Our job_submit.lua, once Slurm runs it, makes the limit last."""
-        for start in range(0, len(jobs), JOBS_AT_ONCE):
-            named = ",".join(jobs[start : start + JOBS_AT_ONCE])
-            self.programs.run("scontrol", "update", f"jobid={named}", "switches=1")
+        for batch in batched(jobs, JOBS_AT_ONCE):
+            self.programs.run("scontrol", "update", f"jobid={','.join(batch)}", "switches=1")
 
     def check(self, slurm_conf: Path) -> None:
         """Slurm's commands read the whole config as they start, and refuse much of what slurmctld would."""

@@ -2,14 +2,14 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
+from slurm_tpu.core.batches import batched
 from slurm_tpu.core.licenses import PREFIX, Share, chips_by_quota, without_ours
-from slurm_tpu.slurm.programs import Programs
+from slurm_tpu.slurm.programs import JOBS_AT_ONCE, Programs
 from slurm_tpu.slurm.reading import NULL, table
 
-JOBS_AT_ONCE = 1000
 _COUNTS = re.compile(rf"^LicenseName={PREFIX}(\S+) Total=(\d+) Used=(\d+)", re.MULTILINE)
 _HELD_FOR_A_LICENSE = f"License request '.*{PREFIX}.*' is no longer valid"
 
@@ -49,7 +49,7 @@ def renew(programs: Programs, pools: Collection[str]) -> Iterator[str]:
     for request in requests:
         alike[",".join(without_ours(request.licenses))].append(request.number)
     for own, numbers in alike.items():
-        for batch in _batches(numbers):
+        for batch in batched(numbers, JOBS_AT_ONCE):
             # It fails for a job that has just ended, or that the filter refuses, and goes on with the rest.
             programs.run("scontrol", "update", f"jobid={','.join(batch)}", f"licenses={own}", check=False)
 
@@ -61,7 +61,7 @@ def renew(programs: Programs, pools: Collection[str]) -> Iterator[str]:
             yield f"job {request.id} can no longer start, as {excess}; cancel it, or move it to another pool"
         elif request.number in held:
             released.append(request.id)
-    for batch in _batches(released):
+    for batch in batched(released, JOBS_AT_ONCE):
         programs.run("scontrol", "release", *batch)
 
 
@@ -88,7 +88,3 @@ def _counts(programs: Programs) -> dict[str, tuple[int, int]]:
     """The chips in use and in all, by quota."""
     shown = programs.run("scontrol", "--oneliner", "show", "licenses")
     return {quota: (int(used), int(total)) for quota, total, used in _COUNTS.findall(shown)}
-
-
-def _batches(items: Sequence[str]) -> Iterator[Sequence[str]]:
-    return (items[start : start + JOBS_AT_ONCE] for start in range(0, len(items), JOBS_AT_ONCE))

@@ -7,6 +7,8 @@ import time
 from collections.abc import Collection
 from contextlib import ExitStack
 
+from slurm_tpu.core.batches import batched
+
 Endpoint = tuple[str, int]
 
 TIMEOUT = 2.0
@@ -15,9 +17,7 @@ _AT_ONCE = 400
 
 def answering(endpoints: Collection[Endpoint]) -> set[Endpoint]:
     """Those that accept a connection. Nothing is sent, and no name is looked up."""
-    todo = list(endpoints)
-    batches = (todo[start : start + _AT_ONCE] for start in range(0, len(todo), _AT_ONCE))
-    return {found for batch in batches for found in _connect(batch)}
+    return {found for batch in batched(list(endpoints), _AT_ONCE) for found in _connect(batch)}
 
 
 def _connect(endpoints: Collection[Endpoint]) -> list[Endpoint]:

@@ -14,6 +14,8 @@ from slurm_tpu.core.site import USUAL_BIN_DIRS
 log = logging.getLogger(__name__)
 
 TIMEOUT = 60
+JOBS_AT_ONCE = 1000
+"""The most to name in one command."""
 # People set these to change what the commands show, and we must see everything.
 _PREFERENCES = ("SINFO_", "SQUEUE_", "SCONTROL_", "SLURM_CLUSTERS")
 _NO_ANSWER = ("Unable to contact slurm controller", "Socket timed out", "Zero Bytes were transmitted")

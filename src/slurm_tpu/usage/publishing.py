@@ -27,7 +27,7 @@ def outdated(plan: Plan, fleet: Fleet, now: float) -> dict[str, list[str]]:
     @cache  # Most slices of a pool are alike.
     def updated(extra: str, name: str, zone: str | None, *, first: bool, drifted: bool) -> str:
         pool = fleet.pools[name]
-        old = from_extra(extra) or SliceFacts(pool.locations[0].zone)
+        old = from_extra(extra) or SliceFacts(pool.zones[0])
         zone = zone or old.zone
         # As in `metering`, a slice that was made from other settings keeps its price.
         today = () if drifted and old.prices else prices.configured(fleet, name, zone)
@@ -58,8 +58,7 @@ def _recent(steps: prices.Prices) -> prices.Prices:
 
 
 def _pool_facts(pool: Pool, fleet: Fleet, starts: Sequence[int], closed: Reason | None) -> PoolFacts:
-    zones = tuple(location.zone for location in pool.locations)
-    covering = dict.fromkeys(quota for zone in zones for quota in fleet.quotas_of(pool, zone))
+    covering = dict.fromkeys(quota for zone in pool.zones for quota in fleet.quotas_of(pool, zone))
     quotas = tuple(
         QuotaFacts(it.name, it.zones, it.chips, it.free, it.ends_at if it.ends_at < inf else None)
         for it in covering
@@ -67,7 +66,7 @@ def _pool_facts(pool: Pool, fleet: Fleet, starts: Sequence[int], closed: Reason 
     return PoolFacts(
         pool.shape.topology,
         pool.capacity,
-        zones,
+        pool.zones,
         pool.static_slices,
         pool.price,
         quotas,

@@ -2,10 +2,10 @@
 
 import os
 import pwd
-import re
 
 import click
 
+from slurm_tpu.cli.job_ids import insist_on_job_id
 from slurm_tpu.core.errors import Error, UsageError
 from slurm_tpu.core.hostlist import fold
 from slurm_tpu.core.jobs import Job
@@ -38,8 +38,7 @@ def command(job_id: str | None, words: tuple[str, ...]) -> None:
 
 
 def _running_job(job_id: str) -> Job:
-    if not re.fullmatch(r"[1-9][0-9]{0,8}([_+][0-9]{1,9})?", job_id):
-        raise UsageError(f"{job_id!r} is not a job id; give one as `squeue` shows it, such as 1234 or 1234_7")
+    insist_on_job_id(job_id)
     jobs = Controller(Programs(None, os.environ)).tasks(job_id)
     if not jobs:
         raise Error(f"Slurm shows you no job {job_id}; `squeue --me` lists yours")

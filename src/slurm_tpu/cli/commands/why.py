@@ -1,14 +1,14 @@
 """`slurm-tpu why`."""
 
 import os
-import re
 import time
 from contextlib import suppress
 
 import click
 
+from slurm_tpu.cli.job_ids import insist_on_job_id
 from slurm_tpu.cli.output import say, warn
-from slurm_tpu.core.errors import Error, UsageError
+from slurm_tpu.core.errors import Error
 from slurm_tpu.core.hosts import Host
 from slurm_tpu.core.jobs import Job
 from slurm_tpu.slurm import history, licenses
@@ -28,8 +28,7 @@ def command(job: str) -> None:
 
     It asks only Slurm, so it needs no config and no cloud credentials.
     """
-    if not re.fullmatch(r"[1-9][0-9]{0,8}([_+][0-9]{1,9})?", job):
-        raise UsageError(f"{job!r} is not a job id; give one as `squeue` shows it, such as 1234 or 1234_7")
+    insist_on_job_id(job)
     slurm = Controller(Programs(None, os.environ))
     remembered = slurm.tasks(job)
     over = any(task.ended for task in remembered)

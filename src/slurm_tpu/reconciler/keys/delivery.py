@@ -8,6 +8,7 @@ from contextlib import ExitStack
 from functools import partial
 from typing import NamedTuple
 
+from slurm_tpu.core.batches import batched
 from slurm_tpu.core.cloud import CloudSlice, Ref
 from slurm_tpu.core.errors import Error
 from slurm_tpu.core.names import SliceId
@@ -48,9 +49,9 @@ class Delivery:
         answering = set(self._cluster.probe({it.endpoint for it in owed}))
         listening = [it for it in owed if it.endpoint in answering]
         served = []
-        for start in range(0, len(listening), _OPEN_AT_ONCE):
+        for batch in batched(listening, _OPEN_AT_ONCE):
             with ExitStack() as stack:
-                served += self._serve(listening[start : start + _OPEN_AT_ONCE], stack)
+                served += self._serve(batch, stack)
         return {it.ticket.slice for it in set(listening).difference(served)}
 
     def look_for_new_vms(self, tickets: Sequence[Ticket]) -> None:
