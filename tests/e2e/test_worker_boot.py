@@ -76,6 +76,19 @@ def test_a_job_has_its_owners_groups_and_cannot_read_the_key(site):
     assert sorted(site.srun("pod", script)) == 4 * ["0"] + 4 * [site.run("id", "-G", "ada").strip()]
 
 
+def test_a_batch_script_and_its_tasks_know_their_zone_whatever_they_were_submitted_with(site):
+    say = "echo $SLURM_TPU_ZONE $SLURM_TPU_REGION $SLURM_CONF"
+    script = f"{say}; srun --export=NONE /bin/sh -c '{say}'"
+    submit = ("env", "SLURM_TPU_ZONE=us-east1-d", "sbatch", "--parsable", "-p", "pod", "--wrap", script)
+    job = site.run(*submit, user="ada").strip()
+    wait_for(lambda: site.show("job", job, "JobState") == "COMPLETED")
+
+    seen = [line.split() for line in (*site.output(job).splitlines(), *site.srun("pod", say))]
+
+    assert [words[:2] for words in seen] == 9 * [["europe-west4-a", "europe-west4"]]
+    assert all(words[2].endswith("/conf-cache/slurm.conf") for words in seen)
+
+
 def test_the_submitters_limit_on_locked_memory_does_not_follow_the_job(site):
     limits = site.run("prlimit", "--memlock=4096:", "srun", "-p", "pod", "sh", "-c", "ulimit -l", user="ada")
 

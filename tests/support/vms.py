@@ -43,6 +43,7 @@ systemctl start unattended-upgrades.service
 def metadata_server(cloud, worker):
     values = {f"attributes/{key}": value for key, value in worker.metadata.items()}
     values |= {"name": worker.vm_name, "network-interfaces/0/ip": worker.address}
+    values["zone"] = f"projects/123456789/zones/{worker.zone}"
     server = MetadataServer(
         values, GATEWAY, lambda key, value: cloud.set_guest_attribute(worker, key, value or "")
     )

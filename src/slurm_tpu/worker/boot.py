@@ -21,6 +21,7 @@ from slurm_tpu.worker import (
     names,
     packages,
     services,
+    stepd,
     upgrades,
     users,
 )
@@ -141,6 +142,8 @@ def _join(machine: Machine, metadata: Metadata, stages: Stages) -> list[str]:
         run("inherited", inherited.skip_scripts, machine, settings.needs)
     warnings.append(run("inherited", inherited.check, machine, settings.needs, prefix))
     warnings.append(run("commands", commands.install, machine, prefix))
+    zone = run("identity", identity.zone, metadata)
+    warnings.append(run("slurmd", stepd.install, machine, settings, prefix, zone))
     controller = run("controller", services.choose_controller, settings)
     slurm_conf = settings.slurm_conf or services.FETCHED_CONF
     node = Node(machine, me.name, prefix, slurm_conf, settings.multislice, settings.clear_leftovers)

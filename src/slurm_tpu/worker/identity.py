@@ -40,6 +40,11 @@ def identify(metadata: Metadata, settings: Settings) -> Identity:
     return Identity(names[number], dict(zip(names, addresses, strict=True)), warning)
 
 
+def zone(metadata: Metadata) -> str:
+    """The metadata has it as `projects/NUMBER/zones/ZONE`."""
+    return metadata.get("zone").rpartition("/")[2]
+
+
 def resolve(name: str) -> str:
     try:
         return socket.gethostbyname(name)

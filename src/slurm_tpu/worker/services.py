@@ -7,7 +7,7 @@ import time
 from contextlib import suppress
 from dataclasses import replace
 
-from slurm_tpu.worker import userdb
+from slurm_tpu.worker import stepd, userdb
 from slurm_tpu.worker.errors import Failure
 from slurm_tpu.worker.identity import resolve
 from slurm_tpu.worker.key import slurmd_environment
@@ -90,14 +90,6 @@ KillMode=process
 WantedBy=multi-user.target
 """
 
-# A wrapper around slurmstepd can be set per host. Prolog cannot: it is cluster-wide and belongs to the site.
-_STEPD = """\
-#!/bin/sh
-# With arguments, slurmstepd is not starting a job step. Its input and output are pipes to slurmd.
-[ $# -gt 0 ] || (cd {home} && timeout -s KILL 8 {worker} step) </dev/null >>/var/log/slurm-tpu-steps.log 2>&1
-exec {stepd} "$@"
-"""
-
 
 def choose_controller(settings: Settings) -> str:
     """slurmctld logs an error for each probe, so a single controller is probed only if slurmd fails."""
@@ -169,10 +161,7 @@ def _make_folders(node: Node, settings: Settings) -> None:
 
 
 def _write_units(node: Node, settings: Settings, controller: str, metadata_host: str) -> None:
-    stepd = f"{HOME}/slurmstepd"
-    real_stepd = shlex.quote(f"{node.prefix}/sbin/slurmstepd")
-    node.machine.write(stepd, _STEPD.format(home=HOME, worker=PROGRAM, stepd=real_stepd), 0o755)
-    command = [f"{node.prefix}/sbin/slurmd", "-D", "-N", node.name, "-d", stepd]
+    command = [f"{node.prefix}/sbin/slurmd", "-D", "-N", node.name, "-d", stepd.WRAPPER]
     environment = [f"{HOST_VARIABLE}={metadata_host}", userdb.BYPASS]
     if settings.slurm_conf:
         environment.append(f"SLURM_CONF={settings.slurm_conf}")

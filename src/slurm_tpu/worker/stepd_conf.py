@@ -1,0 +1,101 @@
+"""Giving one slurmstepd a TaskProlog and a TaskEpilog that the cluster's slurm.conf does not have.
+
+Slurm has no such setting for a node. Up to 22.05 slurmstepd reads slurm.conf itself, so it is given another.
+Since 23.02 it gets its settings from slurmd, as the first message on its input, so they are changed there.
+"""
+
+import os
+import re
+import struct
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from slurm_tpu.worker.errors import Failure
+from slurm_tpu.worker.machine import Machine
+
+SENT_SINCE = "23.02"
+NEWEST_KNOWN = "26.05"
+"""The message is private to Slurm. Before raising this, read that release's `pack_slurm_conf_lite`."""
+_PORT_RANGE_SINCE = "24.05.1"
+_OWN_CONF = "/run/slurm-tpu/stepd/slurm.conf"
+
+
+class Scripts(NamedTuple):
+    prolog: str
+    epilog: str
+
+
+Chain = Callable[[Scripts], Scripts]
+"""From the site's scripts to those that take their place."""
+
+
+def changed_file(machine: Machine, slurm_conf: str, chain: Chain) -> str:
+    """The path of a slurm.conf that is the cluster's but for the scripts."""
+    real, own = machine.path(slurm_conf), machine.path(_OWN_CONF)
+    settings = dict(_settings(real))
+    ours = chain(Scripts(settings.get("taskprolog", ""), settings.get("taskepilog", "")))
+    lines = [f"Include {slurm_conf}", f"TaskProlog={ours.prolog}"]
+    lines += [f"TaskEpilog={ours.epilog}"] if ours.epilog else []
+    machine.write(_OWN_CONF, "\n".join([*lines, ""]))
+    # Slurm looks for plugstack.conf and the like beside slurm.conf.
+    for file in real.parent.iterdir():
+        with suppress(FileExistsError):
+            own.with_name(file.name).symlink_to(file)
+    return _OWN_CONF
+
+
+def _settings(conf: Path) -> Iterator[tuple[str, str]]:
+    """In the order that Slurm reads them, with keys in lower case."""
+    cluster = ""
+    for line in conf.read_text(errors="surrogateescape").replace("\\\n", "").splitlines():
+        line = re.split(r"(?<!\\)#", line)[0].replace("\\#", "#")
+        if included := re.match(r"\s*include\s+(\S+)", line, re.IGNORECASE):
+            yield from _settings(conf.parent / included[1].replace("%c", cluster))
+        for key, value in re.findall(r'(\w+)\s*=\s*("[^"]*"|\S+)', line):
+            if key.lower() == "clustername":
+                cluster = value.strip('"').lower()
+            yield key.lower(), value.strip('"')
+
+
+def changed_message(message: bytes, version: str, spool_dir: str, chain: Chain) -> bytes:
+    """slurmd's message of settings, with other scripts. No part of it comes from a user."""
+    try:
+        reader = _Reader(message, message.rindex(_packed(spool_dir)))
+        reader.string()  # SlurmdSpoolDir, the nearest field whose value we know
+        reader.take(4 if version >= _PORT_RANGE_SINCE else 0)  # SrunPortRange
+        reader.string()  # SwitchType
+        reader.string()  # SwitchParameters
+        start = reader.position
+        epilog, plugins, flags, prolog = reader.string(), reader.string(), reader.take(4), reader.string()
+        end = reader.position
+        # With a field more or less, what we take for TCPTimeout is the upper half of a length.
+        if reader.take(2) == bytes(2):
+            raise ValueError("other fields")
+    except (ValueError, struct.error):
+        raise Failure(f"slurmd {version} sends its settings in a form that slurm-tpu does not know") from None
+    ours = chain(Scripts(prolog, epilog))
+    fields = _packed(ours.epilog) + _packed(plugins) + flags + _packed(ours.prolog)
+    return message[:start] + fields + message[end:]
+
+
+class _Reader:
+    def __init__(self, message: bytes, position: int) -> None:
+        self.message, self.position = message, position
+
+    def take(self, size: int) -> bytes:
+        taken: bytes = struct.unpack_from(f"{size}s", self.message, self.position)[0]
+        self.position += size
+        return taken
+
+    def string(self) -> str:
+        data = self.take(int.from_bytes(self.take(4), "big"))
+        if data and data.index(0) != len(data) - 1:
+            raise ValueError("not a string")
+        return os.fsdecode(data[:-1])
+
+
+def _packed(text: str) -> bytes:
+    data = os.fsencode(text) + b"\0" if text else b""
+    return len(data).to_bytes(4, "big") + data
