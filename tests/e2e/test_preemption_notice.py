@@ -184,6 +184,7 @@ def test_without_the_option_tasks_get_sigterm_and_the_script_does_not_go_on(pool
 
     completes_after_one_requeue(pool, job)
     assert said(pool, job) == ["0-0 got TERM", "0-0 saved", "0-1 got TERM", "0-1 saved"]
+    assert "s to save" in pool.lab.output(job)  # So the signal was not that of the requeue.
     assert re.findall(r"went on in run (\d)", pool.lab.output(job)) == ["1"]
 
 
@@ -289,8 +290,13 @@ def test_the_tasks_of_an_srun_get_their_signal_too(pool):
 @pytest.mark.long
 @story(capacity="spot")
 def test_so_do_those_of_a_step_under_salloc(pool):
-    as_user(pool, "sh", "-c", f"salloc -p {pool.name} srun ./task >slurm-{pool.name}.out 2>&1 &")
+    as_user(
+        pool,
+        "sh",
+        "-c",
+        f"SALLOC_SIGNAL=USR1 salloc -p {pool.name} srun ./task >slurm-{pool.name}.out 2>&1 &",
+    )
     notice(pool, pool.name, tasks=1)
 
     pool.wait_for_rest()
-    assert said(pool, pool.name) == ["0 got TERM", "0 saved"]
+    assert said(pool, pool.name) == ["0 got USR1", "0 saved"]

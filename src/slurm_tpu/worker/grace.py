@@ -5,6 +5,7 @@ it ends no run but the one on that node.
 """
 
 import logging
+import re
 import signal
 import time
 from collections.abc import Callable, Sequence
@@ -45,11 +46,13 @@ class Run(NamedTuple):
 def runs_here(node: Node) -> list[Run]:
     fields = "-OJobID:|,JobArrayID:|,State:|,BatchHost:|,NodeList:|,BatchFlag:|,Command:|"
     rows = node.rows("squeue", f"--nodelist={node.name}", fields)
-    return [
-        Run(int(row[0]), row[1], row[2], row[3], row[4], row[5] != "0", row[6])
-        for row in rows
-        if len(row) > 6 and row[0].isdecimal()
-    ]
+    return [_run(*row[:7]) for row in rows if len(row) > 6 and row[0].isdecimal()]
+
+
+def _run(number: str, id_: str, state: str, batch_host: str, hosts: str, batch: str, command: str) -> Run:
+    """For an `srun` or `salloc`, squeue gives the host that it was typed on as the batch host."""
+    first = batch_host if batch != "0" else re.sub(r"\[(\d+)[^\]]*\]", r"\1", hosts).partition(",")[0]
+    return Run(int(number), id_, state, first, hosts, batch != "0", command)
 
 
 def with_notice(node: Node, hosts: str) -> list[str]:

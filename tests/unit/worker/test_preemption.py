@@ -159,12 +159,19 @@ def test_a_shutdown_cuts_the_long_notice_short_and_slurm_is_told(machine, server
         shut_down()
 
     machine.program("scancel")
-    machine.write("/jobs", "20|20|RUNNING|pod-3-2|pod-3-2|0|train|")
+    machine.write("/jobs", "20|20|RUNNING|login1|pod-3-[2-3],pod-4-[0,1]|0|train|")
     monkeypatch.setattr(preemption, "_SHUTDOWN_GRACE", 2)
     watch_until(early_shutdown, notice=3600)
     first, second = (call for call in machine.calls() if "state=drain" in call)
     assert second < first
     assert machine.calls("scancel") == ["scancel --quiet --signal=15 20"]
+
+
+def test_a_command_line_that_scontrol_does_not_show_is_read_from_sacct(machine, server, watch_until, job):
+    machine.write("/s/job00020/slurm_script", "#!/bin/bash\n#SBATCH --signal=B:HUP\n")
+    machine.program("sacct", "echo sbatch --signal=B:USR1 job.sh")
+    watch_until(lambda: notice(server))
+    assert "saved" in story(machine)
 
 
 def test_a_call_signals_nothing_unless_slurm_shows_a_notice(machine, server, watch_until, job, port):
