@@ -27,7 +27,7 @@ class RecordingMachines:
     """Remembers which workers are up, and objects to a double boot or a shared address."""
 
     def __init__(self):
-        self.up = {}
+        self.up, self.warned, self.shutting_down = {}, [], []
 
     def boot(self, workers):
         for worker in workers:
@@ -37,6 +37,12 @@ class RecordingMachines:
     def halt(self, workers):
         for worker in workers:
             assert self.up.pop(worker.address) == worker
+
+    def give_notice(self, workers):
+        self.warned += [worker.number for worker in workers]
+
+    def shut_down(self, workers):
+        self.shutting_down += [worker.number for worker in workers]
 
 
 class CloudAdapter(requests.adapters.HTTPAdapter):

@@ -35,6 +35,8 @@ WRITES = {"data_disks": [{"source": "data", "mode": "read-write"}]}
         ({"reservation_mode": "calendar"}, "reservation_mode: is only for capacity: reserved"),
         ({"capacity": "reserved", "reservation_mode": "calendar"}, "reservation_mode: calendar mode needs"),
         ({"capacity": "reserved", "api": "compute"}, "capacity: Compute needs the reservation's name"),
+        ({"capacity": "spot", "long_preemption_notice": True}, "long_preemption_notice: needs capacity"),
+        ({"api": "compute", "long_preemption_notice": True}, "long_preemption_notice: needs capacity"),
         ({"capacity": "flex-start", "wait_for_capacity": 0}, "wait_for_capacity: flex-start always waits"),
         ({"capacity": "flex-start", "max_run_time": "7d1s"}, "max_run_time: a flex-start slice lives 7d"),
         ({"max_run_time": "1h"}, "max_run_time: is only for capacity: flex-start"),

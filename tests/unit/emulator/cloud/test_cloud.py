@@ -55,6 +55,30 @@ def test_each_loss_halts_every_worker_in_either_api(cloud, machines, api, accele
 
 
 @EVERY_KIND
+def test_a_notice_leaves_the_vms_running_for_30_s_though_the_loss_shows_sooner(
+    cloud, clock, machines, api, accelerator
+):
+    cloud.plant(ZONE, "a", api=api, accelerator=accelerator, boot=True)
+    before = states(cloud)
+    cloud.give_notice(ZONE, "a", [0])
+    clock.advance(1)
+    assert (states(cloud), machines.warned, machines.shutting_down) == (before, [0], [0])
+    clock.advance(28)
+    assert states(cloud) != before and machines.up
+    clock.advance(1)
+    assert states(cloud) != before and not machines.up
+
+
+def test_a_notice_needs_a_running_slice_and_workers_that_it_has(cloud):
+    cloud.plant(ZONE, "a", accelerator="v6e-16", boot=True)
+    with pytest.raises(ValueError, match="has the workers 0 to 3"):
+        cloud.give_notice(ZONE, "a", [4])
+    cloud.preempt(ZONE, "a")
+    with pytest.raises(ValueError, match="only a running slice"):
+        cloud.give_notice(ZONE, "a")
+
+
+@EVERY_KIND
 def test_a_repaired_slice_boots_again_at_the_same_addresses(cloud, clock, machines, api, accelerator):
     cloud.plant(ZONE, "a", api=api, accelerator=accelerator, boot=True)
     before = cloud.slices(), dict(machines.up)
