@@ -3,6 +3,7 @@
 import getpass
 import re
 import sys
+from collections.abc import Iterator
 from contextlib import ExitStack
 from datetime import datetime
 from pathlib import Path
@@ -11,13 +12,13 @@ from typing import NamedTuple
 
 from benchmarks.report import Figures
 from benchmarks.runner import busy
-from benchmarks.site import LATENCY, Site
+from benchmarks.site import LATENCY, PLAIN, Site
 from slurm_tpu.core.hostlist import fold
 from slurm_tpu.render.startup import startup_script
 from tests.support.waiting import wait_for
 
 SLICES = 256
-BASELINES = {"plain": "best", "32 threads": "32", "8 threads": "8"}
+BASELINES = {PLAIN: "best", "32 threads": "32", "8 threads": "8"}
 """By column, the styles of baseline.py."""
 TIMEOUT = 900
 _CHANGES = (".create", ".insert", ".createInstances", ".delete")
@@ -34,37 +35,31 @@ class Measured(NamedTuple):
     """Of every process, besides those that create or delete."""
 
 
-def quick(stack: ExitStack, column: str, chance: Random) -> Figures:
+def quick(stack: ExitStack, column: str, chance: Random) -> Iterator[Figures]:
     return _both_ways(stack, column, "3 to 10 s", chance.uniform(3, 10), chance.uniform(3, 10))
 
 
-def medium(stack: ExitStack, column: str, chance: Random) -> Figures:
+def medium(stack: ExitStack, column: str, chance: Random) -> Iterator[Figures]:
     return _both_ways(stack, column, "10 to 60 s", chance.uniform(10, 60), chance.uniform(10, 60))
 
 
-def slow(stack: ExitStack, column: str, chance: Random) -> Figures:
+def slow(stack: ExitStack, column: str, chance: Random) -> Iterator[Figures]:
     create, delete = chance.uniform(285, 315), chance.uniform(285, 315)
     return _both_ways(stack, column, "about 5 minutes", create, delete)
 
 
-def four_hosts(stack: ExitStack, api: str, chance: Random) -> Figures:
+def four_hosts(stack: ExitStack, api: str, chance: Random) -> Iterator[Figures]:
     create = chance.uniform(285, 315)
     resumed = Burst(stack, api, "v6e-16", create_seconds=create).resume()
-    return {
-        "Resume four-host slices, about 5 minutes": {
-            "ratio": resumed.seconds / create,
-            "calls": resumed.calls,
-        }
-    }
+    figures = {"ratio": resumed.seconds / create, "calls": resumed.calls}
+    yield {"Resume four-host slices, about 5 minutes": figures}
 
 
-def _both_ways(stack: ExitStack, column: str, delays: str, create: float, delete: float) -> Figures:
+def _both_ways(stack: ExitStack, column: str, delays: str, create: float, delete: float) -> Iterator[Figures]:
     burst = Burst(stack, column, "v6e-4", create_seconds=create, delete_seconds=delete)
-    resumed, suspended = burst.resume(), burst.suspend()
-    return {
-        f"Resume, {delays}": {"ratio": resumed.seconds / create, "calls": resumed.calls},
-        f"Suspend, {delays}": {"ratio": suspended.seconds / delete},
-    }
+    resumed = burst.resume()
+    yield {f"Resume, {delays}": {"ratio": resumed.seconds / create, "calls": resumed.calls}}
+    yield {f"Suspend, {delays}": {"ratio": burst.suspend().seconds / delete}}
 
 
 class Burst:
@@ -73,7 +68,7 @@ class Burst:
     def __init__(self, stack: ExitStack, column: str, accelerator: str, **cloud: float) -> None:
         self._style = BASELINES.get(column)
         pool = {"api": "tpu" if self._style else column, "slices": SLICES, "accelerator": accelerator}
-        with busy:
+        with busy():
             self._site = site = Site(stack, emulator={"latency": LATENCY, **cloud})
             site.machines.hold()
             # The baselines are in this checkout, to which another SlurmUser may have no way in.

@@ -4,6 +4,7 @@ import os
 import tempfile
 import time
 import tracemalloc
+from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
 from random import Random
@@ -17,14 +18,14 @@ from slurm_tpu.core.cloud import CloudSlice, Listing, Phase, Ref
 from slurm_tpu.core.fleet import Fleet
 from slurm_tpu.core.hosts import Host
 from slurm_tpu.core.jobs import Job
-from slurm_tpu.planner import plan
+from slurm_tpu.planner.plan import plan
 from slurm_tpu.planner.snapshot import Snapshot
 from tests.support.lab import ZONE
 
-SLICES_A_POOL = 256
+SLICES_A_POOL, SAMPLES = 256, 3
 
 
-def sizes(stack: ExitStack, column: str, _: Random) -> Figures:
+def sizes(stack: ExitStack, column: str, _: Random) -> Iterator[Figures]:
     nodes = int(column.split()[0].replace(",", ""))
     pool = {"accelerator": "v6e-16", "zones": [ZONE], "slices": SLICES_A_POOL}
     pools = {f"p{number}": dict(pool) for number in range(nodes // 4 // SLICES_A_POOL)}
@@ -32,11 +33,12 @@ def sizes(stack: ExitStack, column: str, _: Random) -> Figures:
     path = Path(scratch, "slurm-tpu.yaml")
     path.write_text(yaml.safe_dump({"cluster": "lab", "project": "my-project", "pools": pools}))
     environ = {**os.environ, "SLURM_CONF": f"{scratch}/slurm.conf"}
-    return {
-        "`validate`, whole process": timed(environ, "validate"),
-        "`render`, whole process": timed(environ, "render", "--out", f"{scratch}/out"),
-        "Planning, with a job on every slice; memory allocated": _planning(load(path).fleet()),
-    }
+    for _sample in range(SAMPLES):
+        yield {
+            "`validate`, whole process": timed(environ, "validate"),
+            "`render`, whole process": timed(environ, "render", "--out", f"{scratch}/out"),
+            "Planning, with a job on every slice; memory allocated": _planning(load(path).fleet()),
+        }
 
 
 def _planning(fleet: Fleet) -> dict[str, float]:

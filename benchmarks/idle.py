@@ -2,8 +2,8 @@
 
 import shutil
 import sqlite3
-import statistics
 import time
+from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from pathlib import Path
 from random import Random
@@ -23,13 +23,13 @@ _ROOM_FOR_THE_JOBS = {
 _AS_IF_BOOTED = {"sinfo": "s/+not_responding+powering_up//", "squeue": "s/CONFIGURING/RUNNING/"}
 
 
-def sync(stack: ExitStack, api: str, _: Random) -> Figures:
+def syncs(stack: ExitStack, api: str, _: Random) -> Iterator[Figures]:
     site = full_cluster(stack, api)
-    site.cloud.clear_logs()
-    samples = [timed(site.environ, "sync") for _ in range(SAMPLES)]
-    assert not site.cloud.deletions(), "sync deleted a slice"
-    figures = {name: statistics.median(it[name] for it in samples) for name in samples[0]}
-    return {"An idle `sync`, whole process": figures | {"calls": site.cloud.counts().api_calls / SAMPLES}}
+    for _sample in range(SAMPLES):
+        site.cloud.clear_logs()
+        figures = timed(site.environ, "sync")
+        assert not site.cloud.deletions(), "sync deleted a slice"
+        yield {"An idle `sync`, whole process": figures | {"calls": site.cloud.counts().api_calls}}
 
 
 def full_cluster(stack: ExitStack, api: str) -> Site:

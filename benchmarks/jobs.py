@@ -2,23 +2,23 @@
 
 import sys
 import time
+from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
 from random import Random
 
 from benchmarks.report import Figures
 from benchmarks.runner import busy
-from benchmarks.site import LATENCY, Site
+from benchmarks.site import LATENCY, PLAIN, Site, api_and_settings, wait_for_fast_start
 from slurm_tpu.emulator.cluster.host import REGISTRATION_DELAY
 from slurm_tpu.emulator.cluster.machines import BOOT_SECONDS
 from tests.support.lab import ZONE, Lab
 from tests.support.waiting import wait_for
 
-PLAIN = "plain"
 TICK = 30
 """Slurm's slowest timer on a job's path. A pause of up to this gives each event a random phase."""
 CREATE_SECONDS, DELETE_SECONDS, IDLE_SECONDS = (5, 20), (20, 60), (10, 40)
-TIMEOUT = 900
+TIMEOUT = 180
 
 # Each task of each run notes its start, and the script its end.
 _JOB = """srun sh -c 'date +%s.%N >> began-${SLURM_RESTART_COUNT:-0}'
@@ -26,7 +26,7 @@ until [ -e finish-$SLURM_JOB_ID ]; do sleep 0.5; done
 date +%s.%N > ended"""
 
 
-def life_of_a_job(stack: ExitStack, column: str, chance: Random) -> Figures:
+def life_of_a_job(stack: ExitStack, column: str, chance: Random) -> Iterator[Figures]:
     """A job starts on a four-host spot slice, is preempted, runs again on the pool's other, and ends."""
     create, idle_time = chance.uniform(*CREATE_SECONDS), chance.randint(*IDLE_SECONDS)
     cloud = {
@@ -36,38 +36,41 @@ def life_of_a_job(stack: ExitStack, column: str, chance: Random) -> Figures:
         # An emulated host needs this long to be heard, so slurmd registers just as the create ends.
         "boot_lead_seconds": BOOT_SECONDS + REGISTRATION_DELAY,
     }
-    with busy:
+    with busy():
         if column == PLAIN:
             lab = _with_plain_hooks(Lab(stack, emulator=cloud, stock=True), idle_time)
         else:
-            pool = {"api": column, "slices": 2, "capacity": "spot", "idle_time": idle_time}
-            lab = Site(stack, emulator=cloud).start({"a": pool})
+            api, slurm = api_and_settings(column)
+            pool = {"api": api, "slices": 2, "capacity": "spot", "idle_time": idle_time}
+            lab = Site(stack, emulator=cloud).start({"a": pool}, config={"slurm": slurm})
+            if slurm:
+                wait_for_fast_start(lab.dir / "state")
 
     time.sleep(chance.uniform(0, TICK))
     submitted = time.time()
     job = lab.sbatch("-p", "a", "-N4", script=_JOB)
     began = _first_time_in(lab, "began-0")
+    yield {"`sbatch` to the first task, workers ready at once": {"seconds": began - submitted - create}}
 
     time.sleep(1 + chance.uniform(0, TICK))
-    (first,) = lab.cloud.slices()
-    preempted = time.time()
-    lab.cloud.preempt(ZONE, first.name)
-    began_again = _first_time_in(lab, "began-[1-9]")
+    if column != PLAIN:  # Plain hooks handle no failure.
+        (first,) = lab.cloud.slices()
+        preempted = time.time()
+        lab.cloud.preempt(ZONE, first.name)
+        began = _first_time_in(lab, "began-[1-9]")
+        yield {"A preemption to the first task on a spare slice": {"seconds": began - preempted - create}}
 
-    (second,) = (it for it in lab.cloud.slices() if it.running)
+    (last,) = (it for it in lab.cloud.slices() if it.running)
     lab.finish(job)
     ended = _first_time_in(lab, "ended")
     deleted = wait_for(
         lambda: next(
-            (it.time for it in lab.cloud.deletions() if it.name == second.name and it.time > ended), 0
+            (it.time for it in lab.cloud.deletions() if it.name == last.name and it.time > ended), 0
         ),
+        "the delete request",
         timeout=TIMEOUT,
     )
-    return {
-        "`sbatch` to the first task, workers ready at once": {"seconds": began - submitted - create},
-        "A preemption to the first task on a spare slice": {"seconds": began_again - preempted - create},
-        "The end of `idle_time` to the delete request": {"seconds": deleted - ended - idle_time},
-    }
+    yield {"The end of `idle_time` to the delete request": {"seconds": deleted - ended - idle_time}}
 
 
 def _first_time_in(lab: Lab, pattern: str) -> float:

@@ -1,36 +1,44 @@
 """Running the cases, each run in a process of its own, side by side where they mostly sleep."""
 
+import fcntl
 import multiprocessing
+import signal
 import sys
 import time
-import traceback
-from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import Future, ProcessPoolExecutor, wait
-from contextlib import ExitStack
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
 from enum import Enum
-from functools import partial
+from multiprocessing.connection import Connection, wait
+from multiprocessing.process import BaseProcess
+from pathlib import Path
 from random import Random
 from typing import NamedTuple
 
 from benchmarks.report import Figures, summary
 
 _FORK = multiprocessing.get_context("fork")
-busy = _FORK.Lock()
-"""A run holds this while it keeps a core busy, so that two such moments never meet."""
+_TIME_TO_CLEAN_UP = 30
 
 
 class Pace(Enum):
-    BACKGROUND = "sleeps for many minutes, so it starts first and nothing waits for it"
-    TOGETHER = "mostly sleeps"
-    BOOTING = "mostly sleeps, but its emulated hosts would disturb the other cases"
-    ALONE = "is bound by the processor"
+    """When a case runs. The value is the share of the whole time that one run may take."""
+
+    BACKGROUND = 1.0
+    """It sleeps for many minutes, so it starts first and nothing waits for it."""
+    TOGETHER = 0.45
+    """It mostly sleeps."""
+    BOOTING = 0.35
+    """It mostly sleeps, but its emulated hosts would disturb the cases above."""
+    ALONE = 0.2
+    """It is bound by the processor."""
 
 
 class Case(NamedTuple):
     name: str
-    measure: Callable[[ExitStack, str, Random], Figures]
-    """Makes one run for one column. The stack ends whatever it starts."""
-    columns: Sequence[str]
+    measure: Callable[[ExitStack, str, Random], Iterator[Figures]]
+    """Makes one run for one column, and yields figures as it gets them. The stack ends whatever it starts."""
+    columns: tuple[str, ...]
     pace: Pace
     runs: int = 3
 
@@ -38,39 +46,107 @@ class Case(NamedTuple):
 class Run(NamedTuple):
     case: Case
     column: str
-    seed: str
-    """Runs that differ only in their column have the same one, and so the same delays."""
+    number: int
+    seed: int
+
+    def __str__(self) -> str:
+        return f"{self.case.name}, {self.column}, run {self.number}"
 
 
-def run_all(runs: Sequence[Run]) -> dict[Run, Figures]:
-    """A run that fails is reported and left out."""
-    started, futures = time.monotonic(), {}
-
-    def report(run: Run, future: Future[Figures]) -> None:
-        minutes, seconds = divmod(int(time.monotonic() - started), 60)
-        ended, error = sum(it.done() for it in list(futures.values())), future.exception()
-        outcome = "".join(traceback.format_exception(error)) if error else summary(future.result())
-        head = f"[{minutes}:{seconds:02}, {ended} of {len(runs)}] {run.case.name}, {run.column}"
-        print(f"{head}: {outcome}", file=sys.stderr)
-
-    with ProcessPoolExecutor(sum(it.case.pace is not Pace.ALONE for it in runs) + 1, _FORK) as processes:
-
-        def start(some: Iterable[Run]) -> list[Future[Figures]]:
-            begun = {run: processes.submit(_measure, run) for run in some}
-            futures.update(begun)
-            for run, future in begun.items():
-                future.add_done_callback(partial(report, run))
-            return list(begun.values())
-
-        by_pace = {pace: [it for it in runs if it.case.pace is pace] for pace in Pace}
-        start(by_pace[Pace.BACKGROUND])
-        wait(start(by_pace[Pace.TOGETHER]))
-        wait(start(by_pace[Pace.BOOTING]))
-        for run in by_pace[Pace.ALONE]:
-            wait(start([run]))
-    return {run: futures[run].result() for run in runs if not futures[run].exception()}
+@dataclass
+class Result:
+    samples: list[Figures] = field(default_factory=list)
+    problem: str = "was not started in time"
+    """Empty if the run came to its end. The samples from before a problem still count."""
 
 
-def _measure(run: Run) -> Figures:
+class _Child(NamedTuple):
+    run: Run
+    process: BaseProcess
+    deadline: float
+
+
+@contextmanager
+def busy() -> Iterator[None]:
+    """A run holds this while it keeps a core busy, so that two such moments never meet."""
+    with Path(__file__).open() as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        yield
+
+
+class Runner:
+    """A run that fails, dies or hangs costs only its own figures."""
+
+    def __init__(self, runs: Sequence[Run], seconds: float) -> None:
+        self._results = {run: Result() for run in runs}
+        self._began, self._seconds = time.monotonic(), seconds
+        self._children: dict[Connection, _Child] = {}
+
+    def run_all(self) -> dict[Run, Result]:
+        by_pace = {pace: [run for run in self._results if run.case.pace is pace] for pace in Pace}
+        # Every case gets its first run before any gets a second, in case the time runs out.
+        alone = ([run] for run in sorted(by_pace[Pace.ALONE], key=lambda run: run.number))
+        # The runs inherit this, so each takes its cluster down when it is told to stop.
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
+        try:
+            self._start(by_pace[Pace.BACKGROUND])
+            for runs in (by_pace[Pace.TOGETHER], by_pace[Pace.BOOTING], *alone):
+                self._start(runs)
+                self._wait_for(runs)
+            self._wait_for(by_pace[Pace.BACKGROUND])
+        finally:
+            self._end(list(self._children), "was interrupted")
+        return self._results
+
+    def _start(self, runs: Iterable[Run]) -> None:
+        now, end = time.monotonic(), self._began + self._seconds
+        for run in runs if now < end else ():
+            reader, writer = _FORK.Pipe(duplex=False)
+            with writer:
+                process = _FORK.Process(target=_measure, args=[run, writer], name=str(run))
+                process.start()
+            self._children[reader] = _Child(run, process, min(now + run.case.pace.value * self._seconds, end))
+
+    def _wait_for(self, runs: Sequence[Run]) -> None:
+        while any(child.run in runs for child in self._children.values()):
+            soonest = min(child.deadline for child in self._children.values())
+            ready = wait(self._children, max(soonest - time.monotonic(), 0))
+            for reader in [it for it in self._children if it in ready]:
+                self._read(reader)
+            late = [reader for reader, child in self._children.items() if child.deadline <= time.monotonic()]
+            self._end(late, "ran out of time")
+
+    def _read(self, reader: Connection) -> None:
+        run = self._children[reader].run
+        try:
+            figures = reader.recv()
+        except EOFError:
+            self._end([reader], "")
+        else:
+            self._results[run].samples.append(figures)
+            self._say(f"{run}:{summary(figures)}")
+
+    def _end(self, readers: Sequence[Connection], problem: str) -> None:
+        """With a problem the processes are told to stop. Without one, they have ended by themselves."""
+        children = [self._children.pop(reader) for reader in readers]
+        for child in children if problem else ():
+            child.process.terminate()
+        deadline = time.monotonic() + _TIME_TO_CLEAN_UP
+        for reader, (run, process, _) in zip(readers, children, strict=True):
+            process.join(max(deadline - time.monotonic(), 0))
+            process.kill()
+            reader.close()
+            self._results[run].problem = problem or ("" if process.exitcode == 0 else "failed")
+            self._say(f"{run} {self._results[run].problem or 'has ended'}")
+
+    def _say(self, text: str) -> None:
+        minutes, seconds = divmod(int(time.monotonic() - self._began), 60)
+        print(f"[{minutes}:{seconds:02}] {text}", file=sys.stderr, flush=True)
+
+
+def _measure(run: Run, results: Connection) -> None:
+    # Runs that differ only in their column get the same delays.
+    chance = Random(f"{run.seed}/{run.number}")
     with ExitStack() as stack:
-        return run.case.measure(stack, run.column, Random(run.seed))
+        for figures in run.case.measure(stack, run.column, chance):
+            results.send(figures)

@@ -8,11 +8,25 @@ from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 
+from slurm_tpu.core import prologs
 from tests.support.packaging import CHECKOUT, install
 from tests.support.site import StockLab
+from tests.support.waiting import wait_for
 
 LATENCY = 0.05
 """Seconds that the emulator takes for each request."""
+PLAIN, FAST = "plain", "+fast"
+"""The column of the plain hooks, and the ending of a column that has `slurm.fast_start`."""
+
+
+def api_and_settings(column: str) -> tuple[str, dict[str, bool]]:
+    """The pool's API, and the config's `slurm` section."""
+    return column.removesuffix(FAST), {"fast_start": True} if column.endswith(FAST) else {}
+
+
+def wait_for_fast_start(state_dir: Path) -> None:
+    """Until `sync` serves the prologs, they end at once, and Slurm starts the job at its 30 s check."""
+    wait_for(lambda: any(state_dir.glob(f"{prologs.FOLDER}/*/{prologs.LOCK}")), "sync to serve prologs")
 
 
 @cache

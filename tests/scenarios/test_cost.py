@@ -68,9 +68,11 @@ def test_the_end_of_a_create_or_delete_is_seen_within_a_sixth_of_its_time(world_
 def test_256_slices_that_take_five_minutes_cost_at_most_60_calls_with_those_of_sync(world_of):
     world = world_of({"create_seconds": 300}, slices=256, accelerator="v6e-4")
     world.sync()
+    world.tick(1)
     world.google.clear_logs()
     with_sync_running(world)
     assert resume(world, 256) == []
+    assert sum(it.running for it in world.google.slices()) == 256
     assert world.google.counts().api_calls - world.calls(".create", ".insert") <= 60
 
 
