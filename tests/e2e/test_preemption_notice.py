@@ -4,11 +4,15 @@ import importlib.util
 import os
 import re
 import shutil
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 
-from tests.support.stories import TWO_HOSTS, side_by_side, story
+from tests.support.failure_logs import logs_on_failure
+from tests.support.lab import Lab
+from tests.support.slurmdbd import start_slurmdbd
+from tests.support.stories import ONE_HOST, TWO_HOSTS, Pool, side_by_side, story
 
 EXAMPLES = Path(__file__).parents[2] / "etc/jobs"
 AS_USER = ("setpriv", "--reuid=65534", "--regid=65534", "--clear-groups") if os.geteuid() == 0 else ()
@@ -300,3 +304,20 @@ def test_so_do_those_of_a_step_under_salloc(pool):
 
     pool.wait_for_rest()
     assert said(pool, pool.name) == ["0 got USR1", "0 saved"]
+
+
+@pytest.mark.long
+def test_with_slurmdbd_the_command_lines_signal_counts_in_every_release():
+    with ExitStack() as stack:
+        lab = Lab(stack)
+        pool = Pool(lab, "spot", ["us-east5-a"])
+        pools = {pool.name: {"accelerator": ONE_HOST, "capacity": "spot", "zones": pool.zones}}
+        lab.start(pools, slurm_conf=start_slurmdbd(stack, lab.cluster), sync=True)
+        stack.enter_context(logs_on_failure(lab.logs))
+        share_the_users_files(lab)
+        job = sbatch(pool, "srun ./task", "--signal=USR2", directives=["--signal=USR1"])
+        pool.wait_for(lambda: "RUNNING" in lab.run("sacct", "-Xn", "-j", job))
+        notice(pool, job, tasks=1)
+
+        pool.wait_for_requeue(job)
+        assert said(pool, job) == ["0 got USR2", "0 saved"]
