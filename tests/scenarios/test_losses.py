@@ -102,6 +102,7 @@ def test_a_notice_between_reading_the_hosts_and_the_jobs_still_skips_the_job_the
 def test_srun_is_told_why_it_ends(world_of):
     world = world_of(capacity="spot")
     job = world.running_job("a", batch=False)
+    job.notices.clear()  # It was told what it waited for.
     world.befall("preempt", "a-0")
     world.run(20)
     assert (job.state, len(job.notices)) == ("NODE_FAIL", 1)
