@@ -33,7 +33,7 @@ test-quick: $(VENV)/.for-development
 	STATE_MACHINE_RUNS=10 $(BIN)/pytest -n auto -m '$(MARKS)' --ignore tests/e2e
 
 ifeq ($(SLURM),)
-test-slurm:
+test-slurm: $(VENV)/.for-recipes
 	@.ci/packages slurm accounting
 	$(MAKE) test MARKS= TESTS='$(or $(TESTS),tests/e2e)'
 
@@ -88,3 +88,7 @@ $(VENV)/.for-use: setup.cfg | $(BIN)/pip
 $(VENV)/.for-development: setup.cfg | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable '.[dev]'
 	@touch $@ $(VENV)/.for-use
+
+$(VENV)/.for-recipes: $(VENV)/.for-development
+	$(BIN)/pip install --quiet --editable '.[recipes]'
+	@touch $@
