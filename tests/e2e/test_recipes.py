@@ -68,7 +68,7 @@ def trained(output):
     return sorted(re.findall(r"trained (v6e16[^\r\n]*)", output))
 
 
-class Researcher:
+class Login:
     """ada on the login node, with the tests' Python environment active."""
 
     def __init__(self, site):
@@ -138,7 +138,7 @@ def running_site(tmp_path_factory, request):
         site.cloud.stockout(EMPTY_ZONE)
         site.start_slurmctld(site.controller)
         for name, text in FILES.items():
-            Researcher(site).write(name, text)
+            Login(site).write(name, text)
         yield site
         if request.session.testsfailed == failures:
             site.prove_it_still_works("v6e16")
@@ -146,7 +146,7 @@ def running_site(tmp_path_factory, request):
 
 @pytest.fixture
 def ada(running_site):
-    yield Researcher(running_site)
+    yield Login(running_site)
     running_site.run("rm", "-f", "/home/hold-the-boot")
     running_site.run("scancel", "--user=ada")
 
@@ -238,6 +238,11 @@ def test_hydra_with_its_defaults_runs_each_setting_on_every_host_of_a_slice(ada)
 
 def test_pytorchs_line_starts_one_process_on_each_host_and_names_its_device(ada):
     assert trained(ada.sbatch(recipe("PyTorch/XLA"))) == [f"{host} TPU" for host in HOSTS]
+
+
+def test_the_bucket_is_that_of_the_region_which_had_capacity(ada):
+    output = ada.sbatch(recipe("Data in the slice's region"))
+    assert trained(output) == [f"{host} --data gs://my-data-europe-west4/imagenet" for host in HOSTS]
 
 
 def test_a_command_beside_a_job_shows_which_host_has_lost_its_process(ada):
