@@ -3,6 +3,7 @@
 import os
 import random
 import re
+import signal
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -68,6 +69,8 @@ def main(
     if not work:
         raise click.UsageError("there is nothing to run; name other cases, or a column that they have")
     click.echo(f"seed {seed}: {len(work)} runs", err=True)
+    # The runs inherit this, so each takes its cluster down when it is told to stop.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
     installed()
     results = Runner(work, 60 * minutes).run_all()
 

@@ -50,13 +50,11 @@ def full_cluster(stack: ExitStack, api: str) -> Site:
     for first in range(0, SLICES + PENDING_TASKS, ARRAY_SIZE):
         tasks = min(ARRAY_SIZE, SLICES + PENDING_TASKS - first)
         site.sbatch("-p", "a", "-t", "60", f"--array=1-{tasks}", script="true")
-
-    def all_are_up() -> bool:
-        log = site.cluster.log_dir / "slurm-tpu.log"
-        hooks_ended = (text := log.read_text()).count(" INFO called for") == text.count(" INFO done after")
-        return hooks_ended and sum(it.running for it in site.cloud.slices()) == SLICES
-
-    wait_for(all_are_up, "every slice to be created", timeout=300, interval=2)
+    try:
+        wait_for(lambda: sum(it.running for it in site.cloud.slices()) == SLICES, timeout=600, interval=2)
+    except AssertionError as error:
+        raise RuntimeError(f"{error}\n{site.logs()}") from None
+    site.tpu("sync")  # It sees the last create end, so the hooks that still wait have nothing left to ask.
     for name, edit in _AS_IF_BOOTED.items():
         (programs / name).unlink()
         (programs / name).write_text(f'#!/bin/sh\n{shutil.which(name)} "$@" | {shutil.which("sed")} {edit}\n')

@@ -2,7 +2,6 @@
 
 import fcntl
 import multiprocessing
-import signal
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -86,8 +85,6 @@ class Runner:
         by_pace = {pace: [run for run in self._results if run.case.pace is pace] for pace in Pace}
         # Every case gets its first run before any gets a second, in case the time runs out.
         alone = ([run] for run in sorted(by_pace[Pace.ALONE], key=lambda run: run.number))
-        # The runs inherit this, so each takes its cluster down when it is told to stop.
-        signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
         try:
             self._start(by_pace[Pace.BACKGROUND])
             for runs in (by_pace[Pace.TOGETHER], by_pace[Pace.BOOTING], *alone):
