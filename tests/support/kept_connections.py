@@ -1,4 +1,4 @@
-"""Opening the state database anew for each transaction takes a quarter of a simulated cluster's time."""
+"""Opening the state database and its journal for each transaction is much of a scenario's time."""
 
 import sqlite3
 from contextlib import ExitStack, contextmanager
@@ -20,8 +20,10 @@ def kept_connections(monkeypatch):
         nonlocal owner, connection
         if owner != (database, _identity(database.path)):
             opened = sqlite3.connect(database.path, factory=_Kept)
+            owner = None
             closing.close()
             closing.callback(sqlite3.Connection.close, opened)
+            opened.executescript("PRAGMA journal_mode = MEMORY; PRAGMA synchronous = OFF")
             owner, connection = (database, _identity(database.path)), opened
         return connection
 

@@ -2,11 +2,7 @@
 
 import contextlib
 import itertools
-import os
-import shutil
 import sqlite3
-import tempfile
-from pathlib import Path
 from unittest import mock
 
 from hypothesis import strategies as st
@@ -22,6 +18,7 @@ from slurm_tpu.admin.cleanup import clean, survey
 from slurm_tpu.state.database import Database
 from slurm_tpu.worker.preemption import REASON as PREEMPTION_NOTICE
 from tests.support import chips
+from tests.support.memory import directory_in_memory
 from tests.support.world import A, B, Crash, World
 
 KINDS = [
@@ -76,8 +73,8 @@ class Cluster(RuleBasedStateMachine):
 
     def __init__(self):
         super().__init__()
-        # Each reconcile syncs the database to disk several times, which would be most of the test's time.
-        self.dir = Path(tempfile.mkdtemp(dir="/dev/shm" if os.access("/dev/shm", os.W_OK) else None))
+        self.cleanups = contextlib.ExitStack()
+        self.dir = self.cleanups.enter_context(directory_in_memory())
         self.world = None
         self.drained = set()
         self.forgotten, self.dropped_zones = set(), set()
@@ -347,11 +344,9 @@ class Cluster(RuleBasedStateMachine):
         return {(zone, name) for zone, name in self.forgotten if zone in self.dropped_zones}
 
     def teardown(self):
-        try:
+        with self.cleanups:
             if self.world and not self.broken:
                 self.once_faults_stop_the_cloud_holds_what_slurm_wants()
-        finally:
-            shutil.rmtree(self.dir)
 
     def once_faults_stop_the_cloud_holds_what_slurm_wants(self):
         world = self.world
