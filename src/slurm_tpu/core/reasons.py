@@ -34,6 +34,7 @@ class Code(Enum):
     # A slice is replaced or deleted.
     CANCELLED = "cancelled"
     DRIFTED = "drifted"
+    BAD_CHIP = "bad-chip"
     MAINTENANCE = "maintenance"
     EVICTED = "evicted"
     OVER_LIMIT = "over-limit"
@@ -53,6 +54,7 @@ class Code(Enum):
     QUEUED = "queued"
     UNTIL_DELETED = "until-deleted"
     PREEMPTION_NOTICE = "preemption-notice"
+    CHIP_FAULT = "chip-fault"
     STUCK = "stuck"
     ADMIN_DRAIN = "admin-drain"
     OTHER = "other"
@@ -66,6 +68,7 @@ _FIRST_WORDS = {
     "drained until deleted": Code.UNTIL_DELETED,
     "held: ": Code.UNTIL_DELETED,  # As release 0.1.0 wrote it.
     "preemption notice": Code.PREEMPTION_NOTICE,  # A worker writes this one.
+    "chip fault": Code.CHIP_FAULT,  # And this one.
     "stuck": Code.STUCK,
 }
 _DEADLINE = re.compile(

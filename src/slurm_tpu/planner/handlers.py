@@ -8,7 +8,7 @@ from slurm_tpu.core.actions import DeleteDuplicate
 from slurm_tpu.core.cloud import ALIVE, Phase
 from slurm_tpu.core.reasons import Code, Reason
 from slurm_tpu.core.records import Failed
-from slurm_tpu.planner import cancel, failure, launch, orphans, running, terminate
+from slurm_tpu.planner import bad_chips, cancel, failure, launch, orphans, running, terminate
 from slurm_tpu.planner.classify import SliceState, classify
 from slurm_tpu.planner.decision import Context, Decision
 from slurm_tpu.planner.slice import Slice, registered_from
@@ -51,8 +51,10 @@ class Handled(NamedTuple):
 
 def handle(observed: Slice, context: Context) -> Handled:
     s = launch.track(track_location(_undo_unsent_failure(observed), context.now), context)
+    s = bad_chips.track(s, context)
     state = classify(s, context)
     decision = HANDLERS[state](s, context).followed_by(*_duplicates_to_delete(observed))
+    decision = bad_chips.keep_drained(s, decision, context)
     # A failure counts against its pool once, however often it has to be sent.
     return Handled(state, replace(decision, outcome=None) if observed.record.failure else decision)
 

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
+from slurm_tpu.core import chip_faults
 from slurm_tpu.core.availability import fits
 from slurm_tpu.core.hostlist import fold
 from slurm_tpu.core.hosts import PLACEHOLDER, Host
@@ -83,6 +84,8 @@ def _times(job: Job) -> str:
 
 
 def _ended(job: Job, failure: str) -> str:
+    if on_a_bad_chip := chip_faults.ending(job):
+        return on_a_bad_chip
     ending = _ENDINGS.get(job.state, f"has ended as {job.state}")
     if failure and job.restarts:
         return f"{ending}; it had been requeued {_times(job)} because {failure}"
