@@ -114,7 +114,9 @@ class WorkerConfig(Section):
     renumber_admins: bool = setting(
         True, _NEXT, "Whether the image's accounts and groups with sudo or docker get ids that no job has."
     )
-    check_chips: bool = setting(True, _NEXT, "Whether a host that shows too few chips fails its boot.")
+    check_chips: bool = setting(
+        True, _NEXT, "Whether to count a host's chips at its boot, and look for bad ones as each task ends."
+    )
     clear_leftovers: bool = setting(
         True, _NEXT, "Whether to kill what ended jobs left running, and remove libtpu's stale lock."
     )

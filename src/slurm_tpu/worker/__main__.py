@@ -1,4 +1,8 @@
-"""`boot` from the startup script, `watch` and `userdb` from systemd, `step` from slurmd."""
+"""The worker's commands.
+
+The startup script runs `boot`; systemd runs `watch`, `userdb` and `chips`;
+and Slurm runs `step` and `task-ended`.
+"""
 
 import logging
 import os
@@ -10,6 +14,8 @@ from slurm_tpu.worker.errors import Failure
 from slurm_tpu.worker.machine import Machine
 from slurm_tpu.worker.node import Node
 
+_COMMANDS = ("boot", "watch", "userdb", "chips", "step", "task-ended")
+
 
 def main(command: str, machine: Machine) -> None:
     # Imported late, since `step` delays every job step and needs no HTTP.
@@ -17,6 +23,15 @@ def main(command: str, machine: Machine) -> None:
         from slurm_tpu.worker import step
 
         step.prepare(Node.load(machine), lambda pid: os.kill(pid, signal.SIGKILL))
+        return
+    if command in ("chips", "task-ended"):
+        from slurm_tpu.worker import chip_check
+
+        if command == "chips":
+            chip_check.Service(Node.load(machine)).serve_forever()
+        else:
+            job, stepd = int(os.environ["SLURM_JOB_ID"]), int(os.environ["STEPD_PID"])
+            chip_check.after_task(Node.load(machine), job, stepd)
         return
     if command == "userdb":
         from slurm_tpu.worker import userdb
@@ -35,8 +50,8 @@ def main(command: str, machine: Machine) -> None:
 
 
 if __name__ == "__main__":
-    if sys.argv[1:] not in (["boot"], ["watch"], ["userdb"], ["step"]):
-        sys.exit("usage: python3 -m slurm_tpu.worker boot|watch|userdb|step (only on a TPU host)")
+    if sys.argv[1:] not in ([command] for command in _COMMANDS):
+        sys.exit(f"usage: python3 -m slurm_tpu.worker {'|'.join(_COMMANDS)} (only on a TPU host)")
     logging.basicConfig(level=logging.INFO, format="%(asctime)s slurm-tpu: %(message)s")
     try:
         main(sys.argv[1], Machine(Path("/")))

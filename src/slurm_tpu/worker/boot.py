@@ -142,6 +142,7 @@ def _join(machine: Machine, metadata: Metadata, stages: Stages) -> list[str]:
         run("inherited", inherited.skip_scripts, machine, settings.needs)
     warnings.append(run("inherited", inherited.check, machine, settings.needs, prefix))
     warnings.append(run("commands", commands.install, machine, prefix))
+    run("chips", chips.remember, machine)  # Only now, since the script may have set the chips up.
     zone = run("identity", identity.zone, metadata)
     warnings.append(run("slurmd", stepd.install, machine, settings, prefix, zone))
     controller = run("controller", services.choose_controller, settings)

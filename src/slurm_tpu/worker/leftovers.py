@@ -52,6 +52,10 @@ def clear(node: Node, kill: Callable[[int], None]) -> None:
         lock.unlink(missing_ok=True)
 
 
+def chips_are_held(machine: Machine) -> bool:
+    return any(_holds_tpu(machine, process) for process in _processes(machine))
+
+
 def _strays(machine: Machine) -> list[Process]:
     """Users' processes that do not descend from a slurmstepd."""
     by_pid = {process.pid: process for process in _processes(machine)}

@@ -73,6 +73,18 @@ Restart=on-failure
 RestartSec=1
 """
 
+_CHIPS = """\
+[Unit]
+Description=Check the TPU chips as each task of a job ends
+StartLimitIntervalSec=0
+
+[Service]
+WorkingDirectory={home}
+ExecStart={worker} chips
+Restart=on-failure
+RestartSec=1
+"""
+
 # In case the cloud runs the startup script only once.
 _BOOT = """\
 [Unit]
@@ -120,6 +132,8 @@ def start(node: Node, settings: Settings, controller: str, metadata_host: str, n
     replace(node, spool_dir=for_node(settings.spool_dir, node.name), notice=settings.notice).save()
     machine.run("systemctl", "daemon-reload")
     machine.run("systemctl", "enable", "slurm-tpu-boot.service")
+    if settings.chips:
+        machine.run("systemctl", "start", "slurm-tpu-chips.service")
     if needs_userdb:
         _start_userdb(node)
     if not machine.read(_STARTED):
@@ -175,6 +189,7 @@ def _write_units(node: Node, settings: Settings, controller: str, metadata_host:
         "slurmd": _SLURMD,
         "slurm-tpu-preemption": _WATCHER,
         "slurm-tpu-userdb": _USERDB,
+        "slurm-tpu-chips": _CHIPS,
         "slurm-tpu-boot": _BOOT,
     }
     for unit, text in units.items():

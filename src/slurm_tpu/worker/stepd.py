@@ -19,7 +19,7 @@ from slurm_tpu.worker.versions import version_in
 WRAPPER = f"{HOME}/slurmstepd"
 _RECORD = "/run/slurm-tpu/stepd.json"
 _LOG = "/var/log/slurm-tpu-steps.log"
-_WITHOUT = "jobs get no SLURM_TPU_ZONE"
+_WITHOUT = "jobs get no SLURM_TPU_ZONE and no check of their chips"
 _LENGTH = struct.Struct("i")
 
 _SCRIPT = """\
@@ -36,7 +36,7 @@ from slurm_tpu.worker.stepd import launch; launch(sys.argv[1])'"""
 def install(machine: Machine, settings: Settings, prefix: str, zone: str) -> str:
     """Returns a warning, or nothing."""
     version = version_in(machine.run(f"{prefix}/sbin/slurmd", "-V"))
-    record = {"version": version, "spool_dir": settings.spool_dir, "zone": zone}
+    record = {"version": version, "spool_dir": settings.spool_dir, "zone": zone, "chips": settings.chips}
     machine.write(_RECORD, json.dumps(record))
     known = version[:5] <= stepd_conf.NEWEST_KNOWN
     stepd, launcher = shlex.quote(f"{prefix}/sbin/slurmstepd"), _LAUNCHER if known else ""
@@ -54,7 +54,8 @@ def launch(stepd: str) -> NoReturn:
         signal.signal(number, signal.SIG_DFL)
     try:
         record, slurm_conf = json.loads(machine.read(_RECORD)), os.environ["SLURM_CONF"]
-        chain = partial(task_scripts.write, machine, slurm_conf=slurm_conf, zone=record["zone"])
+        options = {"slurm_conf": slurm_conf, "zone": record["zone"], "check_chips": record["chips"] > 0}
+        chain = partial(task_scripts.write, machine, **options)
         if record["version"] < stepd_conf.SENT_SINCE:
             os.environ["SLURM_CONF"] = stepd_conf.changed_file(machine, slurm_conf, chain)
         else:

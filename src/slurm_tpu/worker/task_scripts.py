@@ -1,14 +1,20 @@
-"""The worker's TaskProlog. It runs as the job's user, and ends by running the site's own."""
+"""The worker's TaskProlog and TaskEpilog. Each runs as the job's user, and ends by running the site's own."""
 
 import shlex
 from pathlib import PurePath
 
 from slurm_tpu.worker.machine import Machine
-from slurm_tpu.worker.settings import HOME
+from slurm_tpu.worker.settings import HOME, PROGRAM
 from slurm_tpu.worker.stepd_conf import Scripts
 
+# Slurm waits for a TaskEpilog without limit, and tells nobody of the task's end until then. The job's
+# environment is left out, as it may suit another Python.
+_CHECK_CHIPS = f"""\
+(cd {HOME} && exec /usr/bin/env -i SLURM_JOB_ID="$SLURM_JOB_ID" STEPD_PID=$PPID \\
+    /usr/bin/timeout -s KILL 20 {PROGRAM} task-ended) </dev/null >/dev/null 2>&1"""
 
-def write(machine: Machine, sites: Scripts, *, slurm_conf: str, zone: str) -> Scripts:
+
+def write(machine: Machine, sites: Scripts, *, slurm_conf: str, zone: str, check_chips: bool) -> Scripts:
     """Returns the scripts that slurmstepd is to run."""
 
     def script(name: str, lines: list[str], then: str) -> str:
@@ -24,4 +30,5 @@ def write(machine: Machine, sites: Scripts, *, slurm_conf: str, zone: str) -> Sc
         variables |= {"SLURM_TPU_ZONE": zone, "SLURM_TPU_REGION": zone.rpartition("-")[0]}
     exports = [f"echo {shlex.quote(f'export {name}={value}')}" for name, value in variables.items()]
     prolog = script("task-prolog", exports, sites.prolog)
-    return Scripts(prolog, sites.epilog)
+    epilog = script("task-epilog", [_CHECK_CHIPS], sites.epilog) if check_chips else sites.epilog
+    return Scripts(prolog, epilog)

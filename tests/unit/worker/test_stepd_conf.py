@@ -65,11 +65,11 @@ def test_slurm_conf_is_read_as_slurm_reads_it_and_its_neighbours_are_kept(machin
     assert machine.path("/etc/slurm/slurm.conf").read_bytes() == conf.encode()
 
 
-def test_the_sites_task_prolog_has_the_last_word_and_its_epilog_is_left_alone(machine):
+def test_the_sites_task_prolog_has_the_last_word_and_without_the_check_its_epilog_is_left_alone(machine):
     machine.write("/site's prolog", "#!/bin/sh\necho export A=b; exit 3\n", 0o755)
     sites = Scripts(str(machine.path("/site's prolog")), "/epilog")
 
-    ours = task_scripts.write(machine, sites, slurm_conf="/s.conf", zone="us-east5-a")
+    ours = task_scripts.write(machine, sites, slurm_conf="/s.conf", zone="us-east5-a", check_chips=False)
 
     done = subprocess.run([machine.path(ours.prolog)], capture_output=True, text=True)
     exports = ["SLURM_CONF=/s.conf", "SLURM_TPU_ZONE=us-east5-a", "SLURM_TPU_REGION=us-east5", "A=b"]
