@@ -7,7 +7,7 @@ from pathlib import Path
 from slurm_tpu.core.errors import Error
 from slurm_tpu.core.site import GRES_CONF, INCLUDE_NAME, SHARED_FILES, TOPOLOGY_CONF, Line, Site
 from slurm_tpu.slurm.files import decoded
-from slurm_tpu.slurm.syntax import files_at, included_by, lines_in, pairs_in
+from slurm_tpu.worker.conf_syntax import files_at, included_by, lines_in, pairs_in
 
 _OUR_INCLUDE: Line = {"include": INCLUDE_NAME}
 _NOT_SETTINGS = ("nodeset", "downnodes", "frontendname")

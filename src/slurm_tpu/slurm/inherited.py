@@ -6,7 +6,7 @@ from pathlib import Path
 
 from slurm_tpu.core.site import INCLUDE_NAME, Site, Version
 from slurm_tpu.slurm.files import decoded
-from slurm_tpu.slurm.syntax import files_at, included_by, lines_in, pairs_in
+from slurm_tpu.worker.conf_syntax import files_at, included_by, lines_in, pairs_in
 from slurm_tpu.worker.settings import Need
 
 _SCRIPTS = {

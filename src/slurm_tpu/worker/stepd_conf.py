@@ -5,13 +5,13 @@ Since 23.02 it gets its settings from slurmd, as the first message on its input,
 """
 
 import os
-import re
 import struct
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from slurm_tpu.worker.conf_syntax import files_at, included_by, lines_in, pairs_in
 from slurm_tpu.worker.errors import Failure
 from slurm_tpu.worker.machine import Machine
 
@@ -34,7 +34,7 @@ Chain = Callable[[Scripts], Scripts]
 def changed_file(machine: Machine, slurm_conf: str, chain: Chain) -> str:
     """The path of a slurm.conf that is the cluster's but for the scripts."""
     real, own = machine.path(slurm_conf), machine.path(_OWN_CONF)
-    settings = dict(_settings(real))
+    settings = _settings(real, {})
     ours = chain(Scripts(settings.get("taskprolog", ""), settings.get("taskepilog", "")))
     lines = [f"Include {slurm_conf}", f"TaskProlog={ours.prolog}"]
     lines += [f"TaskEpilog={ours.epilog}"] if ours.epilog else []
@@ -46,17 +46,16 @@ def changed_file(machine: Machine, slurm_conf: str, chain: Chain) -> str:
     return _OWN_CONF
 
 
-def _settings(conf: Path) -> Iterator[tuple[str, str]]:
-    """In the order that Slurm reads them, with keys in lower case."""
-    cluster = ""
-    for line in conf.read_text(errors="surrogateescape").replace("\\\n", "").splitlines():
-        line = re.split(r"(?<!\\)#", line)[0].replace("\\#", "#")
-        if included := re.match(r"\s*include\s+(\S+)", line, re.IGNORECASE):
-            yield from _settings(conf.parent / included[1].replace("%c", cluster))
-        for key, value in re.findall(r'(\w+)\s*=\s*("[^"]*"|\S+)', line):
-            if key.lower() == "clustername":
-                cluster = value.strip('"').lower()
-            yield key.lower(), value.strip('"')
+def _settings(conf: Path, earlier: dict[str, str]) -> dict[str, str]:
+    """The earlier ones with the file's on top, by keys in lower case."""
+    settings = dict(earlier)
+    for line in lines_in(conf.read_text(errors="surrogateescape")):
+        if include := included_by(line, settings.get("clustername", "")):
+            for file in files_at(conf.parent / include):
+                settings = _settings(file, settings)
+        else:
+            settings |= pairs_in(line)
+    return settings
 
 
 def changed_message(message: bytes, version: str, spool_dir: str, chain: Chain) -> bytes:

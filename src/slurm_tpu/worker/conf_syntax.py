@@ -1,4 +1,7 @@
-"""The syntax of slurm.conf and Slurm's other files: comments, continued lines, pairs and includes."""
+"""The syntax of slurm.conf and Slurm's other files: comments, continued lines, pairs and includes.
+
+It lives here because a worker, which has only this package, reads slurm.conf too.
+"""
 
 import re
 from collections.abc import Iterator
