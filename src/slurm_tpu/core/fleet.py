@@ -77,6 +77,10 @@ class Fleet:
     def quotas_of(self, pool: Pool, zone: str) -> list[Quota]:
         return [it for it in self.quotas if it.covers(pool.shape.generation, pool.capacity, zone)]
 
+    def quotas_in_every_zone(self, pool: Pool) -> list[Quota]:
+        """Those that count the pool's slices wherever they are."""
+        return [it for it in self.quotas if all(it in self.quotas_of(pool, zone) for zone in pool.zones)]
+
     def is_free(self, pool: Pool, zone: str) -> bool:
         return any(quota.free for quota in self.quotas_of(pool, zone))
 

@@ -96,7 +96,7 @@ def _for_pool(
     if record.closed and not has_slices:
         return f"pool {pool.name} is {record.closed}"
     needed = max(job.node_count * pool.shape.chips_per_host, pool.shape.chips)
-    for quota in _quotas_of(pool, fleet):
+    for quota in fleet.quotas_in_every_zone(pool):
         if in_use[quota] + needed > quota.chips * len(quota.zones):
             return f"quota {quota.name} has no room for this job in pool {pool.name} until others end"
     return "" if has_slices else f"pool {pool.name} has too few free slices"
@@ -107,11 +107,5 @@ def _chips_of_jobs(slices: Sequence[Slice], fleet: Fleet) -> Counter[Quota]:
     chips: Counter[Quota] = Counter()
     for s in slices:
         if s.pool and s.job_ids:
-            chips.update(dict.fromkeys(_quotas_of(s.pool, fleet), s.pool.shape.chips))
+            chips.update(dict.fromkeys(fleet.quotas_in_every_zone(s.pool), s.pool.shape.chips))
     return chips
-
-
-def _quotas_of(pool: Pool, fleet: Fleet) -> list[Quota]:
-    """Those that count its slices in every zone."""
-    zones = [location.zone for location in pool.locations]
-    return [it for it in fleet.quotas if all(it in fleet.quotas_of(pool, zone) for zone in zones)]

@@ -21,7 +21,7 @@ TIER_KEYS = ("prioritytier", "priority")
 
 def quotas_taken_by(pool: Pool, fleet: Fleet) -> list[Quota]:
     """Those that count the pool's slices in every zone. Slurm starts a job before its zone is chosen."""
-    return [it for it in fleet.quotas if it.chips and all(it in fleet.quotas_of(pool, z) for z in pool.zones)]
+    return [quota for quota in fleet.quotas_in_every_zone(pool) if quota.chips]
 
 
 def totals(fleet: Fleet, scheduling: Scheduling) -> dict[str, int]:
