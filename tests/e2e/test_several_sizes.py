@@ -9,6 +9,7 @@ from slurm_tpu.core.site import JOB_SUBMIT
 from tests.support.lab import ZONE
 from tests.support.researcher import Researcher
 from tests.support.site import slurm_version
+from tests.support.slurmdbd import start_slurmdbd
 
 POOLS = {"one": {"accelerator": "v6e-4"}, "two": {"accelerator": "v5p-16"}, "four": {"accelerator": "v6e-16"}}
 QUOTAS = {"grant": {"generation": "v6e", "zones": [ZONE], "chips": 20}}
@@ -74,7 +75,7 @@ def test_a_job_runs_on_a_whole_slice_of_the_size_that_is_free(ada):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize(("args", "tasks"), [("", 1), ("-c100", 1), ("--nodes=1 --ntasks-per-node=2", 2)])
+@pytest.mark.parametrize(("args", "tasks"), [("", 1), ("-c100", None), ("--nodes=1 --ntasks-per-node=2", 2)])
 def test_a_job_that_has_waited_in_a_larger_size_runs_in_the_smaller(ada, args, tasks):
     lab, small = ada.lab, busy(ada, "two")
     # Its nodes stay free, and Slurm starts no job on them.
@@ -82,13 +83,16 @@ def test_a_job_that_has_waited_in_a_larger_size_runs_in_the_smaller(ada, args, t
     lab.run("scontrol", "create", "reservation=r", *terms.split())
     try:
         job = ada.sbatch("-p", "two,four", *args.split(), script=EVERY_HOST)
-        if tasks > 1 and slurm_version() < (23, 11):
+        if tasks == 2 and slurm_version() < (23, 11):
             assert "Pool four is ignored" in ada.why(job)
         else:
             lab.wait_for(lambda: lab.job(job).partition == "four")
             assert "It moves to pool two if that has a free slice first." in ada.why(job)
         lab.finish(small)
-        assert tasks_by_host(lab, job) == on_each("two", 2, tasks)
+        # With -c, how many tasks `srun` starts on a whole host depends on Slurm's release.
+        unmoved = ada.sbatch("-p", "two", *args.split(), script=EVERY_HOST)
+        ran = tasks_by_host(lab, job)
+        assert ran == tasks_by_host(lab, unmoved) == on_each("two", 2, tasks or ran["two-0-0"])
     finally:
         lab.run("scontrol", "delete", "reservation=r")
 
@@ -182,6 +186,22 @@ def test_a_job_takes_the_larger_size_when_the_smaller_has_no_capacity(lab):
     lab = lab(POOLS | {"one": POOLS["one"] | {"zones": ["us-east5-b"]}}, sync=True)
     lab.cloud.stockout("us-east5-b")
     job = Researcher(lab).sbatch("-p", "one,two", "--requeue", script=EVERY_HOST)
+    assert tasks_by_host(lab, job) == on_each("two", 2)
+
+
+@pytest.mark.long
+def test_a_move_does_not_take_a_job_past_its_accounts_limit_on_chips(bare_lab):
+    lab = bare_lab
+    settings = start_slurmdbd(lab._stack, lab.cluster) | {"AccountingStorageEnforce": "limits"}
+    ada = Researcher(lab.start(POOLS, slurm_conf=settings, sync=True))
+    user = ada.run("id", "-un").strip()
+    lab.run("sacctmgr", "-i", "add", "account", "group")
+    lab.run("sacctmgr", "-i", "add", "user", user, "account=group", "MaxTRESPerJob=gres/tpu=8")
+    lab.wait_for(lambda: not ada.attempt("sbatch", "--test-only", "-p", "two", "--wrap", "true").returncode)
+    small = busy(ada, "two")
+    job = ada.sbatch("-p", "two,four", script=EVERY_HOST)
+    lab.wait_for(lambda: lab.job(job).admin_comment == "slurm-tpu-pools=two,!four@2")
+    lab.finish(small)
     assert tasks_by_host(lab, job) == on_each("two", 2)
 
 

@@ -19,6 +19,7 @@ log = logging.getLogger(__name__)
 
 MOST_UPDATES = 100
 """Of jobs, and of nodes, in one reconcile. Each is a command, and the hooks may be waiting for the lock."""
+_NO_VERDICT = ("no longer pending", "temporarily unavailable")
 
 
 def serve(cluster: Cluster, snapshot: Snapshot, plan: Plan) -> None:
@@ -43,7 +44,9 @@ def _move(programs: Programs, move: Move) -> None:
     refusal = _update(programs, job, f"partition={new}", f"admincomment={move.admin_comment}")
     if not refusal:
         log.info("job %s was moved from %s to %s", job.id, old, new)
-    elif "no longer pending" not in refusal:
+    elif any(words in refusal for words in _NO_VERDICT):
+        log.info("job %s was not moved to %s: %s", job.id, new, refusal)
+    else:
         log.info("job %s stays in %s, and gives up %s: %s", job.id, old, new, refusal)
         # Slurm finds some faults only after it has made the change. A site's script may refuse any partition.
         note = f"admincomment={move.comment_if_refused}"

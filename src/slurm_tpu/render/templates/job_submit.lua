@@ -316,6 +316,9 @@ local function follow_a_move(change, job)
   if nodes and change.partition then
     change.min_nodes, change.max_nodes = nodes, nodes
     change.min_cpus = math.ceil(job.min_cpus / job.min_nodes) * nodes
+    -- For a job with no association, Slurm answers a change of partition with whatever errno holds, which
+    -- from 24.11 is mostly a stale EAGAIN. Looking up a user clears it.
+    local _ = change.user_name
   end
 end
 
