@@ -113,6 +113,17 @@ def test_a_price_that_is_no_longer_kept_is_not_passed_off_as_that_of_the_time(wo
     assert "a later price stands in" in cost.described(bill(world, job))
 
 
+def test_the_hosts_that_have_left_slurm_since_still_count(world_with):
+    world = world_with({"a": PRICED})
+    job = world.running_job("a")
+    world.run(900, every=300)
+    finish(world, job)
+    seen = world.cluster.slurm.jobs(world.config.pools)[str(job.id)]
+    shrunk = {name: it for name, it in world.cluster.hosts().items() if name not in seen.hosts}
+    later = cost.bill(seen, (), cost.Tariff(shrunk, partitions(world)), has_exit_status=False)
+    assert later.chip_hours == {None: pytest.approx(bill(world, job).chip_hours[2])}
+
+
 def test_the_runs_that_slurm_has_not_kept_are_said_to_be_left_out(world_with):
     world = world_with({"a": {}})
     job = world.running_job("a")

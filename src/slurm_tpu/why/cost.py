@@ -1,5 +1,6 @@
 """The chip-hours and cost of a job that has ended. As in `usage`, it is charged for the time that it ran."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -33,7 +34,7 @@ class Tariff:
     """The chips of each TPU host, and what they have cost."""
 
     def __init__(self, hosts: Mapping[str, Host], partitions: Mapping[str, Partition]) -> None:
-        self._partitions = partitions
+        self._hosts, self._partitions = hosts, partitions
         self._slices = {name: it for name in hosts if (it := slice_of_node(name, hosts[name].features))}
         facts = ((it, from_extra(hosts[name].extra)) for name, it in self._slices.items())
         self._prices: dict[SliceId, prices.Prices] = {it: found.prices for it, found in facts if found}
@@ -48,8 +49,13 @@ class Tariff:
             steps = self._prices.get(slice_id, ()) if slice_id else ()
             if run.chips:
                 yield run.chips / len(run.job.hosts), steps
-            elif slice_id and slice_id.pool in self._partitions:
-                yield self._partitions[slice_id.pool].chips_per_host, steps
+            elif (pool := slice_id.pool if slice_id else self._former_pool(name)) in self._partitions:
+                yield self._partitions[pool].chips_per_host, steps
+
+    def _former_pool(self, host: str) -> str:
+        """Of a host that has left Slurm since, as its pool has shrunk. Its prices went with it."""
+        pools = (it for it in self._partitions if re.fullmatch(rf"{re.escape(it)}(-[0-9]+){{1,2}}", host))
+        return "" if host in self._hosts else max(pools, key=len, default="")
 
 
 def bill(job: Job, records: Sequence[Record], tariff: Tariff, *, has_exit_status: bool) -> Bill | None:
