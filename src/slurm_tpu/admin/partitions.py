@@ -1,11 +1,10 @@
 """Checks of the site's cluster that `apply` and `doctor` share."""
 
 from collections.abc import Collection, Mapping
-from contextlib import suppress
 
-from slurm_tpu.core.errors import Error, Problem
+from slurm_tpu.core.errors import Problem
 from slurm_tpu.core.fleet import Fleet
-from slurm_tpu.core.hostlist import expand, fold
+from slurm_tpu.core.hostlist import expand_if_valid, fold
 from slurm_tpu.core.site import Site
 
 
@@ -20,9 +19,8 @@ def partitions_taking_our_nodes(
     members = {name: set(nodes) for name, nodes in (live or {}).items()}
     for line in site.partitions:
         nodes = line.get("nodes", "")
-        with suppress(Error):  # Whether the site's own lines are valid is for Slurm to say.
-            declared = ours if nodes.upper() == "ALL" else expand(nodes)
-            members.setdefault(line["partitionname"], set()).update(declared)
+        declared = ours if nodes.upper() == "ALL" else expand_if_valid(nodes)
+        members.setdefault(line["partitionname"], set()).update(declared)
     return [
         Problem(
             f"partition {name} takes in {_some(taken)}, so any job in it could start a TPU",

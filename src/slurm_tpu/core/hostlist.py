@@ -32,6 +32,14 @@ def expand(expr: str) -> list[str]:
     return names
 
 
+def expand_if_valid(expr: str) -> list[str]:
+    """No names otherwise. Whether the site's own lines and Slurm's output are valid is for Slurm to say."""
+    try:
+        return expand(expr)
+    except UsageError:
+        return []
+
+
 def fold(names: Iterable[str]) -> str:
     """An expression that expands to the same names in the same order.
 

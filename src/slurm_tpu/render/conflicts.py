@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from slurm_tpu.config.schema import Config
-from slurm_tpu.core.errors import Error, Problem
+from slurm_tpu.core.errors import Problem
 from slurm_tpu.core.hooks import Hook
-from slurm_tpu.core.hostlist import expand
+from slurm_tpu.core.hostlist import expand, expand_if_valid
 from slurm_tpu.core.site import INCLUDE_NAME, MOST_NODES, PROLOG_NAME, TOPOLOGY_CONF, Site, Version
 from slurm_tpu.render.blocks import without_blocks
 from slurm_tpu.render.nodes import node_count, nodes_of
@@ -103,14 +103,7 @@ def _takes_dynamic_nodes(site: Site) -> bool:
 
 
 def _node_names(site: Site) -> set[str]:
-    return {name for line in site.nodes for name in _expanded(line["nodename"])}
-
-
-def _expanded(hostlist: str) -> list[str]:
-    try:
-        return expand(hostlist)
-    except Error:
-        return []  # Whether the site's own lines are valid is for Slurm to say.
+    return {name for line in site.nodes for name in expand_if_valid(line["nodename"])}
 
 
 def _tree_for_the_site(site: Site, scheduling: Scheduling) -> Iterator[Problem]:

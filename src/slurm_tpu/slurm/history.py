@@ -4,11 +4,9 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from slurm_tpu.core.errors import UsageError
-from slurm_tpu.core.hostlist import expand
+from slurm_tpu.core.hostlist import expand_if_valid
 from slurm_tpu.core.jobs import Job
 from slurm_tpu.slurm.programs import Programs
 from slurm_tpu.slurm.reading import table
@@ -60,9 +58,7 @@ def forgotten(records: Mapping[str, Sequence[Record]], remembered: Sequence[Job]
 
 
 def _record(row: dict[str, str]) -> Record:
-    hosts: list[str] = []
-    with suppress(UsageError):
-        hosts = [] if row["NodeList"] == "None assigned" else expand(row["NodeList"])
+    hosts = [] if row["NodeList"] == "None assigned" else expand_if_valid(row["NodeList"])
     job = Job(
         id=row["JobID"],
         number=int(row["JobIDRaw"]) if row["JobIDRaw"].isdecimal() else 0,

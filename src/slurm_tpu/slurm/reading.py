@@ -5,8 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 
-from slurm_tpu.core.errors import UsageError
-from slurm_tpu.core.hostlist import expand
+from slurm_tpu.core.hostlist import expand_if_valid
 from slurm_tpu.core.hosts import Host
 from slurm_tpu.core.jobs import Job
 from slurm_tpu.slurm.programs import Programs, SlurmError
@@ -121,7 +120,4 @@ def _number(cell: str) -> int | None:
 
 
 def _hosts(cell: str) -> tuple[str, ...]:
-    try:
-        return tuple(expand(_text(cell)))
-    except UsageError:
-        return ()
+    return tuple(expand_if_valid(_text(cell)))

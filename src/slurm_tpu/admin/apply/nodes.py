@@ -1,10 +1,8 @@
 """Comparing the nodes that Slurm's files declare with each other, and with those that slurmctld runs with."""
 
 from collections.abc import Collection
-from contextlib import suppress
 
-from slurm_tpu.core.errors import Error
-from slurm_tpu.core.hostlist import expand
+from slurm_tpu.core.hostlist import expand_if_valid
 from slurm_tpu.core.site import Line
 from slurm_tpu.slurm.daemon import Slurmctld
 
@@ -22,8 +20,6 @@ def node_names(lines: Collection[Line]) -> set[str]:
 
 
 def hardware(lines: Collection[Line]) -> dict[str, tuple[str | None, ...]]:
-    nodes: dict[str, tuple[str | None, ...]] = {}
-    for line in lines:
-        with suppress(Error):  # Whether the site's own lines are valid is for Slurm to say.
-            nodes |= dict.fromkeys(expand(line["nodename"]), tuple(map(line.get, _HARDWARE)))
-    return nodes
+    return {
+        name: tuple(map(line.get, _HARDWARE)) for line in lines for name in expand_if_valid(line["nodename"])
+    }
