@@ -5,11 +5,9 @@ The TaskEpilog looks for libtpu's errors as the job's user. A service of root's 
 
 import json
 import logging
-import os
 import re
 import socket
 import socketserver
-import struct
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -19,6 +17,7 @@ from slurm_tpu.worker import chip_faults, chips, leftovers, libtpu_errors
 from slurm_tpu.worker.errors import Failure
 from slurm_tpu.worker.machine import Machine
 from slurm_tpu.worker.node import Node
+from slurm_tpu.worker.processes import peer_of, stat_of
 
 SOCKET = "/run/slurm-tpu/chips.socket"
 _LONGEST_ERROR = 500
@@ -40,8 +39,7 @@ def after_task(node: Node, job: int, stepd: int) -> None:
 
 
 def _start_of(machine: Machine, pid: int) -> float:
-    ticks = int(machine.read(f"/proc/{pid}/stat").rpartition(")")[2].split()[19])
-    return time.time() - time.clock_gettime(time.CLOCK_BOOTTIME) + ticks / os.sysconf("SC_CLK_TCK")
+    return time.time() - time.clock_gettime(time.CLOCK_BOOTTIME) + stat_of(machine.path(f"/proc/{pid}")).began
 
 
 def _outputs(node: Node, job: int) -> list[str]:
@@ -86,7 +84,7 @@ class _Call(socketserver.StreamRequestHandler):
 
     def handle(self) -> None:
         node = self.server.node
-        _, uid, _ = struct.unpack("iII", self.request.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
+        uid = peer_of(self.request).uid
         try:
             job, error = json.loads(self.rfile.readline(_LONGEST_CALL))
             if found := evidence(node.machine, error):

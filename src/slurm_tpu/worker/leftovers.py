@@ -12,6 +12,7 @@ from typing import NamedTuple
 from slurm_tpu.worker import chips
 from slurm_tpu.worker.machine import Machine
 from slurm_tpu.worker.node import Job, Node
+from slurm_tpu.worker.processes import stat_of
 from slurm_tpu.worker.settings import FIRST_USER_UID
 
 _CLOCK_SKEW = 60
@@ -92,12 +93,10 @@ def _processes(machine: Machine) -> Iterator[Process]:
     booted = int(machine.read("/proc/stat").partition("\nbtime ")[2].split()[0])
     for folder in machine.root.glob("proc/[0-9]*"):
         with suppress(OSError):  # It has just ended.
-            name, _, rest = os.fsdecode((folder / "stat").read_bytes()).partition("(")[2].rpartition(")")
-            fields = rest.split()
+            stat = stat_of(folder)
             uid = int((folder / "status").read_bytes().partition(b"\nUid:")[2].split()[0])
-            if fields[0] != "Z":
-                began = booted + int(fields[19]) / os.sysconf("SC_CLK_TCK")
-                yield Process(int(folder.name), int(fields[1]), uid, name, began)
+            if not stat.has_exited:
+                yield Process(int(folder.name), stat.parent, uid, stat.name, booted + stat.began)
 
 
 def _job_id(machine: Machine, process: Process) -> int | None:

@@ -3,13 +3,13 @@
 import os
 import re
 import socket
-import struct
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from slurm_tpu.worker.node import Node
+from slurm_tpu.worker.processes import peer_of, stat_of
 
 _BATCH_STEP = 0xFFFFFFFB
 _FIRST_SPECIAL_STEP = 0xFFFFFFF0
@@ -20,17 +20,14 @@ class Process(NamedTuple):
     pid: int
     parent: int
     name: str
-    began: int
+    began: float
 
     @classmethod
     def of(cls, pid: int) -> "Process | None":
         """None once it has exited."""
         with suppress(OSError):
-            name, _, rest = (
-                os.fsdecode(Path(f"/proc/{pid}/stat").read_bytes()).partition("(")[2].rpartition(")")
-            )
-            fields = rest.split()
-            return None if fields[0] in "ZX" else cls(pid, int(fields[1]), name, int(fields[19]))
+            stat = stat_of(Path(f"/proc/{pid}"))
+            return None if stat.has_exited else cls(pid, stat.parent, stat.name, stat.began)
         return None
 
     @property
@@ -98,5 +95,5 @@ def _listener(path: Path) -> int | None:
     with suppress(OSError), socket.socket(socket.AF_UNIX) as probe:
         probe.settimeout(2)
         probe.connect(str(path))
-        return int(struct.unpack("3i", probe.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))[0])
+        return peer_of(probe).pid
     return None
