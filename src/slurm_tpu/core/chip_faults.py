@@ -17,7 +17,7 @@ _DRAIN = re.compile(OURS + r"chip fault in run (\d+) of job (\S+): (.*)")
 
 
 @dataclass(frozen=True)
-class Fault:
+class ChipFault:
     job: str
     run: int
     host: str
@@ -28,16 +28,16 @@ class Fault:
         return Reason(Code.BAD_CHIP, f"{self.host} had a bad chip ({self.evidence})")
 
 
-def of_job(job: Job) -> Fault | None:
+def of_job(job: Job) -> ChipFault | None:
     """The one that the job's latest run met."""
     note = _NOTE.search(job.admin_comment)
-    return Fault(job.id, job.restarts, note[2], note[3]) if note and job.restarts in _runs(job) else None
+    return ChipFault(job.id, job.restarts, note[2], note[3]) if note and job.restarts in _runs(job) else None
 
 
-def of_host(host: Host) -> Fault | None:
+def of_host(host: Host) -> ChipFault | None:
     """The one for which the host is drained."""
     drain = _DRAIN.fullmatch(host.reason) if host.drained else None
-    return Fault(drain[2], int(drain[1]), host.name, drain[3]) if drain else None
+    return ChipFault(drain[2], int(drain[1]), host.name, drain[3]) if drain else None
 
 
 def why_not_requeued(job: Job) -> str:

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from slurm_tpu.core import chip_faults
 from slurm_tpu.core.actions import Undrain
-from slurm_tpu.core.chip_faults import Fault
+from slurm_tpu.core.chip_faults import ChipFault
 from slurm_tpu.core.jobs import Job
 from slurm_tpu.core.records import AffectedJob, Run
 from slurm_tpu.planner import requeue, running
@@ -46,7 +46,7 @@ def keep_drained(s: Slice, decision: Decision, context: Context) -> Decision:
     return replace(decision, actions=actions).due_by(context.now + 2 * SLURM_DELAY)
 
 
-def _failed_jobs(s: Slice) -> Iterator[tuple[Job, Fault]]:
+def _failed_jobs(s: Slice) -> Iterator[tuple[Job, ChipFault]]:
     for job in s.jobs:
         if (
             job.crashed
@@ -56,10 +56,10 @@ def _failed_jobs(s: Slice) -> Iterator[tuple[Job, Fault]]:
             yield job, fault
 
 
-def _drains(s: Slice) -> list[Fault]:
+def _drains(s: Slice) -> list[ChipFault]:
     return [fault for host in s.hosts if (fault := chip_faults.of_host(host)) and host.up]
 
 
-def _has_failed(job: Job | None, fault: Fault) -> bool:
+def _has_failed(job: Job | None, fault: ChipFault) -> bool:
     """A job that requeued itself did not succeed. If Slurm has forgotten it, the fault stands."""
     return job is None or job.crashed or job.restarts > fault.run

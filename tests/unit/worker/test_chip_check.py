@@ -147,7 +147,7 @@ def test_a_tasks_end_drains_the_node_and_leaves_a_note_which_the_controller_read
     drain, note = machine.calls("scontrol")
     assert drain.startswith("scontrol update nodename=pod-0 state=drain reason=")
     assert note.startswith("scontrol update jobid=7_2 admincomment=")
-    fault = for_the_controller.Fault("7_2", 0, "pod-0", "libtpu said: TPU initialization failed: a b : c")
+    fault = for_the_controller.ChipFault("7_2", 0, "pod-0", "libtpu said: TPU initialization failed: a b : c")
     host = Host("pod-0", frozenset({"drain"}), "", reason=drain.partition("reason=")[2])
     job = Job("7_2", "FAILED", admin_comment=note.partition("admincomment=")[2])
     assert for_the_controller.of_host(host) == for_the_controller.of_job(job) == fault
