@@ -2,7 +2,6 @@
 
 import os
 import socket
-import struct
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,6 +11,7 @@ from slurm_tpu.core.site import Site
 from slurm_tpu.reconciler.keys.folder import KeyFolder
 from slurm_tpu.worker.handover import LONGEST_KEY
 from slurm_tpu.worker.key import MUNGE_KEY, MUNGE_SOCKET, SHORTEST_KEY
+from slurm_tpu.worker.processes import peer_of
 
 _NAME_IT = "name the key's file in worker.key.controller_file"
 
@@ -37,7 +37,7 @@ def _key_of_munged(socket_path: str) -> Path:
         with socket.socket(socket.AF_UNIX) as munged:
             munged.settimeout(5)
             munged.connect(socket_path)
-            pid, _, _ = struct.unpack("3i", munged.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
+            pid = peer_of(munged).pid
         words = os.fsdecode(Path(f"/proc/{pid}/cmdline").read_bytes()).replace("--key-file=", "--key-file\0")
     except OSError:
         words = ""
