@@ -42,6 +42,15 @@ def test_a_guess_is_wrong_only_if_the_slice_showed_that():
     assert list(shown(Evidence(group, failure="failed to boot: identity: no number")).values()) == ["wrong"]
 
 
+def test_only_a_create_that_asks_for_the_long_notice_shows_whether_it_is_taken():
+    guess = "A spot TPU on Compute takes `preemptionNoticeDuration`"
+    spot = {"api": "compute", "capacity": "spot"}
+    asks, refusal = pool(**spot, long_preemption_notice=True), "Invalid scheduling.preemptionNoticeDuration"
+    assert shown(Evidence(asks, passed={Stage.CREATE}))[guess] == "confirmed"
+    assert shown(Evidence(asks, failure=refusal)) == {guess: "wrong"}
+    assert guess not in shown(Evidence(pool(**spot), passed={Stage.CREATE}))
+
+
 @pytest.mark.parametrize(
     "text",
     [

@@ -137,6 +137,18 @@ GUESSES = (
         _GROUP,
         lambda it: (_is_group(it) and bool(it.seen_as(Phase.DELETING))) or None,
     ),
+    Guess(
+        "A spot TPU on Compute takes `preemptionNoticeDuration`",
+        "a pool with long_preemption_notice",
+        lambda it: (
+            _passes(it, Stage.CREATE, "preemptionNoticeDuration") if it.pool.long_preemption_notice else None
+        ),
+    ),
+    Guess(
+        "The API shows a preempted slice as lost no sooner than its workers get the notice",
+        "a preemption under a job",
+        lambda _: None,
+    ),
     Guess("TPU7x boots from `hyperdisk-balanced`", "a TPU7x pool", _boots_from_hyperdisk),
     Guess(
         "A worker's metadata has its number and peers, as its boot expects",
