@@ -26,7 +26,7 @@ def stock():
             pools = {"a": {"accelerator": "v6e-16", "slices": 2, "idle_time": "1h"}}
             settings = {"PrologSlurmctld": lab.dir / "sites-prolog", **(slurm_conf or {})}
             lab.start(pools, config={"slurm": {"fast_start": True}}, slurm_conf=settings, files=files)
-            lab.wait_for(lambda: list(lab.dir.glob("state/prologs/*/lock")))
+            lab.wait_until_sync_serves_prologs()
             return lab
 
         yield start

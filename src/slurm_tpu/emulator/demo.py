@@ -30,6 +30,7 @@ class Demo:
         self.sandbox.configure(config, {"PrologSlurmctld": None})
         self.sandbox.cluster.start()
         self.sandbox.start_sync()
+        self.sandbox.wait_until_sync_serves_prologs()
         self._run = self.sandbox.cluster.run
         slurm = self._run("sinfo", "--version").split()[1]
         self._tell(f"A private Slurm {slurm} is up in {self.sandbox.cluster.dir}, with an emulated cloud.")

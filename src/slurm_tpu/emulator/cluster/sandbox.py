@@ -42,6 +42,11 @@ class Sandbox:
         self.stop_sync()
         self._sync = self.cluster.daemon("sync", *self.cluster.slurm_tpu, "sync", "--watch")
 
+    def wait_until_sync_serves_prologs(self) -> None:
+        """With `slurm.fast_start`, a job that comes sooner starts only at Slurm's 30 s check."""
+        assert self._sync is not None
+        self._sync.wait_until(lambda: any(self.cluster.dir.glob("state/prologs/*/lock")))
+
     def stop_sync(self) -> None:
         if self._sync:
             self._sync.kill()
