@@ -1,5 +1,6 @@
 """Jobs that a researcher sends to pools of different sizes, or that ask for chips which no pool has."""
 
+import pwd
 import re
 from collections import Counter
 
@@ -47,6 +48,7 @@ def on_each(pool, hosts, tasks=1):
         ("-p one,four --gres=tpu:16", "has tpu:16: ask for"),
         ("-p four --gpus=4", "a TPU host has no GPUs"),
         ("-p four -C v5p", "has the feature v5p: TPUs are chosen with -p four (v6e-16), -p one (v6e-4) or"),
+        ("-p one,v6e64", "you have no partition v6e64: TPUs are chosen with"),
         ("-p v6e-32", "you have no partition v6e-32: TPUs are chosen with"),
     ],
 )
@@ -193,7 +195,10 @@ def test_a_job_takes_the_larger_size_when_the_smaller_has_no_capacity(lab):
 def test_a_move_does_not_take_a_job_past_its_accounts_limit_on_chips(bare_lab):
     lab = bare_lab
     settings = start_slurmdbd(lab._stack, lab.cluster) | {"AccountingStorageEnforce": "limits"}
-    ada = Researcher(lab.start(POOLS, slurm_conf=settings, sync=True))
+    # Slurm 26.05 keeps the name `nobody` for itself, and finds no association of that user's.
+    ada = Researcher(lab.start(POOLS, slurm_conf=settings, site_nodes=1), uid=pwd.getpwnam("daemon").pw_uid)
+    lab.tpu("apply")
+    lab.start_sync()
     user = ada.run("id", "-un").strip()
     lab.run("sacctmgr", "-i", "add", "account", "group")
     lab.run("sacctmgr", "-i", "add", "user", user, "account=group", "MaxTRESPerJob=gres/tpu=8")

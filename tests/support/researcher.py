@@ -7,10 +7,10 @@ import sys
 
 NOBODY = 65534
 # The checkout and Python may be in a home directory that only root can enter.
-_SLURM_TPU = f"""
+_SLURM_TPU = """
 import os, slurm_tpu.cli.commands.pools, slurm_tpu.cli.commands.why, slurm_tpu.cli.main
 if os.geteuid() == 0:
-    os.setgroups([]), os.setgid({NOBODY}), os.setuid({NOBODY})
+    os.setgroups([]), os.setgid({uid}), os.setuid({uid})
 slurm_tpu.cli.main.main()
 """
 
@@ -18,9 +18,9 @@ slurm_tpu.cli.main.main()
 class Researcher:
     """Where the tests do not run as root, this is their own user, with a config that is empty."""
 
-    def __init__(self, lab):
-        self.lab = lab
-        self._become = {"user": NOBODY, "group": NOBODY, "extra_groups": []} if os.geteuid() == 0 else {}
+    def __init__(self, lab, uid=NOBODY):
+        self.lab, self._slurm_tpu = lab, _SLURM_TPU.format(uid=uid)
+        self._become = {"user": uid, "group": uid, "extra_groups": []} if os.geteuid() == 0 else {}
         lab.work.chmod(0o777)
         lab.cluster.config.chmod(0o600)
         (lab.dir / "state").chmod(0o700)
@@ -28,7 +28,7 @@ class Researcher:
     def attempt(self, *command):
         ours = command[0] == "slurm-tpu"
         return subprocess.run(
-            list(map(str, (sys.executable, "-c", _SLURM_TPU, *command[1:]) if ours else command)),
+            list(map(str, (sys.executable, "-c", self._slurm_tpu, *command[1:]) if ours else command)),
             env=self.lab.environ | {"SLURM_TPU_CONFIG": os.devnull},
             cwd=self.lab.work,
             stdin=subprocess.DEVNULL,

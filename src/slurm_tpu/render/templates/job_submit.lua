@@ -92,10 +92,10 @@ local function asks_for_gpus(job)
   end
 end
 
--- Whether a word reads like v6e, v5p-32, v4-8 or tpu7x. A site may well call a GPU v100.
+-- Whether a word reads like v6e, v6e16, v5p-32, v4-8 or tpu7x. A site may well call a GPU v100.
 local function names_a_tpu(word)
   word = string.lower(word)
-  return string.match(word, "^tpu") or string.match(word .. "-", "^v%d[%a_]*%-%d*%-?$")
+  return string.match(word, "^tpu") or string.match(word, "^v%d%a+%d+$") or string.match(word .. "-", "^v%d[%a_]*%-%d*%-?$")
 end
 
 -- Slurm refuses a partition or a feature that it does not have, but without saying what there is.
