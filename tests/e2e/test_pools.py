@@ -89,9 +89,9 @@ def test_a_new_price_needs_no_reload_and_leaves_earlier_jobs_and_slices_alone(ba
         reload()
         assert ada.pools()["paid"]["price_per_chip_hour"] == 1
     assert cost_in(ada.why(job)) == before
-    assert "chip-hours" not in ada.why(
-        lab.wait_for_job(cpu := ada.sbatch(script="true"), "COMPLETED") and cpu
-    )
+    sites = ada.sbatch(script="true")
+    lab.wait_for_job(sites, "COMPLETED")
+    assert ada.why(sites) == f"Job {sites} has completed.\n"
 
 
 @pytest.mark.long
@@ -110,6 +110,20 @@ def test_a_job_that_is_cancelled_while_its_slice_boots_is_not_told_of_a_cost(lab
         lab.wait_for_job(job, "CANCELLED")
     assert "It is not known to have used any chip-hours" in ada.why(booting)
     assert cost_in(ada.why(running)) == cost_in_usage(lab, running)
+
+
+@pytest.mark.long
+def test_a_long_array_is_given_the_sum_of_all_its_tasks(lab):
+    lab = lab({"paid": POOLS["paid"] | {"slices": 6}}, sync=True)
+    ada = Researcher(lab)
+    array = ada.sbatch("-p", "paid", "--array=1-22", script="sleep 1")
+    lab.wait_for(lambda: not lab.run("squeue", "-h"), "the array to end", timeout=120)
+    *each, total = ada.why(array).splitlines()
+    assert total.startswith(
+        f"There are 2 more tasks; ask about one as {array}_N. The 22 tasks that have ended"
+    )
+    assert cost_in(total) == sum(cost_in(ada.why(f"{array}_{task}")) for task in range(1, 23)) >= 22
+    assert len(each) == 20
 
 
 @pytest.mark.long
@@ -136,7 +150,6 @@ def test_accounting_has_every_run_of_a_job_that_slurmctld_has_forgotten(bare_lab
     lab.wait_for(lambda: not lab.run("squeue", "-h", "-t", "all"), "Slurm to forget them", timeout=150)
 
     said = ada.why(job)
-    print(said, cost_in_usage(lab, job))
     assert said.startswith(f"Job {job} has completed; it had been requeued once because ")
     assert "over 2 runs" in said and "earlier run" not in said
     # `usage` ends the first run at the reconcile after Slurm has.
