@@ -16,7 +16,7 @@ from slurm_tpu.worker.errors import Failure
 from slurm_tpu.worker.machine import Machine
 
 SENT_SINCE = "23.02"
-NEWEST_KNOWN = "26.05"
+_NEWEST_KNOWN = "26.05"
 """The message is private to Slurm. Before raising this, read that release's `pack_slurm_conf_lite`."""
 _PORT_RANGE_SINCE = "24.05.1"
 _OWN_CONF = "/run/slurm-tpu/stepd/slurm.conf"
@@ -31,13 +31,18 @@ Chain = Callable[[Scripts], Scripts]
 """From the site's scripts to those that take their place."""
 
 
+def is_known(version: str) -> bool:
+    return version[:5] <= _NEWEST_KNOWN
+
+
 def changed_file(machine: Machine, slurm_conf: str, chain: Chain) -> str:
     """The path of a slurm.conf that is the cluster's but for the scripts."""
     real, own = machine.path(slurm_conf), machine.path(_OWN_CONF)
     settings = _settings(real, {})
-    ours = chain(Scripts(settings.get("taskprolog", ""), settings.get("taskepilog", "")))
-    lines = [f"Include {slurm_conf}", f"TaskProlog={ours.prolog}"]
-    lines += [f"TaskEpilog={ours.epilog}"] if ours.epilog else []
+    sites = Scripts(settings.get("taskprolog", ""), settings.get("taskepilog", ""))
+    ours, lines = chain(sites), [f"Include {slurm_conf}"]
+    lines += [f"TaskProlog={ours.prolog}"] if ours.prolog != sites.prolog else []
+    lines += [f"TaskEpilog={ours.epilog}"] if ours.epilog != sites.epilog else []
     machine.write(_OWN_CONF, "\n".join([*lines, ""]))
     # Slurm looks for plugstack.conf and the like beside slurm.conf.
     for file in real.parent.iterdir():
@@ -58,8 +63,19 @@ def _settings(conf: Path, earlier: dict[str, str]) -> dict[str, str]:
     return settings
 
 
+def without_wrapper(message: bytes, wrapper: str, stepd: str) -> bytes:
+    """slurmd's message of settings, with the real slurmstepd as the program that it started.
+
+    Recent releases start helpers, such as a TaskProlog, xauth or a container's runtime, through that
+    program. They use `fexecve` on a descriptor that closes on exec, which cannot run a script.
+    """
+    return message.replace(_packed(wrapper), _packed(stepd))
+
+
 def changed_message(message: bytes, version: str, spool_dir: str, chain: Chain) -> bytes:
     """slurmd's message of settings, with other scripts. No part of it comes from a user."""
+    if not is_known(version):
+        return message
     try:
         reader = _Reader(message, message.rindex(_packed(spool_dir)))
         reader.string()  # SlurmdSpoolDir, the nearest field whose value we know

@@ -6,23 +6,10 @@ import subprocess
 
 import pytest
 
-from slurm_tpu.worker import stepd, task_scripts
+from slurm_tpu.worker import task_scripts
 from slurm_tpu.worker.errors import Failure
 from slurm_tpu.worker.stepd_conf import Scripts, changed_file, changed_message
-
-SPOOL = "/var/spool/slurmd"
-
-
-def string(text):
-    return struct.pack(f">I{len(text) + 1}s", len(text) + 1, text.encode()) if text else bytes(4)
-
-
-def message(release, prolog, epilog, plugin="", switch="", ports=(0, 0), flags=0):
-    """As in `pack_slurmd_conf_lite` and `pack_slurm_conf_lite`, less the fields that are far from ours."""
-    own = string(SPOOL) + string("pod-0") + string("") + struct.pack(">II", 3, 10) + string("/usr/sbin/x")
-    fields = [string(SPOOL), struct.pack(">HH", *ports) * (release not in ("23.02.7", "24.05.0"))]
-    fields += [string(switch), string(""), string(epilog), string(plugin), struct.pack(">I", flags)]
-    return own + b"".join([*fields, string(prolog), struct.pack(">H", 2), string("/tmp"), bytes(40)])
+from tests.support.slurmd_messages import SPOOL, message, string
 
 
 def chain(sites):
@@ -69,16 +56,9 @@ def test_the_sites_task_prolog_has_the_last_word_and_without_the_check_its_epilo
     machine.write("/site's prolog", "#!/bin/sh\necho export A=b; exit 3\n", 0o755)
     sites = Scripts(str(machine.path("/site's prolog")), "/epilog")
 
-    ours = task_scripts.write(machine, sites, slurm_conf="/s.conf", zone="us-east5-a", check_chips=False)
+    options = {"slurm_conf": "/s.conf", "zone": "us-east5-a", "with_prolog": True, "check_chips": False}
+    ours = task_scripts.write(machine, sites, **options)
 
     done = subprocess.run([machine.path(ours.prolog)], capture_output=True, text=True)
     exports = ["SLURM_CONF=/s.conf", "SLURM_TPU_ZONE=us-east5-a", "SLURM_TPU_REGION=us-east5", "A=b"]
     assert (done.stdout.split()[1::2], done.returncode, ours.epilog) == (exports, 3, "/epilog")
-
-
-def test_a_newer_slurm_than_we_know_starts_its_steps_untouched_and_is_warned_of(machine, settings):
-    machine.slurm("99.05.0")
-
-    assert "does not know Slurm 99.05.0 yet" in stepd.install(machine, settings, "/usr", "us-east5-a")
-
-    assert machine.read(stepd.WRAPPER).splitlines()[-1].split() == ["exec", "/usr/sbin/slurmstepd"]
