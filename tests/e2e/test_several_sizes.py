@@ -192,7 +192,8 @@ def test_a_job_takes_the_larger_size_when_the_smaller_has_no_capacity(lab):
 
 
 @pytest.mark.long
-def test_a_move_does_not_take_a_job_past_its_accounts_limit_on_chips(bare_lab):
+@pytest.mark.parametrize("limit", ["MaxTRESPerJob=gres/tpu=8", "GrpTRES=gres/tpu=16"])
+def test_a_move_does_not_take_a_job_past_its_accounts_limit_on_chips(bare_lab, limit):
     lab = bare_lab
     settings = start_slurmdbd(lab._stack, lab.cluster) | {"AccountingStorageEnforce": "limits"}
     # Slurm 26.05 keeps the name `nobody` for itself, and finds no association of that user's.
@@ -201,7 +202,7 @@ def test_a_move_does_not_take_a_job_past_its_accounts_limit_on_chips(bare_lab):
     lab.start_sync()
     user = ada.run("id", "-un").strip()
     lab.run("sacctmgr", "-i", "add", "account", "group")
-    lab.run("sacctmgr", "-i", "add", "user", user, "account=group", "MaxTRESPerJob=gres/tpu=8")
+    lab.run("sacctmgr", "-i", "add", "user", user, "account=group", limit)
     lab.wait_for(lambda: not ada.attempt("sbatch", "--test-only", "-p", "two", "--wrap", "true").returncode)
     small = busy(ada, "two")
     job = ada.sbatch("-p", "two,four", script=EVERY_HOST)
