@@ -40,19 +40,19 @@ class Run(NamedTuple):
     first_host: str
     hosts: str
     batch: bool
-    command: str
 
 
 def runs_here(node: Node) -> list[Run]:
-    fields = "-OJobID:|,JobArrayID:|,State:|,BatchHost:|,NodeList:|,BatchFlag:|,Command:|"
+    """It asks for nothing that a user writes, in which a line break could pass for another job."""
+    fields = "-OJobID:|,JobArrayID:|,State:|,BatchHost:|,NodeList:|,BatchFlag:|"
     rows = node.rows("squeue", f"--nodelist={node.name}", fields)
-    return [_run(*row[:7]) for row in rows if len(row) > 6 and row[0].isdecimal()]
+    return [_run(*row) for row in rows if len(row) == 6 and row[0].isdecimal()]
 
 
-def _run(number: str, id_: str, state: str, batch_host: str, hosts: str, batch: str, command: str) -> Run:
+def _run(number: str, id_: str, state: str, batch_host: str, hosts: str, batch: str) -> Run:
     """For an `srun` or `salloc`, squeue gives the host that it was typed on as the batch host."""
     first = batch_host if batch != "0" else re.sub(r"\[(\d+)[^\]]*\]", r"\1", hosts).partition(",")[0]
-    return Run(int(number), id_, state, first, hosts, batch != "0", command)
+    return Run(int(number), id_, state, first, hosts, batch != "0")
 
 
 def with_notice(node: Node, hosts: str) -> list[str]:
@@ -142,17 +142,22 @@ def _signal_steps(node: Node, run: Run, number: int, until: float) -> None:
 def _request(node: Node, run: Run, processes: Sequence[Process]) -> Request | None:
     environ = processes[0].environ if processes else {}
     script = tasks.script_text(node, run.number)
-    return job_signal.requested(run.id and _submit_line(node, run), run.command, environ, script)
+    submit_line, command = _submission(node, run) if run.id else ("", "")
+    return job_signal.requested(submit_line, command, environ, script)
 
 
-def _submit_line(node: Node, run: Run) -> str:
-    """Recent releases show it. In older ones only the accounting database has it, if there is one."""
+def _submission(node: Node, run: Run) -> tuple[str, str]:
+    """The command line, and the program or script that it names.
+
+    Recent releases show the line. In older ones only the accounting database has it, if there is one.
+    """
     with suppress(Failure):
         shown = node.ask("scontrol", "show", "job", run.id, timeout=2)
+        command = shown.partition("\n   Command=")[2].partition("\n")[0]
         if line := shown.partition("\n   SubmitLine=")[2]:
-            return line.partition("\n   WorkDir=")[0]
-        return node.ask("sacct", "-XnP", f"--jobs={run.id}", "--format=SubmitLine", timeout=2)
-    return ""
+            return line.partition("\n   WorkDir=")[0], command
+        return node.ask("sacct", "-XnP", f"--jobs={run.id}", "--format=SubmitLine", timeout=2), command
+    return "", ""
 
 
 def _await_saving(node: Node, run: Run, saving: Sequence[Process], ends: float) -> bool:

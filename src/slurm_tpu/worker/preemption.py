@@ -65,7 +65,7 @@ class _Watcher:
         except Failure as error:
             logging.warning("going on without the controller: %s", error)
             for job in tasks.batch_jobs(self._node):
-                self._grace(Run(job, "", "RUNNING", self._node.name, self._node.name, True, ""))
+                self._grace(Run(job, "", "RUNNING", self._node.name, self._node.name, batch=True))
             # Another host may have signalled our tasks, and our exit would let the shutdown kill them.
             waits, announced = [_thread(lambda: time.sleep(max(self._ends - time.time(), 0)))], 0
         while time.time() < self._ends and any(it.is_alive() for it in waits):

@@ -73,7 +73,7 @@ def watch_until(machine, server, metadata, port):
 def job(machine, watch_until, monkeypatch):
     monkeypatch.chdir(machine.root)
     machine.write("/s/job00020/slurm_script", SCRIPT)
-    machine.write("/jobs", "20|20|RUNNING|pod-3-2|pod-3-2|1|job.sh|")
+    machine.write("/jobs", "20|20|RUNNING|pod-3-2|pod-3-2|1|")
     with subprocess.Popen([sys.executable, "-c", STEPD], stdout=subprocess.PIPE) as stepd:
         stepd.stdout.readline()
         yield stepd
@@ -159,7 +159,7 @@ def test_a_shutdown_cuts_the_long_notice_short_and_slurm_is_told(machine, server
         shut_down()
 
     machine.program("scancel")
-    machine.write("/jobs", "20|20|RUNNING|login1|pod-3-[2-3],pod-4-[0,1]|0|train|")
+    machine.write("/jobs", "20|20|RUNNING|login1|pod-3-[2-3],pod-4-[0,1]|0|")
     monkeypatch.setattr(preemption, "_SHUTDOWN_GRACE", 2)
     watch_until(early_shutdown, notice=3600)
     first, second = (call for call in machine.calls() if "state=drain" in call)
@@ -187,7 +187,21 @@ def test_a_call_signals_nothing_unless_slurm_shows_a_notice(machine, server, wat
 
 
 def test_a_host_whose_jobs_first_host_refuses_the_call_goes_down(machine, server, watch_until):
-    machine.write("/jobs", "20|20|RUNNING|pod-3-0|pod-3-[0-3]|1|job.sh|")
+    machine.write("/jobs", "20|20|RUNNING|pod-3-0|pod-3-[0-3]|1|")
     machine.program("sinfo", SINFO.replace("127.0.0.1", "127.0.0.2"))
     watch_until(lambda: notice(server), notice=3600)
     assert story(machine) == ["state=drain", "state=down"]
+
+
+def test_a_job_whose_scripts_name_has_a_line_break_gets_its_time(machine, server, watch_until, job):
+    """Slurm prints the name as it is."""
+    machine.program("squeue", """case "$*" in *Command*) sed 's/$/job\\n.sh|/' jobs;; *) cat jobs;; esac""")
+    watch_until(lambda: notice(server))
+    assert "saved" in story(machine)
+
+
+def test_a_scripts_own_arguments_are_not_taken_for_sbatchs(machine, server, watch_until, job):
+    shown = "JobId=20\n   Command=/job.sh\n   SubmitLine=sbatch job.sh --signal=B:HUP\n   WorkDir=/"
+    machine.program("scontrol", f"[ $1 = show ] && echo '{shown}'\n{SCONTROL}")
+    watch_until(lambda: notice(server))
+    assert "saved" in story(machine)
