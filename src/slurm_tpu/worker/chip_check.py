@@ -57,7 +57,7 @@ def evidence(machine: Machine, error: str, sleep: Callable[[float], None] = time
     if missing := chips.what_is_missing(machine):
         return missing
     if error and not libtpu_errors.is_about_opening(error):
-        return "" if leftovers.chips_are_held(machine) else f"libtpu said: {error}"
+        return "" if leftovers.chips_are_held(machine) else chip_faults.LIBTPU_SAID + error
     refusal = ""
     for _ in range(2 * _RELEASE_TIME if error else 0):
         if leftovers.chips_are_held(machine) or not (refusal := chips.why_one_cannot_be_opened(machine)):

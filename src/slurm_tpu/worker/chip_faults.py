@@ -10,6 +10,10 @@ from slurm_tpu.worker import grace
 from slurm_tpu.worker.node import Node
 
 NOTE = re.compile(r"\[chip fault in runs? ([\d,]+) on [^\s\]]+: [^\]]*\]")
+LIBTPU_SAID = "libtpu said: "
+"""How evidence begins that a job's own mistake may have caused."""
+_MOST_RUNS = 3
+"""For which such evidence counts. The controller stops requeuing then, but a job can requeue itself."""
 _OURS = "slurm-tpu: "
 
 
@@ -25,6 +29,8 @@ def report(node: Node, number: int, uid: int, evidence: str) -> None:
     job, run, hosts, comment = row.split("|", 5)[2:]
     if grace.with_notice(node, hosts):  # Its signal can end a job in any way, and it is requeued for that.
         return
+    if evidence.startswith(LIBTPU_SAID) and len(_runs(comment)) >= _MOST_RUNS:
+        return
     evidence = " ".join(re.sub(r"[^\w/().,:;'=-]|slurm-tpu", " ", evidence, flags=re.ASCII).split())[:200]
     logging.warning("chip fault in job %s: %s", job, evidence)
     # Whatever already keeps jobs away keeps its reason.
@@ -39,9 +45,14 @@ def report(node: Node, number: int, uid: int, evidence: str) -> None:
 def with_note(comment: str, run: int, host: str, evidence: str) -> str:
     """The note lists each run that met a fault. It joins the site's text, which the controller keeps."""
     earlier = NOTE.search(comment)
-    runs = sorted({run, *map(int, re.findall(r"\d+", earlier[1] if earlier else ""))})
+    runs = sorted({run, *_runs(comment)})
     note = f"[chip fault in run{'s' * (len(runs) > 1)} {','.join(map(str, runs))} on {host}: {evidence}]"
     if earlier:
         return comment.replace(earlier[0], note)
     sites, ours, reason = comment.partition(_OURS)
     return " | ".join(filter(None, (sites.removesuffix(" | "), note, ours + reason)))
+
+
+def _runs(comment: str) -> set[int]:
+    note = NOTE.search(comment)
+    return set(map(int, re.findall(r"\d+", note[1] if note else "")))

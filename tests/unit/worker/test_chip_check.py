@@ -177,3 +177,14 @@ def test_the_note_counts_each_run_once_and_keeps_the_rest_of_the_comment():
     for run, host in ((1, "a-1"), (1, "a-2"), (3, "a-0")):
         comment = chip_faults.with_note(comment, run, host, "x")
     assert comment == "grant 7 | [chip fault in runs 1,3 on a-0: x] | slurm-tpu: a-0 was preempted"
+
+
+@pytest.mark.parametrize(
+    ("runs", "gone", "told"), [("0,1", False, True), ("0,1,4", False, False), ("0,1,4", True, True)]
+)
+def test_libtpus_word_costs_three_slices_at_most_however_often_the_job_runs(machine, node, runs, gone, told):
+    machine.program("squeue", f"echo '9|{ME}|9|5|pod-0|[chip fault in runs {runs} on pod-0: x]'")
+    if gone:
+        machine.path("/dev/vfio/1").unlink()
+    chip_faults.report(node, 9, ME, evidence(machine, "TPU initialization failed"))
+    assert bool(machine.calls("scontrol")) == told
