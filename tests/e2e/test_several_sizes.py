@@ -100,6 +100,27 @@ def test_a_job_that_has_waited_in_a_larger_size_runs_in_the_smaller(ada, args, t
 
 
 @pytest.mark.long
+def test_a_job_outwaits_closed_partitions_and_keeps_all_its_sizes(ada):
+    lab = ada.lab
+
+    def set_state(state, *pools):
+        for pool in pools:
+            lab.run("scontrol", "update", f"partitionname={pool}", f"state={state}")
+
+    set_state("down", "one", "two")
+    try:
+        job = ada.sbatch("-p", "one,two", script=EVERY_HOST)
+        lab.wait_for(lambda: lab.run("squeue", "-h", "-j", job, "-o", "%r").strip() == "PartitionDown")
+        lab.tpu("sync")
+        assert lab.job(job).partition == "one"
+        set_state("up", "two")
+        assert tasks_by_host(lab, job) == on_each("two", 2)
+        assert "!" not in lab.job(job).admin_comment
+    finally:
+        set_state("up", "one", "two")
+
+
+@pytest.mark.long
 def test_an_srun_an_array_and_a_launchers_job_move_too(ada):
     lab, small = ada.lab, busy(ada, "one")
     assert Counter(ada.run("srun", "-p", "one,two", "printenv", "SLURMD_NODENAME").split()) == on_each(

@@ -62,6 +62,8 @@ class Host:
     """How the reasons of the site's health checks begin."""
     extra: str = ""
     """Slurm's free-form field, in which we publish facts for researchers."""
+    closed_partitions: tuple[str, ...] = ()
+    """Those of its partitions that are not up."""
 
     @property
     def _powered_down(self) -> bool:

@@ -1,6 +1,7 @@
 """Moving a waiting job that takes a slice of any of several sizes to a size that is free.
 
-It waits in the queue of its smallest size, and is in another only while that alone has a slice for it.
+It waits in the queue of its smallest size whose partition is up, and is in another only while that alone
+has a slice for it.
 """
 
 from collections import Counter
@@ -16,7 +17,7 @@ from slurm_tpu.core.jobs import Job
 from slurm_tpu.planner.chips import Holding, ZoneQuota, holdings
 from slurm_tpu.planner.slice import Slice
 
-_IN_LINE = ("", "Priority", "Licenses")
+_IN_LINE = ("", "Priority", "Licenses", "PartitionDown", "PartitionInactive")
 _REFUSALS = ("Partition", "BadConstraints", "MaxMemPerLimit")
 _Sizes = Mapping[int, tuple[str, ...]]
 
@@ -46,7 +47,10 @@ def moves(jobs: Iterable[Job], slices: Sequence[Slice], fleet: Fleet, now: float
     movable = [
         (job, it) for job in waiting if (it := choices(job.admin_comment, job.partitions, job.node_count))
     ]
-    free = _free_slices(slices, fleet, now) if movable else Counter()
+    if not movable:
+        return
+    closed = {s.id.pool for s in slices if s.hosts and s.id.pool in s.hosts[0].closed_partitions}
+    free = _free_slices(slices, fleet, now)
     for job, (asked, sizes) in sorted(movable, key=lambda it: it[0].number):
         given_up = asked.given_up
         if _is_refused(job, min(sizes)):
@@ -54,10 +58,10 @@ def moves(jobs: Iterable[Job], slices: Sequence[Slice], fleet: Fleet, now: float
             sizes = {size: pools for size, pools in sizes.items() if size != job.node_count}
         elif not (job.lacks_nodes or job.reason in _IN_LINE or job.reason.startswith("ReqNodeNotAvail")):
             continue
-        size, pool = min(
-            ((size, name) for size, pools in sizes.items() for name in pools if free[name] > 0),
-            default=(min(sizes), ""),
-        )
+        offers = sorted((size, name) for size, pools in sizes.items() for name in pools if name not in closed)
+        if not offers:
+            continue
+        size, pool = next((it for it in offers if free[it[1]] > 0), offers[0])
         free[pool] -= job.tasks
         if size != job.node_count:
             moved = replace(asked, hosts=size, given_up=given_up)
@@ -78,7 +82,7 @@ def _sizes(asked: Alternatives, fleet: Fleet) -> _Sizes:
 def _is_refused(job: Job, smallest: int) -> bool:
     """Whether its size stands in its way. An account's limit that holds the smallest would hold any."""
     limited = job.reason.startswith(("Assoc", "QOS")) and job.node_count > smallest
-    return limited or job.reason.startswith(_REFUSALS)
+    return limited or (job.reason.startswith(_REFUSALS) and job.reason not in _IN_LINE)
 
 
 def _free_slices(slices: Sequence[Slice], fleet: Fleet, now: float) -> Counter[str]:

@@ -15,7 +15,7 @@ Row = Mapping[str, str]
 
 _HOST_FIELDS = (
     *("NodeList", "StateComplete", "NodeAddr", "Port", "Timestamp", "Reason", "Comment"),
-    *("PartitionName", "Features", "Extra"),
+    *("PartitionName", "Available", "Features", "Extra"),
 )
 _JOB_FIELDS = (
     *("JobArrayID", "JobID", "State", "NodeList", "Partition", "BatchFlag", "Requeue", "RestartCnt"),
@@ -28,7 +28,8 @@ def read_hosts(programs: Programs, health_checks: tuple[str, ...]) -> dict[str, 
     """A node has a line for each of its partitions."""
     hosts: dict[str, Host] = {}
     for row in table(programs, "sinfo", _HOST_FIELDS, "-N"):
-        name, state, address, port, time, reason, comment, partition, features, extra = row
+        name, state, address, port, time, reason, comment, partition, available, features, extra = row
+        closed = hosts[name].closed_partitions if name in hosts else ()
         hosts[name] = Host(
             name,
             _flags(state),
@@ -41,6 +42,7 @@ def read_hosts(programs: Programs, health_checks: tuple[str, ...]) -> dict[str, 
             features=_features(features),
             health_checks=health_checks,
             extra="" if extra == NULL else extra,
+            closed_partitions=closed if available == "up" else (*closed, partition),
         )
     return hosts
 

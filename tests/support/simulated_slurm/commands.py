@@ -45,6 +45,7 @@ class SimulatedSlurm(Scheduler, Programs):
         return {
             "NodeList": node.name,
             "PartitionName": node.pool,
+            "Available": "up",
             "StateComplete": "+".join([node.base, "cloud", *sorted(node.flags)]),
             "NodeAddr": node.address,
             "Port": 6818,

@@ -17,12 +17,13 @@ def job(pool="a", number=1, reason="Resources", note=None):
     return Job(str(number), "PENDING", partitions=(pool,), number=number, **fields)
 
 
-def moved(jobs, free, **top):
+def moved(jobs, free, closed="", **top):
     fleet = config_with(pools=POOLS, **top).fleet()
     slices = []
     for name, pool in fleet.pools.items():
         flags = frozenset(("idle", "powered_down") if name in free else ("allocated",))
-        hosts = tuple(Host(it, flags, it) for it in SliceId(name, 0).host_names(HOSTS[name]))
+        names = SliceId(name, 0).host_names(HOSTS[name])
+        hosts = tuple(Host(it, flags, it, closed_partitions=tuple(closed)) for it in names)
         slices.append(Slice(SliceId(name, 0), pool, hosts))
     return list(moves(jobs, slices, fleet, 0))
 
@@ -67,3 +68,17 @@ def test_a_size_in_which_slurm_will_not_start_the_job_is_not_tried_again(reason)
 def test_a_size_for_which_the_quota_has_no_room_is_not_free():
     quotas = {"q": {"generation": "v6e", "zones": POOL["zones"], "chips": 16}}
     assert moved([job()], "b", quotas=quotas) == []
+
+
+@pytest.mark.parametrize(
+    ("waits_in", "closed", "goes_to"), [("a", "ab", ""), ("b", "ab", ""), ("a", "a", "b"), ("b", "b", "a")]
+)
+def test_a_job_leaves_a_partition_that_is_down_for_one_that_is_up_and_gives_up_neither(
+    waits_in, closed, goes_to
+):
+    found = moved([job(waits_in, reason="PartitionDown")], "ab", closed)
+    assert [(it.pools, "!" in it.admin_comment) for it in found] == [((it,), False) for it in goes_to]
+
+
+def test_a_job_goes_back_to_its_smallest_size_only_when_that_is_up_again():
+    assert moved([job("b")], "a", closed="a") == []
