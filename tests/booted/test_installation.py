@@ -17,7 +17,7 @@ import yaml
 
 from slurm_tpu.emulator.cloud import Cloud, Server, Settings
 from tests.support import waiting
-from tests.support.deployment import CHECKOUT, build_wheel
+from tests.support.packaging import CHECKOUT, build_wheel
 from tests.support.failure_logs import logs_on_failure
 from tests.support.hosts import Rack
 from tests.support.qemu import SSH_OPTIONS, TIMEOUT, Machine, Machines
@@ -120,7 +120,7 @@ def site(tmp_path_factory):
     host = {
         "ansible_host": CONTROLLER,
         "ansible_ssh_common_args": " ".join(SSH_OPTIONS),
-        "slurm_tpu_wheel": str(build_wheel(folder)),
+        "slurm_tpu_wheel": str(build_wheel(CHECKOUT, folder)),
         "slurm_tpu_pip_args": "--no-index --find-links /srv/wheels",
         "slurm_tpu_controller_config": str(folder / "slurm-tpu.yaml"),
     }
