@@ -7,6 +7,9 @@ from slurm_tpu.worker.machine import Machine
 from slurm_tpu.worker.settings import HOME, PROGRAM
 from slurm_tpu.worker.stepd_conf import Scripts
 
+# With -p, bash runs nothing from the job's environment. Unlike dash, it passes exported functions such as
+# `module` on to the site's script.
+_SHELL = "#!/bin/bash -p"
 # Slurm waits for a TaskEpilog without limit, and tells nobody of the task's end until then. The job's
 # environment is left out, as it may suit another Python. Slurm runs the epilogs of a host's tasks one after
 # another, so only the first eight tasks are checked: no host has more chips for them to use.
@@ -23,7 +26,7 @@ def write(
 
     def script(name: str, lines: list[str], then: str) -> str:
         last = f"exec {shlex.quote(str(PurePath(slurm_conf).parent / then))}" if then else "exit 0"
-        text = "\n".join(["#!/bin/sh", f"export SLURM_CONF={shlex.quote(slurm_conf)}", *lines, last, ""])
+        text = "\n".join([_SHELL, f"export SLURM_CONF={shlex.quote(slurm_conf)}", *lines, last, ""])
         if machine.read(path := f"{HOME}/{name}") != text:
             machine.write(path, text, 0o755)
         return path

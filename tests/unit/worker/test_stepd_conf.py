@@ -62,3 +62,13 @@ def test_the_sites_task_prolog_has_the_last_word_and_without_the_check_its_epilo
     done = subprocess.run([machine.path(ours.prolog)], capture_output=True, text=True)
     exports = ["SLURM_CONF=/s.conf", "SLURM_TPU_ZONE=us-east5-a", "SLURM_TPU_REGION=us-east5", "A=b"]
     assert (done.stdout.split()[1::2], done.returncode, ours.epilog) == (exports, 3, "/epilog")
+
+
+def test_the_sites_task_prolog_still_has_the_functions_that_the_job_exported(machine):
+    machine.write("/prolog", "#!/bin/bash\nmodule\n", 0o755)
+    options = {"slurm_conf": "/s.conf", "zone": "", "with_prolog": True, "check_chips": False}
+    ours = task_scripts.write(machine, Scripts(str(machine.path("/prolog")), ""), **options)
+
+    exported = {"BASH_FUNC_module%%": "() { echo print loaded; }"}
+    done = subprocess.run([machine.path(ours.prolog)], env=exported, capture_output=True, text=True)
+    assert done.stdout.endswith("print loaded\n")
