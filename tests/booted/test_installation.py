@@ -17,9 +17,9 @@ import yaml
 
 from slurm_tpu.emulator.cloud import Cloud, Server, Settings
 from tests.support import waiting
-from tests.support.packaging import CHECKOUT, build_wheel
 from tests.support.failure_logs import logs_on_failure
 from tests.support.hosts import Rack
+from tests.support.packaging import CHECKOUT, build_wheel
 from tests.support.qemu import SSH_OPTIONS, TIMEOUT, Machine, Machines
 
 pytestmark = [pytest.mark.root, pytest.mark.timeout(4 * TIMEOUT)]
