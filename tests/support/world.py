@@ -126,6 +126,7 @@ class World:
         self._outside_force = False
         self.workers.on_halt, self.slurm.on_job_killed = self._check_halt, self._check_kill
         self.workers.on_notice, self._warned = self._drain_for_notice, {}
+        self.workers.on_shutdown = self._doom
         self.restart()
 
     def configure(self, pools, **top):
@@ -239,13 +240,15 @@ class World:
 
     def _drain_for_notice(self, name):
         """A worker's first step. Its last, going down, is left to the test: its VM may not last so long."""
-        node, ends = (
-            self.slurm.nodes[name],
-            self.clock.now + self.config.pools[name.partition("-")[0]].notice + 25,
-        )
+        node, seconds = self.slurm.nodes[name], self.config.pools[name.partition("-")[0]].notice + 25
         if node.up and node.base != "down" and node.reason != "bad fan":
-            self._warned[node.worker] = ends
-            self.admin(name, state="drain", reason=f"{PREEMPTION_NOTICE} until {moment(ends)}")
+            self._warned[node.worker] = self.clock.monotonic() + seconds
+            reason = f"{PREEMPTION_NOTICE} until {moment(self.clock.now + seconds)}"
+            self.admin(name, state="drain", reason=reason)
+
+    def _doom(self, worker):
+        """Google has begun to shut it down. If it has not told Slurm by then, its job is owed no time."""
+        self._warned.setdefault(worker, self.clock.monotonic())
 
     def step_clock_back(self, seconds):
         """The controller's, and not Google's."""
@@ -290,7 +293,7 @@ class World:
         assert not self.harm, f"{self.harm}\n{self}"
 
     def _sound(self, job):
-        doomed = any(self._warned.get(node.worker, inf) <= self.clock.now for node in job.nodes)
+        doomed = any(self._warned.get(node.worker, inf) <= self.clock.monotonic() for node in job.nodes)
         return (
             job.state == "RUNNING" and not doomed and all(self.workers.alive(it.worker) for it in job.nodes)
         )

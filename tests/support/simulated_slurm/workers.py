@@ -13,6 +13,7 @@ class Workers:
         """Slurm names of the hosts whose slurmd never starts."""
         self.on_halt = lambda worker: None
         self.on_notice = lambda name: None
+        self.on_shutdown = lambda worker: None
 
     def boot(self, workers):
         for worker in workers:
@@ -29,7 +30,8 @@ class Workers:
                 self.on_notice(name)
 
     def shut_down(self, workers):
-        pass
+        for worker in workers:
+            self.on_shutdown(worker)
 
     def with_slurmd(self):
         """Each as (Slurm name, worker, when it booted)."""
