@@ -83,6 +83,7 @@ def switches(lab, job):
         ("-p multi -n1000", "ask for 4 or 8 nodes"),
         ("-p single -N8", "ask for 4 nodes"),
         ("-p single -n8 --ntasks-per-node=1", "ask for 4 nodes"),
+        ("-p single,multi -N6", "ask for 4 nodes, or in multi for 4 or 8 nodes"),
         ("-p multi,wide -N8", "not the same number of slices"),
         ("-J routed -N2", "ask for 4 or 8 nodes"),
         ("-p single --gres=tpu:v5p:4", "has tpu:v5p:4: ask for -p multi --gres=tpu:v6e:4, -p single --gres"),

@@ -134,12 +134,13 @@ local function node_counts(pool)
       table.insert(counts, "...")
     end
   end
-  return either(counts)
+  return either(counts) .. (pool.hosts * pool.most == 1 and " node" or " nodes")
 end
 
-local function refuse_count(name)
-  local message = "a job in %s takes whole slices: ask for %s nodes"
-  return refuse(slurm.ESLURM_INVALID_NODE_COUNT, message, name, node_counts(pools[name]))
+local function refuse_count(names)
+  local advice = node_counts(pools[names[1]])
+  for i = 2, #names do advice = string.format("%s, or in %s for %s", advice, names[i], node_counts(pools[names[i]])) end
+  return refuse(slurm.ESLURM_INVALID_NODE_COUNT, "a job in %s takes whole slices: ask for %s", names[1], advice)
 end
 
 local function nodes_for_tasks(pool, job)
@@ -191,7 +192,7 @@ local function slices_of(names, least, most)
   for _, name in ipairs(names) do
     local pool = pools[name]
     if pool.most > 1 then
-      if least ~= most or least % pool.hosts ~= 0 then return refuse_count(name) end
+      if least ~= most or least % pool.hosts ~= 0 then return refuse_count({name}) end
       if slices and slices * pool.hosts ~= least then
         local message = "this job is not the same number of slices in each of %s: choose one"
         return refuse(slurm.ESLURM_INVALID_NODE_COUNT, message, table.concat(names, ","))
@@ -252,7 +253,7 @@ local function keep_slices_whole(job, partitions, least, most)
   local names, only_pools = pools_in(partitions)
   if only_pools then
     local nodes = fewest_nodes(job, names, least, most)
-    if not nodes then return refuse_count(names[1]) end
+    if not nodes then return refuse_count(names) end
     if too_few_tasks_for_srun(job, nodes) then
       local message = "this job gets %d hosts, and each needs a task: ask for --nodes=%d, and for no fewer tasks"
       return refuse(slurm.ESLURM_BAD_TASK_COUNT, message, nodes, nodes)
