@@ -118,12 +118,27 @@ def test_a_long_array_is_given_the_sum_of_all_its_tasks(lab):
     ada = Researcher(lab)
     array = ada.sbatch("-p", "paid", "--array=1-22", script="sleep 1")
     lab.wait_for(lambda: not lab.run("squeue", "-h"), "the array to end", timeout=120)
-    *each, total = ada.why(array).splitlines()
-    assert total.startswith(
-        f"There are 2 more tasks; ask about one as {array}_N. The 22 tasks that have ended"
-    )
+    *each, more, total = ada.why(array).splitlines()
+    assert more == f"That leaves 2 more tasks; ask about one as {array}_N."
+    assert total.startswith("The 22 tasks that have ended")
     assert cost_in(total) == sum(cost_in(ada.why(f"{array}_{task}")) for task in range(1, 23)) >= 22
-    assert len(each) == 20
+    assert [line.split()[1] for line in each] == [f"{array}_{task}" for task in range(1, 21)]
+
+
+@pytest.mark.long
+def test_an_array_is_asked_about_as_squeue_shows_it_and_a_short_one_is_summed_too(lab):
+    lab = lab({"paid": POOLS["paid"]}, sync=True)
+    ada = Researcher(lab)
+    array = ada.hold_job("-p", "paid", "--array=0-2%1")
+    lab.wait_for_job(f"{array}_0", "RUNNING")
+    [waiting] = lab.wait_for(lambda: re.findall(r"(\S+) JobArrayTaskLimit", ada.run("squeue", "-o%i %r")))
+    assert f"Job {array}_[1-2] is waiting for other tasks of its array to end" in ada.why(waiting)
+
+    for task in range(3):
+        lab.wait_for_job(f"{array}_{task}", "RUNNING")
+        lab.finish(ada.run("squeue", "-h", "-o%A", "-j", f"{array}_{task}").strip())
+    lab.wait_for(lambda: not lab.run("squeue", "-h"), "the array to end")
+    assert ada.why(array).splitlines()[-1].startswith("The 3 tasks that have ended used")
 
 
 @pytest.mark.long

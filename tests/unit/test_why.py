@@ -1,5 +1,6 @@
 import pytest
 
+from slurm_tpu.cli.job_ids import parse_job_id
 from slurm_tpu.core.hosts import PLACEHOLDER, Host
 from slurm_tpu.core.jobs import Job
 from slurm_tpu.core.licenses import Share
@@ -50,6 +51,7 @@ def test_a_job_that_has_nodes_is_told_how_far_they_are(node, expected):
         ),
         (host("allocated"), "QOSMaxJobsPerUserLimit", "to schedule it (QOSMaxJobsPerUserLimit)"),
         (host("idle"), "PartitionNodeLimit", "submit it again without -N"),
+        (host("allocated"), "JobArrayTaskLimit", "for other tasks of its array to end"),
         (None, "", "no reason given yet"),
     ],
 )
@@ -142,3 +144,35 @@ def test_a_job_under_a_quota_is_told_how_many_chips_are_in_use(reason, needed, e
     job = Job("7", "PENDING", partitions=("a",), reason=reason)
     shares = [Share("roomy", needed, 8, 256), Share("grant", needed, 8, 16)]
     assert explain(job, {"a-0": host("idle")}, NOW, shares=shares).startswith(f"Job 7 {expected}")
+
+
+def test_a_job_is_not_told_that_chips_are_kept_for_another_while_none_is_in_use():
+    job = Job("7", "PENDING", partitions=("a",))
+    assert "chips" not in explain(job, {"a-0": host("idle")}, NOW, shares=[Share("grant", 4, 0, 16)])
+
+
+def test_a_job_whose_dependency_was_just_restored_waits_for_that_and_not_for_a_slice():
+    said = why("PENDING", host("allocated"), dependency="afterok:6(unfulfilled)")
+    assert said == "is waiting for the jobs that it depends on."
+
+
+def test_a_running_job_is_told_of_a_preemption_notice():
+    notice = f"preemption notice until {moment(NOW + 20)}"
+    warned = host("allocated+drain", reason=OURS + notice)
+    assert why("RUNNING", warned) == f"is running on a-0, but a-0 has a {notice}."
+
+
+def test_a_running_job_is_told_of_a_bad_chip_in_this_run_only():
+    note = "[chip fault in run 0 on a-0: /dev/vfio/1 is gone]"
+    told = "is running on a-0, but a-0 had a bad chip (/dev/vfio/1 is gone)."
+    assert why("RUNNING", host("allocated"), admin_comment=note) == told
+    assert why("RUNNING", host("allocated"), admin_comment=note, restarts=1) == "is running on a-0."
+
+
+def test_a_job_that_completes_after_its_hosts_went_down_is_not_placed_on_any():
+    assert explain(Job("7", "COMPLETING"), {}, NOW) == "Job 7 is completing."
+
+
+@pytest.mark.parametrize("shown", ["7_[4]", "7_[4-9%2]", "7_[1,3,10-90:5]", "7_[1,3,5,", "7_[1,3,...]"])
+def test_the_waiting_tasks_of_an_array_as_squeue_shows_them_stand_for_the_array(shown):
+    assert parse_job_id(shown) == "7"

@@ -21,6 +21,7 @@ _SLURMS_REASONS = {
     "Cleaning": "for Slurm's delay after a requeue to end",
     "Dependency": "for the jobs that it depends on",
     "DependencyNeverSatisfied": "for good: a job that it depends on did not end as it required",
+    "JobArrayTaskLimit": "for other tasks of its array to end, as the array limits how many run at once",
     "JobHeldUser": "for you to release it (`scontrol release`)",
     "JobHeldAdmin": "for an admin to release it",
     "Priority": "behind jobs of higher priority",
@@ -64,9 +65,10 @@ def explain(
     elif job.configuring:
         state = _configuring(own, now) if own else f"is waiting for {fold(job.hosts)} to come up"
     else:
-        # Only a repair leaves a note on the hosts of a running job, and it drains them too.
-        note = next((host.note for host in own if host.note and host.drained_by_us), None)
-        state = f"is {job.state.lower()} on {fold(job.hosts)}" + (f", but {note}" if note else "")
+        trouble = _trouble(job, own)
+        # A job that completes gives up its hosts one by one, and those that are down at once.
+        where = f" on {fold(job.hosts)}" if job.hosts else ""
+        state = f"is {job.state.lower()}{where}" + (f", but {trouble}" if trouble else "")
     # Do not repeat the failure if `state` already gives it as the reason why the pool is closed.
     because = "for that reason" if failure[:100] in state else f"because {failure}"
     before = f"; it was requeued {_times(job)} {because}" if failure and job.restarts else ""
@@ -92,6 +94,17 @@ def _ended(job: Job, failure: str) -> str:
     if failure:
         return f"ended, and could not be requeued, because {failure}" if job.crashed else ending
     return f"{ending} by itself, with no fault seen in its nodes" if job.state == "FAILED" else ending
+
+
+def _trouble(job: Job, hosts: Sequence[Host]) -> str:
+    """What is wrong with the slices of a job that runs."""
+    drained = [host for host in hosts if host.drained_by_us]
+    if warned := next((host for host in drained if host.has_reason(Code.PREEMPTION_NOTICE)), None):
+        return f"{warned.name} has a {warned.our_reason}"
+    if fault := chip_faults.of_job(job):
+        return str(fault.reason)
+    # Only a repair leaves a note on the hosts of a running job, and it drains them too.
+    return str(next((host.note for host in drained if host.note), ""))
 
 
 def _overdue(reason: Reason | None, now: float) -> bool:
@@ -122,6 +135,8 @@ def _pending(job: Job, pools: Mapping[str, Sequence[Host]], now: float, shares: 
         reason.startswith("Dependency") and not job.dependency
     ):
         reason = ""
+    if "(unfulfilled)" in job.dependency and not reason:
+        reason = "Dependency"
     if reason in _SLURMS_REASONS and reason not in ("Priority", "BeginTime", "Cleaning"):
         return f"is waiting {_SLURMS_REASONS[reason]}"
     free = [name for name, hosts in pools.items() if fits(job, _slices(hosts))]
@@ -164,7 +179,7 @@ def _for_chips(shares: Sequence[Share], reason: str, *, has_nodes: bool) -> str:
         return f"is waiting behind jobs of higher priority: {in_use}"
     if has_nodes and reason == "Licenses":
         return f"is waiting for another license, or for chips that are kept for a job ahead of it: {in_use}"
-    if has_nodes and not reason:
+    if has_nodes and used and not reason:
         return f"is waiting for its turn, as Slurm may keep chips for a job ahead of it: {in_use}"
     return ""
 

@@ -5,7 +5,7 @@ import pwd
 
 import click
 
-from slurm_tpu.cli.job_ids import insist_on_job_id
+from slurm_tpu.cli.job_ids import parse_job_id
 from slurm_tpu.core.errors import Error, UsageError
 from slurm_tpu.core.hostlist import fold
 from slurm_tpu.core.jobs import Job
@@ -29,7 +29,7 @@ def command(job_id: str | None, words: tuple[str, ...]) -> None:
     try:
         if job_id is None:
             launch(words, os.environ)
-        job = _running_job(job_id)
+        job = _running_job(parse_job_id(job_id))
         launch_beside(job.number, fold(job.hosts), words, os.environ)
     except Misuse as error:
         raise UsageError(str(error)) from None
@@ -38,7 +38,6 @@ def command(job_id: str | None, words: tuple[str, ...]) -> None:
 
 
 def _running_job(job_id: str) -> Job:
-    insist_on_job_id(job_id)
     jobs = Controller(Programs(None, os.environ)).tasks(job_id)
     if not jobs:
         raise Error(f"Slurm shows you no job {job_id}; `squeue --me` lists yours")

@@ -6,11 +6,12 @@ from contextlib import suppress
 
 import click
 
-from slurm_tpu.cli.job_ids import insist_on_job_id
+from slurm_tpu.cli.job_ids import parse_job_id
 from slurm_tpu.cli.output import say, warn
 from slurm_tpu.core.errors import Error
 from slurm_tpu.core.hosts import Host
 from slurm_tpu.core.jobs import Job
+from slurm_tpu.core.text import count
 from slurm_tpu.slurm import history, licenses
 from slurm_tpu.slurm.controller import Controller
 from slurm_tpu.slurm.offers import Partition, tpu_partitions
@@ -28,13 +29,13 @@ def command(job: str) -> None:
 
     It asks only Slurm, so it needs no config and no cloud credentials.
     """
-    insist_on_job_id(job)
+    job = parse_job_id(job)
     slurm = Controller(Programs(None, os.environ))
     remembered = slurm.tasks(job)
     over = any(task.ended for task in remembered)
     # An array's tasks are forgotten one by one.
     records = _records(slurm, job) if over or [task.id for task in remembered] != [job] else {}
-    tasks = remembered + history.forgotten(records, remembered)
+    tasks = sorted(remembered + history.forgotten(records, remembered), key=_unfinished_first)
     if not tasks:
         advice = "slurmctld forgets one a few minutes after its end, and `sacct` has no record of it"
         raise Error(f"Slurm shows you no job {job}; {advice}")
@@ -54,10 +55,15 @@ def command(job: str) -> None:
         used = [cost.described(bills[task.id])] if task.id in bills else []
         say(" ".join([state, *sizes.other_sizes(task, partitions), *used]))
     if len(tasks) > MOST_TASKS:
-        total = f" {cost.summed(list(bills.values()))}" if len(bills) > 1 else ""
-        say(f"There are {len(tasks) - MOST_TASKS} more tasks; ask about one as {job}_N.{total}")
+        say(f"That leaves {count(len(tasks) - MOST_TASKS, 'more task')}; ask about one as {job}_N.")
+    if len(bills) > 1:
+        say(cost.summed(list(bills.values())))
     if over and not hosts and not bills:
         warn("this cluster hides its nodes from you, so the chips that the job used are not known")
+
+
+def _unfinished_first(task: Job) -> tuple[bool, list[int]]:
+    return task.ended, [it.start for it in task.task_ranges]
 
 
 def _records(slurm: Controller, job: str) -> dict[str, list[history.Record]]:
