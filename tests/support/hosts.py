@@ -134,6 +134,11 @@ class Host:
             unshare.communicate(timeout=30)
             while self._spawned:
                 self._spawned.pop().wait(30)
+            if self.address:
+                # Connections that are still closing keep its network alive for minutes, and that would answer
+                # for the next host with this address. Without any, the port may be gone already.
+                unplug = ["ip", "link", "delete", f"port{self._init}"]
+                subprocess.run([*self._rack.entrance, *unplug], capture_output=True, env={"PATH": PATH})
 
     def spawn(self, *command, user=None, env=None, **options):
         enter = [
