@@ -78,6 +78,7 @@ class Cluster(RuleBasedStateMachine):
         self.world = None
         self.drained = set()
         self.forgotten, self.dropped_zones = set(), set()
+        self.unrecorded, self.unlisted_zones = set(), set()
         self.broken = False
         self.quota, self.small_pool, self.purchases_when_closed = None, {}, None
 
@@ -282,12 +283,16 @@ class Cluster(RuleBasedStateMachine):
         def read_only(database):
             return sqlite3.connect(f"file:{database.path}?mode=ro", uri=True)
 
+        # Deadlines start again with each process, so Slurm's own ResumeTimeout may come first, and wipe a drain.
+        self.drained -= {it.name for it in self.world.slurm.nodes.values() if "powering_up" in it.flags}
+        before = self.existing()
         with mock.patch.object(Database, "_connect", read_only):
             for _ in range(3):
                 self.forget_what_only_the_database_knows()
                 self.world.restart()
                 self.world.run(every, every)
             self.forget_what_only_the_database_knows()
+        self.unrecorded |= self.existing() - before
         self.world.restart()
 
     @rule(zone=zones, out=st.booleans())
@@ -297,6 +302,7 @@ class Cluster(RuleBasedStateMachine):
     @rule(zone=zones, unreachable=st.booleans())
     def a_zone_is_unreachable_or_back(self, zone, unreachable):
         self.world.google.set_unreachable(zone, unreachable)
+        self.unlisted_zones |= {zone} if unreachable else set()
 
     @rule()
     def slurmctld_is_reconfigured(self):
@@ -332,16 +338,21 @@ class Cluster(RuleBasedStateMachine):
 
     def forget_what_only_the_database_knows(self):
         self.drained -= self.noted_drains()
-        self.forgotten |= {(it.zone, it.name) for it in self.world.google.slices()}
+        self.forgotten |= self.existing()
+
+    def existing(self):
+        return {(it.zone, it.name) for it in self.world.google.slices()}
 
     def noted_drains(self):
         records = self.world.cluster.store.state().slices.values()
         return {it.host for record in records for it in record.admin_drains}
 
     def out_of_sight(self):
-        """Once neither the config nor the database has a zone, only an all-zone scan can find a slice."""
-        self.forgotten &= {(it.zone, it.name) for it in self.world.google.slices()}
-        return {(zone, name) for zone, name in self.forgotten if zone in self.dropped_zones}
+        """Slices that the database lacks, in a zone that has left the config or could not be listed."""
+        self.forgotten &= self.existing()
+        self.unrecorded &= self.existing()
+        dropped = {(zone, name) for zone, name in self.forgotten if zone in self.dropped_zones}
+        return dropped | {(zone, name) for zone, name in self.unrecorded if zone in self.unlisted_zones}
 
     def teardown(self):
         with self.cleanups:
