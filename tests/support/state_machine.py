@@ -283,7 +283,7 @@ class Cluster(RuleBasedStateMachine):
         def read_only(database):
             return sqlite3.connect(f"file:{database.path}?mode=ro", uri=True)
 
-        # Deadlines start again with each process, so Slurm's own ResumeTimeout may come first, and wipe a drain.
+        # Our deadlines start again with each process, so Slurm's ResumeTimeout may come, and wipe a drain.
         self.drained -= {it.name for it in self.world.slurm.nodes.values() if "powering_up" in it.flags}
         before = self.existing()
         with mock.patch.object(Database, "_connect", read_only):
