@@ -1,6 +1,7 @@
 """Text for people."""
 
 import time
+from collections.abc import Sequence
 
 
 def printable(text: str) -> str:
@@ -24,6 +25,11 @@ def span(seconds: float) -> str:
 
 def count(number: int, noun: str) -> str:
     return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
+
+
+def listed(words: Sequence[str]) -> str:
+    """As in `a, b and c`."""
+    return " and ".join(words if len(words) < 3 else (", ".join(words[:-1]), words[-1]))
 
 
 def moment(timestamp: float) -> str:

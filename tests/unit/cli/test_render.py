@@ -1,3 +1,4 @@
+import re
 import sysconfig
 
 import pytest
@@ -28,6 +29,11 @@ def test_it_prints_the_include_with_neither_slurm_nor_a_slurm_conf(render, tmp_p
     assert "for Slurm 22.05" in out
     assert f"ResumeProgram={sysconfig.get_path('scripts')}/slurm-tpu-resume\n" in out
     assert "Slurm also needs slurm-tpu-epilog and topology.conf" in err
+
+
+def test_three_more_files_are_named_as_a_list(render, tmp_path):
+    (tmp_path / "slurm-tpu.yaml").write_text(CONFIG + "slurm: {bin_dir: /nowhere, fast_start: true}\n")
+    assert re.search(r"Slurm also needs [\w.-]+, [\w.-]+ and [\w.-]+: ", render()[2])
 
 
 def test_the_version_is_the_installed_one_unless_it_is_given(render, tmp_path, monkeypatch):

@@ -25,6 +25,7 @@ from slurm_tpu.core.site import (
     Site,
     Version,
 )
+from slurm_tpu.core.text import listed
 from slurm_tpu.render.blocks import without_blocks
 from slurm_tpu.render.files import render
 from slurm_tpu.render.notes import shortcomings
@@ -98,7 +99,7 @@ def command(
     if out is None:
         click.echo(encoded(files.pop(INCLUDE_NAME)), nl=False)
         if needed := [name for name, text in files.items() if text]:
-            warn(f"Slurm also needs {' and '.join(needed)}: write them all with --out DIR")
+            warn(f"Slurm also needs {listed(needed)}: write them all with --out DIR")
         return
     _refuse_to_overwrite(out, files, site)
     out.mkdir(parents=True, exist_ok=True)
