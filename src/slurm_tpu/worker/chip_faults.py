@@ -6,8 +6,8 @@ The job is still running, so nobody knows yet whether it will fail. The controll
 import logging
 import re
 
-from slurm_tpu.worker import grace
 from slurm_tpu.worker.node import Node
+from slurm_tpu.worker.runs import with_notice
 
 NOTE = re.compile(r"\[chip fault in runs? ([\d,]+) on [^\s\]]+: [^\]]*\]")
 LIBTPU_SAID = "libtpu said: "
@@ -27,7 +27,7 @@ def report(node: Node, number: int, uid: int, evidence: str) -> None:
         return
     # `job` names one task of an array, where `number` may stand for all of them.
     job, run, hosts, comment = row.split("|", 5)[2:]
-    if grace.with_notice(node, hosts):  # Its signal can end a job in any way, and it is requeued for that.
+    if with_notice(node, hosts):  # Its signal can end a job in any way, and it is requeued for that.
         return
     if evidence.startswith(LIBTPU_SAID) and len(_runs(comment)) >= _MOST_RUNS:
         return

@@ -5,76 +5,23 @@ it ends no run but the one on that node.
 """
 
 import logging
-import re
 import signal
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import nullcontext, suppress
 from functools import partial
-from typing import NamedTuple, TypeVar
 
 from slurm_tpu.worker import exit_hold, job_signal, tasks
 from slurm_tpu.worker.errors import Failure
 from slurm_tpu.worker.job_signal import Request
 from slurm_tpu.worker.node import Node
+from slurm_tpu.worker.retry import persist
+from slurm_tpu.worker.runs import REASON, Run, runs_here, with_notice
 from slurm_tpu.worker.tasks import Process
 
-T = TypeVar("T")
-
-REASON = "slurm-tpu: preemption notice"
 _LONGEST_OUTAGE = 600
 """How long a host that outlives the notice keeps a script's exit from a controller that does not answer."""
 _POLL = 1
-
-
-class Run(NamedTuple):
-    """A job on this node, as the controller shows it."""
-
-    number: int
-    id: str
-    """As `7_3` for a task of an array. The last task's number would stand for the whole array.
-
-    It is empty if the controller has not answered, and the run is known only from its processes.
-    """
-    state: str
-    first_host: str
-    hosts: str
-    batch: bool
-
-
-def runs_here(node: Node) -> list[Run]:
-    """It asks for nothing that a user writes, in which a line break could pass for another job."""
-    fields = "-OJobID:|,JobArrayID:|,State:|,BatchHost:|,NodeList:|,BatchFlag:|"
-    rows = node.rows("squeue", f"--nodelist={node.name}", fields)
-    return [_run(*row) for row in rows if len(row) == 6 and row[0].isdecimal()]
-
-
-def _run(number: str, id_: str, state: str, batch_host: str, hosts: str, batch: str) -> Run:
-    """For an `srun` or `salloc`, squeue gives the host that it was typed on as the batch host."""
-    first = batch_host if batch != "0" else re.sub(r"\[(\d+)[^\]]*\]", r"\1", hosts).partition(",")[0]
-    return Run(int(number), id_, state, first, hosts, batch != "0")
-
-
-def with_notice(node: Node, hosts: str) -> list[str]:
-    """Those of these hosts that have a notice, and are not down yet."""
-    rows = node.rows("sinfo", "-N", f"--nodes={hosts}", "-ONodeList:|,StateComplete:|,Reason:|")
-    return sorted({it[0] for it in rows if len(it) > 2 and it[2].startswith(REASON) and is_up(it[1])})
-
-
-def is_up(states: str) -> bool:
-    return {"down", "powering_down", "powered_down"}.isdisjoint(states.lower().split("+"))
-
-
-def persist(action: Callable[[], T], until: float) -> T:
-    """Tries at least once, and raises the last Failure."""
-    while True:
-        try:
-            return action()
-        except Failure as error:
-            if time.time() >= until:
-                raise
-            logging.warning("%s (trying again)", error)
-        time.sleep(0.5)
 
 
 def give(node: Node, run: Run, ends: float) -> None:

@@ -15,9 +15,10 @@ from functools import partial
 
 from slurm_tpu.worker import grace, tasks
 from slurm_tpu.worker.errors import Failure
-from slurm_tpu.worker.grace import REASON, Run, persist
 from slurm_tpu.worker.metadata import Metadata
 from slurm_tpu.worker.node import Node
+from slurm_tpu.worker.retry import persist
+from slurm_tpu.worker.runs import REASON, Run, is_up, runs_here, with_notice
 
 __all__ = ["PORT", "REASON", "watch"]
 
@@ -81,7 +82,7 @@ class _Watcher:
         if self._is_up():
             until = time.strftime("%Y-%m-%d %H:%M:%S UTC", time.gmtime(self._ends))
             self._update("state=drain", f"reason={REASON} until {until}")
-        return grace.runs_here(self._node)
+        return runs_here(self._node)
 
     def _go_down(self) -> None:
         if self._is_up():
@@ -90,7 +91,7 @@ class _Watcher:
     def _is_up(self) -> bool:
         """Once it is down, its reason may be the controller's, which must stay."""
         rows = self._node.rows("sinfo", "-N", f"--nodes={self._node.name}", "-OStateComplete:|")
-        return all(grace.is_up(row[0]) for row in rows)
+        return all(is_up(row[0]) for row in rows)
 
     def _update(self, *changes: str) -> None:
         self._node.ask("scontrol", "update", f"nodename={self._node.name}", *changes)
@@ -127,8 +128,8 @@ class _Watcher:
 
     def _graces_due(self) -> list[threading.Thread]:
         node = self._node
-        ours = (it for it in grace.runs_here(node) if (it.state, it.first_host) == ("RUNNING", node.name))
-        return [self._grace(run) for run in ours if grace.with_notice(node, run.hosts)]
+        ours = (it for it in runs_here(node) if (it.state, it.first_host) == ("RUNNING", node.name))
+        return [self._grace(run) for run in ours if with_notice(node, run.hosts)]
 
     def _grace(self, run: Run) -> threading.Thread:
         """One for each run, however many hosts have a notice."""
