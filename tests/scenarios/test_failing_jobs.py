@@ -1,6 +1,6 @@
 """Jobs that cannot have what they need, and jobs that may not be requeued."""
 
-from tests.scenarios.test_pauses import why
+from tests.support.why import why
 from tests.support.world import A, B
 
 TWO = {"slices": 2, "slices_per_job": 2}

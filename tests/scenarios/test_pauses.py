@@ -4,17 +4,12 @@ from itertools import pairwise
 
 import pytest
 
-from slurm_tpu.why import explain
 from tests.support.admin import Admin
+from tests.support.why import why
 from tests.support.world import A
 
 CREATES = "nodes.create|queuedResources.create|instances.insert|createInstances"
 IP_SPACE = {"code": "IP_SPACE_EXHAUSTED_WITH_DETAILS", "message": "IP space of 'subnetworks/s' is exhausted."}
-
-
-def why(world, job):
-    slurm = world.cluster.slurm
-    return explain(slurm.jobs(job.pools)[str(job.id)], slurm.hosts(), world.clock.now)
 
 
 def paused_by_failed_boots(world, **job):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.scenarios.test_pauses import why
+from tests.support.why import why
 from tests.support.world import A, B
 
 
