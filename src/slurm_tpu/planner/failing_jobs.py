@@ -12,7 +12,7 @@ from slurm_tpu.core.fleet import Pool
 from slurm_tpu.core.jobs import Job
 from slurm_tpu.core.names import SliceId
 from slurm_tpu.core.records import AffectedJob, Failed, FailingJob, Launching, PoolRecord
-from slurm_tpu.core.text import moment
+from slurm_tpu.core.text import listed, moment
 from slurm_tpu.planner.decision import Context, Decision
 from slurm_tpu.planner.slice import Slice
 
@@ -87,7 +87,7 @@ def _judged(affected: AffectedJob, failing: FailingJob, job: Job, pool: Pool, no
         return affected
     limits = dict(failing.chip_limits)
     if all(zone in limits for zone in pool.zones):
-        quotas = " and ".join(f"{chips} in {zone}" for zone, chips in limits.items())
+        quotas = listed([f"{chips} in {zone}" for zone, chips in limits.items()])
         text = f"it needs {_chips(job, pool)} chips at once, and the quota is {quotas}"
         return replace(
             affected,

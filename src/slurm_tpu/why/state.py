@@ -12,7 +12,7 @@ from slurm_tpu.core.jobs import Job
 from slurm_tpu.core.licenses import Share
 from slurm_tpu.core.names import SliceId, slice_of_node
 from slurm_tpu.core.reasons import Code, Reason, from_slurm
-from slurm_tpu.core.text import count
+from slurm_tpu.core.text import count, listed
 
 OVERDUE_AFTER = 60
 
@@ -144,7 +144,7 @@ def _pending(job: Job, pools: Mapping[str, Sequence[Host]], now: float, shares: 
     if closed and not free:
         late = "still drained after its cooldown or pause, so `slurm-tpu sync` does not seem to be running"
         states = {name: late if _overdue(why, now) else why.text for name, why in closed.items()}
-        each = " and ".join(f"pool {name} is {state}" for name, state in states.items())
+        each = listed([f"pool {name} is {state}" for name, state in states.items()])
         paused = any(why.code is Code.PAUSED for why in closed.values())
         return f"is waiting because {each}" + (" (an admin can run `slurm-tpu unpause`)" if paused else "")
     if shares and (for_chips := _for_chips(shares, reason, has_nodes=bool(free))):

@@ -8,7 +8,7 @@ from slurm_tpu.config.schema import Config
 from slurm_tpu.core.apis import APIS
 from slurm_tpu.core.cloud import Listing, Location
 from slurm_tpu.core.faults import Cause, Fault
-from slurm_tpu.core.text import count
+from slurm_tpu.core.text import count, listed
 from slurm_tpu.gcp.cloud import Cloud
 from slurm_tpu.reconciler.cluster import Cluster
 
@@ -40,7 +40,7 @@ def _permissions(config: Config, cloud: Cloud) -> Check:
         fix = f"gcloud services enable cloudresourcemanager.googleapis.com --project {config.project}"
         return Check("permissions", "warn", f"cannot be checked: {missing}", _fix_for(missing, fix))
     if missing:
-        roles = " and ".join(sorted({APIS[permission.partition(".")[0]].role for permission in missing}))
+        roles = listed(sorted({APIS[permission.partition(".")[0]].role for permission in missing}))
         fix = f"grant the controller's account {roles} on {config.project}"
         return Check("permissions", "fail", f"missing {', '.join(missing)}", fix)
     return Check("permissions", "ok", f"all that the pools need on {config.project}")
