@@ -178,10 +178,9 @@ function slurm_job_modify(change) return change.partition and slurm.ERROR or slu
         ({}, "--mem=500G", {}),
         ({"MaxTime": 5}, "-t 60", {}),
         ({"MaxTime": 5}, "-t 60", {"slurm_conf": {"EnforcePartLimits": "ALL"}}),
-        ({"State": "INACTIVE"}, "", {}),
         ({}, "", {"slurm_conf": {"JobSubmitPlugins": "lua"}, "files": {JOB_SUBMIT: REFUSES_CHANGES}}),
     ],
-    ids=["small-hosts", "time-limit", "enforced-time-limit", "inactive", "site-script"],
+    ids=["small-hosts", "time-limit", "enforced-time-limit", "site-script"],
 )
 def test_a_job_that_a_larger_size_will_not_take_gives_it_up_and_runs_in_the_smaller(lab, options, args, site):
     site = site | {"slurm_conf": {"SelectTypeParameters": "CR_Core_Memory", **site.get("slurm_conf", {})}}

@@ -226,7 +226,7 @@ def test_a_job_for_several_pools_gets_one_whole_slice_of_whichever_has_one(lab, 
     pools = {"first": {"slices": 2}, "second": {}, "big": {"accelerator": "v6e-32"}}
     lab = lab(pools, slurm_conf=settings, site_nodes=2)
     lab.machines.hold()
-    lab.update("first-0-0,first-1-0", state="drain", reason="bad fan")
+    lab.update("first-0-0,first-1-0,big-0-0", state="drain", reason="bad fan")
     assert allocated(lab, lab.hold_job("-p", "first,second")) == {"second-0": 4}
     waiting = lab.hold_job("-p", "first,second,big")
     lab.update("first-1-0", state="undrain")
