@@ -75,6 +75,8 @@ class Burst:
             site.start({"a": pool}, slurm_conf={"SlurmUser": getpass.getuser()} if self._style else None)
             if self._style:
                 site.stop_sync()
+            else:
+                site.tpu("sync")  # The first scans every zone, which is no part of a resume.
             self._notes = site.dir / "notes"
             self._notes.mkdir()
             self._notes.chmod(0o777)
