@@ -1,11 +1,18 @@
 """Jobs that Slurm, or we, would otherwise lose or retry for ever."""
 
+from contextlib import ExitStack
+
 import pytest
 
+from tests.support.failure_logs import logs_on_failure
+from tests.support.site import ONE_HOST, StockLab
 from tests.support.stories import side_by_side, story
 
 PROLOG = """#!/bin/sh
 [ ! -e "$SLURM_JOB_WORK_DIR/break-$SLURM_JOB_ID" ]
+"""
+LINGERING_PROLOG = """#!/bin/sh
+while [ -e {dir}/linger ]; do sleep 0.2; done
 """
 
 
@@ -43,6 +50,24 @@ def test_a_job_that_can_never_fit_the_quota_is_held_until_its_owner_releases_it(
     pool.lab.run("scontrol", "update", f"jobid={job}", "starttime=now")
     pool.lab.run("scontrol", "release", job)
     assert pool.wait_for_job(job, "COMPLETED").restarts == 1
+
+
+def test_the_hold_is_the_owners_although_a_prolog_of_slurmctld_outlasts_the_requeue():
+    with ExitStack() as stack:
+        lab = StockLab(stack, emulator={"tpu_chip_quota": 4})
+        stack.enter_context(logs_on_failure(lab.logs))
+        lab.start(
+            {"a": {**ONE_HOST, "slices": 2, "slices_per_job": 2}},
+            slurm_conf={"PrologSlurmctld": lab.dir / "prolog", "SchedulerParameters": "sched_interval=1"},
+            files={"prolog": LINGERING_PROLOG.format(dir=lab.dir), "linger": ""},
+        )
+        job = lab.sbatch("-p", "a", "-N2", script="true")
+        lab.wait_for(lambda: "chips at once" in lab.job(job).admin_comment)
+        lab.try_tpu("sync")  # It waits for the reconcile that wrote the comment.
+        lab.wait_for(lambda: lab.job(job).reason == "Cleaning")
+        (lab.dir / "linger").unlink()
+        lab.wait_for(lambda: lab.job(job).reason.startswith("JobHeld"))
+        assert lab.job(job).reason == "JobHeldUser"
 
 
 @story()

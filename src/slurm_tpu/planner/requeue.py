@@ -28,6 +28,8 @@ NOTICE_WINDOW = 3
 """The signal of a preemption notice can reach a job this long before the worker has told Slurm."""
 LAUNCH_MARGIN = 5
 """How much later than MessageTimeout slurmctld may act on a launch that got no answer."""
+HOLD_MARGIN = 10
+"""A job that is to be held is held at the latest this long before Slurm's requeue delay ends."""
 FOLLOW_FOR = 300
 
 
@@ -137,9 +139,17 @@ def _next_actions(s: Slice, job: Job, affected: AffectedJob, now: float) -> list
     if job.ended:
         actions.append(Requeue(s.id, affected.reason, job))
     elif affected.hold:
-        actions.append(Hold(s.id, affected.reason, job))
+        actions += [Hold(s.id, affected.reason, job)] if _is_time_to_hold(job, now) else []
     elif affected.postponed_until:
         actions.append(Postpone(s.id, affected.reason, job, max(ceil(affected.postponed_until - now), 1)))
     elif now >= affected.not_before:
         actions.append(ClearBeginTime(s.id, affected.reason, job))
     return actions
+
+
+def _is_time_to_hold(job: Job, now: float) -> bool:
+    """While a PrologSlurmctld of the last run goes on, Slurm turns an owner's hold into an admin's.
+
+    Its scheduler gives the reason BeginTime only once that run has been cleaned up.
+    """
+    return job.reason == "BeginTime" or (job.eligible_at or 0) <= now + HOLD_MARGIN
