@@ -156,7 +156,9 @@ def test_only_the_array_task_whose_slice_failed_is_requeued(pool):
         (0, False),
         (1, True),
     ]
-    assert sorted("out of luck" in line for line in pool.why(array).splitlines()) == [False, True]
+    *of_each_task, total = pool.why(array).splitlines()
+    assert sorted("out of luck" in line for line in of_each_task) == [False, True]
+    assert "chip-hours" in total
     assert pool.why(f"{array}_1").startswith(f"Job {array}_1 has completed")
 
 
