@@ -5,9 +5,8 @@ import sys
 import pytest
 
 from slurm_tpu.reconciler.metrics import exposition
-from tests.scenarios.test_looking import samples
-from tests.scenarios.test_notifications import LISTENER, heard
 from tests.support.admin import Admin
+from tests.support.monitoring import LISTENER, heard, samples
 from tests.support.world import A, B, C
 
 DAY = 86400

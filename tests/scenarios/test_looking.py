@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pytest
 import yaml
-from prometheus_client.parser import text_string_to_metric_families
 
 from slurm_tpu.reconciler import metrics
 from tests.support.admin import Admin
+from tests.support.monitoring import samples
 from tests.support.world import A, B, C
 
 HOSTILE = "bad\x1b[2J\nFORGED \u202e$(id) [red]"
@@ -180,11 +180,6 @@ def test_status_without_slurm_still_shows_the_cloud(world, admin):
     status, out, _ = admin.attempt("status", "--json")
     first = json.loads(out)["slices"][0]
     assert (status, first["slurm_state"], first["zone"]) == (1, "unknown", A)
-
-
-def samples(text):
-    families = text_string_to_metric_families(text)
-    return {(it.name, *it.labels.values()): it.value for family in families for it in family.samples}
 
 
 def test_the_metrics_follow_the_pools_and_the_example_alerts_name_only_real_ones(world, api):

@@ -1,19 +1,13 @@
 """The admin's command hears of each event once."""
 
-import json
 import logging
 import sys
 
 import pytest
 
 from slurm_tpu.reconciler import notify
+from tests.support.monitoring import LISTENER, heard
 from tests.support.world import A
-
-LISTENER = """
-import fcntl, sys
-fcntl.flock(open(sys.argv[1] + "/reconcile.lock"), fcntl.LOCK_SH)
-open(sys.argv[1] + "/events", "a").write(sys.stdin.read())
-"""
 
 
 @pytest.fixture
@@ -21,11 +15,6 @@ def listened_to(world_with, state_dir):
     """The command takes the lock, so it would time out if it were run under it."""
     command = [sys.executable, "-c", LISTENER, str(state_dir)]
     return lambda **options: world_with({"a": {}}, notify={"command": command}, **options)
-
-
-def heard(world):
-    notify.finish()
-    return [json.loads(line) for line in (world.state_dir / "events").read_text().splitlines()]
 
 
 def test_a_pause_and_its_end_are_told_once_whichever_process_sees_them(listened_to):

@@ -5,19 +5,11 @@ from itertools import pairwise
 import pytest
 
 from tests.support.admin import Admin
+from tests.support.pauses import CREATES, paused_by_failed_boots
 from tests.support.why import why
 from tests.support.world import A
 
-CREATES = "nodes.create|queuedResources.create|instances.insert|createInstances"
 IP_SPACE = {"code": "IP_SPACE_EXHAUSTED_WITH_DETAILS", "message": "IP space of 'subnetworks/s' is exhausted."}
-
-
-def paused_by_failed_boots(world, **job):
-    world.workers.broken.update(world.slurm.nodes)
-    jobs = [world.slurm.submit("a", **job) for _ in range(3)]
-    world.sync()
-    world.until(lambda: world.pool("a").paused, every=20)
-    return jobs
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@
 
 import re
 
-from tests.scenarios.test_pauses import CREATES, paused_by_failed_boots
+from tests.support.pauses import CREATES, paused_by_failed_boots
 from tests.support.world import A, B
 
 CREATED, BOOTING = f"a-0 is being created in {A}", f"a-0 is booting in {A}"

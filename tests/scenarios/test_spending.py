@@ -3,7 +3,7 @@
 import pytest
 
 from slurm_tpu.usage.report import report, total
-from tests.scenarios.test_usage import JANUARY
+from tests.support.usage import JANUARY
 from tests.support.world import A
 
 PAID = {"price_per_chip_hour": 225}

@@ -11,20 +11,14 @@ from slurm_tpu.usage.metering import Use
 from slurm_tpu.usage.report import report, total
 from slurm_tpu.usage.store import Meter
 from tests.support.admin import Admin
+from tests.support.usage import BOOT, JANUARY, about
 from tests.support.world import A
-
-JANUARY = Month(2027, 1)
-BOOT = 60
 
 
 def seconds(world, month=JANUARY, chips=16):
     """Of a slice's time: in jobs, booting and idle."""
     row = total(report(world.cluster.store.database, world.config, month, "pool", world.clock.now).rows)
     return tuple(round(hours * 3600 / chips, 3) for hours in (row.job, row.boot, row.idle))
-
-
-def about(value):
-    return pytest.approx(value, abs=20)
 
 
 def test_a_slices_life_is_divided_into_boot_job_and_idle_time(world_of):

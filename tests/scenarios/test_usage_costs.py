@@ -3,8 +3,8 @@
 import pytest
 
 from slurm_tpu.worker.preemption import REASON as PREEMPTION_NOTICE
-from tests.scenarios.test_usage import BOOT, JANUARY, about
 from tests.support.admin import Admin
+from tests.support.usage import BOOT, JANUARY, about
 from tests.support.world import A
 
 PAID = {"price_per_chip_hour": 225}
