@@ -48,7 +48,7 @@ CASES = {case.name: case for cases in TABLES.values() for case in cases}
 @click.option("--seed", type=int, help="Repeat the delays of an earlier run.")
 @click.option("--runs", type=click.IntRange(1), help="How many, for each case and column.")
 @click.option("--only", metavar="COLUMN", multiple=True, help=f"Such as tpu, compute{FAST} or {PLAIN}.")
-@click.option("--minutes", type=click.FloatRange(0), default=17, show_default=True, help="Stop after this.")
+@click.option("--minutes", type=click.FloatRange(0), default=25, show_default=True, help="Stop after this.")
 @click.option("--write", is_flag=True, help="Put each table whose cases all ran in docs/performance.md.")
 def main(
     names: Sequence[str], seed: int | None, runs: int | None, only: Sequence[str], minutes: float, write: bool

@@ -22,6 +22,7 @@ BASELINES = {PLAIN: "best", "32 threads": "32", "8 threads": "8"}
 """By column, the styles of baseline.py."""
 TIMEOUT = 900
 _CHANGES = (".create", ".insert", ".createInstances", ".delete")
+_BOOT_REPORTS = ".getGuestAttributes"
 _HOOK = """#!/bin/bash
 echo "$EPOCHREALTIME" > {notes}/began
 {program} "$1"
@@ -32,7 +33,7 @@ echo "$EPOCHREALTIME" > {notes}/ended
 class Measured(NamedTuple):
     seconds: float
     calls: int
-    """Of every process, besides those that create or delete."""
+    """Of every process, besides those that create or delete, and the boot reports that follow a create."""
 
 
 def quick(stack: ExitStack, column: str, chance: Random) -> Iterator[Figures]:
@@ -119,7 +120,9 @@ class Burst:
         began = wait_for(lambda: self._note("began"), f"the {verb} hook to begin")
         ended = wait_for(lambda: self._end_of(verb), f"the {verb} hook to end", timeout=TIMEOUT, interval=0.5)
         calls = (it for it in self._site.cloud.calls() if began <= it.time <= ended)
-        return Measured(ended - began, sum(not it.method.endswith(_CHANGES) for it in calls))
+        return Measured(
+            ended - began, sum(not it.method.endswith((*_CHANGES, _BOOT_REPORTS)) for it in calls)
+        )
 
     def _note(self, name: str) -> float | None:
         path = self._notes / name

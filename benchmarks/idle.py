@@ -15,7 +15,8 @@ from tests.support.waiting import wait_for
 
 SLICES, PENDING_TASKS, ARRAY_SIZE = 1024, 50_000, 1000
 LIVES_A_YEAR = 365 * 500
-SAMPLES = 5
+SAMPLES = 21
+"""They span a whole 30 s cycle of slurmctld, which answers slowly while it schedules."""
 _ROOM_FOR_THE_JOBS = {
     "MaxJobCount": 2 * PENDING_TASKS,
     "SchedulerParameters": f"default_queue_depth={2 * SLICES}",

@@ -5,10 +5,9 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
-from random import Random
 
 from benchmarks.report import Figures
-from benchmarks.runner import busy
+from benchmarks.runner import Chance, busy
 from benchmarks.site import LATENCY, PLAIN, Site, api_and_settings, wait_for_fast_start
 from slurm_tpu.emulator.cluster.host import REGISTRATION_DELAY
 from slurm_tpu.emulator.cluster.machines import BOOT_SECONDS
@@ -17,6 +16,8 @@ from tests.support.waiting import wait_for
 
 TICK = 30
 """Slurm's slowest timer on a job's path. A pause of up to this gives each event a random phase."""
+SHORTEST_RUN = 15
+"""Few jobs are preempted sooner, and those must first wait out Slurm's attempt to launch them."""
 CREATE_SECONDS, DELETE_SECONDS, IDLE_SECONDS = (5, 20), (20, 60), (10, 40)
 TIMEOUT = 180
 
@@ -26,7 +27,7 @@ until [ -e finish-$SLURM_JOB_ID ]; do sleep 0.5; done
 date +%s.%N > ended"""
 
 
-def life_of_a_job(stack: ExitStack, column: str, chance: Random) -> Iterator[Figures]:
+def life_of_a_job(stack: ExitStack, column: str, chance: Chance) -> Iterator[Figures]:
     """A job starts on a four-host spot slice, is preempted, runs again on the pool's other, and ends."""
     create, idle_time = chance.uniform(*CREATE_SECONDS), chance.randint(*IDLE_SECONDS)
     cloud = {
@@ -46,13 +47,15 @@ def life_of_a_job(stack: ExitStack, column: str, chance: Random) -> Iterator[Fig
             if slurm:
                 wait_for_fast_start(lab.dir / "state")
 
-    time.sleep(chance.uniform(0, TICK))
+    # It is the end of the create that meets Slurm's timers.
+    pause = (chance.phase * TICK - create) % TICK
+    time.sleep(pause)
     submitted = time.time()
     job = lab.sbatch("-p", "a", "-N4", script=_JOB)
     began = _first_time_in(lab, "began-0")
     yield {"`sbatch` to the first task, workers ready at once": {"seconds": began - submitted - create}}
 
-    time.sleep(1 + chance.uniform(0, TICK))
+    time.sleep(SHORTEST_RUN + pause)
     if column != PLAIN:  # Plain hooks handle no failure.
         (first,) = lab.cloud.slices()
         preempted = time.time()

@@ -24,18 +24,27 @@ class Pace(Enum):
     """When a case runs. The value is the share of the whole time that one run may take."""
 
     BACKGROUND = 1.0
-    """It sleeps for many minutes, so it starts first and nothing waits for it."""
+    """It sleeps for many minutes, so it starts first and goes on beside the next two."""
     TOGETHER = 0.45
     """It mostly sleeps."""
     BOOTING = 0.35
     """It mostly sleeps, but its emulated hosts would disturb the cases above."""
     ALONE = 0.2
-    """It is bound by the processor."""
+    """It is bound by the processor, so nothing runs beside it."""
+
+
+class Chance(Random):
+    """The random numbers of one run. Runs that differ only in their column get the same."""
+
+    def __init__(self, seed: int, number: int, runs: int) -> None:
+        super().__init__(f"{seed}/{number}")
+        self.phase = (Random(seed).random() + number / runs) % 1
+        """Random too, but spread evenly over a case's runs, so that a few runs give a steady median."""
 
 
 class Case(NamedTuple):
     name: str
-    measure: Callable[[ExitStack, str, Random], Iterator[Figures]]
+    measure: Callable[[ExitStack, str, Chance], Iterator[Figures]]
     """Makes one run for one column, and yields figures as it gets them. The stack ends whatever it starts."""
     columns: tuple[str, ...]
     pace: Pace
@@ -83,17 +92,21 @@ class Runner:
 
     def run_all(self) -> dict[Run, Result]:
         by_pace = {pace: [run for run in self._results if run.case.pace is pace] for pace in Pace}
-        # Every case gets its first run before any gets a second, in case the time runs out.
-        alone = ([run] for run in sorted(by_pace[Pace.ALONE], key=lambda run: run.number))
         try:
             self._start(by_pace[Pace.BACKGROUND])
-            for runs in (by_pace[Pace.TOGETHER], by_pace[Pace.BOOTING], *alone):
-                self._start(runs)
-                self._wait_for(runs)
+            self._run(by_pace[Pace.TOGETHER])
+            self._run(by_pace[Pace.BOOTING])
             self._wait_for(by_pace[Pace.BACKGROUND])
+            # Every case gets its first run before any gets a second, in case the time runs out.
+            for run in sorted(by_pace[Pace.ALONE], key=lambda run: run.number):
+                self._run([run])
         finally:
             self._end(list(self._children), "was interrupted")
         return self._results
+
+    def _run(self, runs: Sequence[Run]) -> None:
+        self._start(runs)
+        self._wait_for(runs)
 
     def _start(self, runs: Iterable[Run]) -> None:
         now, end = time.monotonic(), self._began + self._seconds
@@ -142,8 +155,7 @@ class Runner:
 
 
 def _measure(run: Run, results: Connection) -> None:
-    # Runs that differ only in their column get the same delays.
-    chance = Random(f"{run.seed}/{run.number}")
+    chance = Chance(run.seed, run.number, run.case.runs)
     with ExitStack() as stack:
         for figures in run.case.measure(stack, run.column, chance):
             results.send(figures)

@@ -6,7 +6,7 @@ import signal
 import pytest
 
 from benchmarks.report import PAGE, paste, table
-from benchmarks.runner import Case, Pace, Run, Runner
+from benchmarks.runner import Case, Chance, Pace, Run, Runner
 
 
 def measure(_stack, column, chance):
@@ -35,6 +35,12 @@ def test_a_run_that_fails_keeps_its_figures_and_stops_no_other(pace):
 
 def test_a_run_that_hangs_is_ended():
     assert run_all(("hangs",), Pace.BACKGROUND, seconds=0.2)["hangs"].problem == "ran out of time"
+
+
+def test_the_phases_of_a_cases_runs_are_spread_evenly_from_a_random_start():
+    first, *others = sorted(Chance(7, number, runs=5).phase for number in range(1, 6))
+    assert [it - first for it in others] == pytest.approx([0.2, 0.4, 0.6, 0.8])
+    assert Chance(7, 1, runs=5).phase != Chance(8, 1, runs=5).phase
 
 
 def test_a_table_has_medians_and_ranges_and_leaves_out_what_was_not_measured():
