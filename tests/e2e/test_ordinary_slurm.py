@@ -31,7 +31,6 @@ def preempted_job_keeps_its_chips_and_frees_them(pool, notice):
     pool.wait_for_start(job)
     first = pool.lab.job(job).nodes
     pool.lab.machines.crash(*first)
-    pool.wait_for(lambda: pool.lab.machines.is_halted(*first))
     lost = slice_of(pool, job)
     if notice:
         pool.lab.update(first[0], state="down", reason=PREEMPTION_NOTICE)
@@ -58,7 +57,6 @@ def test_a_job_sent_to_a_slice_that_has_just_died_runs_once_on_the_warm_one(pool
     pool.wait_for(lambda: all(node.states == {"IDLE", "CLOUD"} for node in pool.nodes().values()))
     job = pool.submit("--hold", "-w", f"{pool.name}-0", script="echo started; sleep 15; echo ended")
     pool.lab.machines.crash(f"{pool.name}-0")
-    pool.wait_for(lambda: pool.lab.machines.is_halted(f"{pool.name}-0"))
     pool.lab.run("scontrol", "release", job)
     pool.wait_for_job(job, "RUNNING")
     pool.cloud.preempt(pool.zone, pool.slice())

@@ -19,6 +19,7 @@ log = logging.getLogger(__name__)
 
 BOOT_SECONDS = 1.0
 """With the delay of its registration, this makes Slurm see a boot that is clearly later than the request."""
+HALT_TIMEOUT = 60
 ADDRESS_REST = 15
 """slurmctld calls a lost host for 10 s to end its job. No real VM could take over its address so soon."""
 
@@ -65,7 +66,7 @@ class SlurmdMachines:
     def __exit__(self, *exception: object) -> None:
         with self._changed:
             self._closed = True
-            self._changed.notify()
+            self._changed.notify_all()
         self._thread.join(60)
         for host in [*self._up, *self._halting]:
             host.kill()
@@ -95,9 +96,12 @@ class SlurmdMachines:
         self._tell_watchers(workers, Watcher.shut_down)
 
     def crash(self, *names: str) -> None:
-        """Halts these hosts while the cloud still shows them as healthy."""
+        """Halts these hosts while the cloud still shows them as healthy, and waits until they are dead."""
         with self._changed:
-            self._halt([host.address for host in self._by_address.values() if host.name in names])
+            hosts = {host for host in self._by_address.values() if host.name in names}
+            self._halt([host.address for host in hosts])
+            if not self._changed.wait_for(lambda: hosts.isdisjoint(self._halting), HALT_TIMEOUT):
+                raise TimeoutError(f"{', '.join(names)} did not halt in {HALT_TIMEOUT} s")
 
     def hold(self, *names: str) -> None:
         """Keeps these hosts from booting until `release`; with no names, every host."""
@@ -108,7 +112,7 @@ class SlurmdMachines:
     def release(self) -> None:
         with self._changed:
             self._held, self._all_held = set(), False
-            self._changed.notify()
+            self._changed.notify_all()
 
     def is_halted(self, *names: str) -> bool:
         """Whether no process of these hosts is left, which takes a moment after `halt`."""
@@ -142,7 +146,7 @@ class SlurmdMachines:
         with self._changed:
             hosts = [self._by_address[it.address] for it in workers if it.address in self._by_address]
             self._events.append(event)
-            self._changed.notify()
+            self._changed.notify_all()
 
     def _halt(self, addresses: Iterable[str]) -> None:
         with self._changed:
@@ -152,7 +156,7 @@ class SlurmdMachines:
                     self._pools.pop(host)
                     self._up.discard(host)
                     self._halting.append(host)
-            self._changed.notify()
+            self._changed.notify_all()
 
     def _work(self) -> None:
         while step := self._next_step():
@@ -167,6 +171,7 @@ class SlurmdMachines:
         finally:
             with self._changed:
                 self._halting.remove(host)
+                self._changed.notify_all()
 
     def _next_step(self) -> Callable[[], None] | None:
         """Halts come first: a new slice may have been given the addresses of an old one."""
