@@ -191,11 +191,11 @@ def the_service_runs_and_is_sound(site, ansible):
 def tpus_and_the_sites_own_programs_work(site, ansible):
     """Returns a job that still runs on a slice."""
     job = site.hold_job("-p", "big")
-    assert site.wait_for_job(job, "RUNNING").comment == "seen by the site"
+    running = site.wait_for_job(job, "RUNNING")
+    assert running.comment == "seen by the site"
     site.update("burst0", state="power_up")
-    site.wait_for(
-        lambda: {"wake burst0", "prolog big-0-0"} <= set((site.dir / "calls").read_text().splitlines())
-    )
+    calls = {"wake burst0", f"prolog {running.nodes[0]}"}
+    site.wait_for(lambda: calls <= set((site.dir / "calls").read_text().splitlines()))
     assert site.node("cpu0").states == {"MIXED"}
     assert f"{job}" in site.run(ansible.root_of("login") / "bin/slurm-tpu", "why", job)
     return job
