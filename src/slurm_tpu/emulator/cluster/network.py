@@ -46,11 +46,14 @@ class Forwarder:
         self._target, self._source, self._gate = target, source, gate
         self.used = threading.Event()
         """Set once a connection has ended."""
+        self._closed = False
         self._listener = socket.create_server(listen, backlog=128)
         self.port: int = self._listener.getsockname()[1]
         threading.Thread(target=self._accept, daemon=True).start()
 
     def close(self) -> None:
+        """A connection that still waits for the gate is dropped, since a dead host cannot register."""
+        self._closed = True
         with contextlib.suppress(OSError):
             self._listener.shutdown(socket.SHUT_RDWR)  # Wakes `accept`, as `close` would not.
 
@@ -60,6 +63,9 @@ class Forwarder:
                 client = self._listener.accept()[0]
                 self._gate()
                 self._gate = lambda: None
+                if self._closed:
+                    client.close()
+                    return
                 threading.Thread(target=self._relay, args=[client], daemon=True).start()
 
     def _relay(self, client: socket.socket) -> None:
