@@ -23,7 +23,7 @@ def update(lab, job, *changes):
     def answered():
         # Without slurmdbd, newer releases answer a change of partition with whatever errno last held.
         done = lab.attempt("scontrol", "update", f"jobid={job}", *changes)
-        return "Resource temporarily unavailable" not in done.stderr and done
+        return not re.search("Resource temporarily unavailable|Interrupted system call", done.stderr) and done
 
     done = lab.wait_for(answered, f"Slurm to take {changes}")
     assert done.returncode == 0, done.stderr

@@ -19,7 +19,8 @@ log = logging.getLogger(__name__)
 
 MOST_UPDATES = 100
 """Of jobs, and of nodes, in one reconcile. Each is a command, and the hooks may be waiting for the lock."""
-_NO_VERDICT = ("no longer pending", "temporarily unavailable")
+_NO_VERDICT = ("no longer pending", "temporarily unavailable", "Interrupted system call")
+"""The last two are a stale errno, with which newer releases may answer if they have no slurmdbd."""
 
 
 def serve(cluster: Cluster, snapshot: Snapshot, plan: Plan) -> None:
