@@ -13,6 +13,8 @@ from pathlib import Path
 
 from slurm_tpu.emulator.cloud import Cloud, Server, Settings
 
+OLDEST = 588
+
 
 class RecordingCloud(Cloud):
     def __init__(self, *args):
@@ -46,8 +48,11 @@ def main(gcloud, home):
         def run(*args):
             return subprocess.run([gcloud, *args], env=environ, capture_output=True, text=True, timeout=120)
 
+        versions = json.loads(run("version", "--format=json").stdout)
+        if int(versions["Google Cloud SDK"].split(".")[0]) < OLDEST:
+            sys.exit(f"{gcloud} is too old; set GCLOUD to release {OLDEST} or later")
         # Asked for a command that it lacks, gcloud would try to download it.
-        has_alpha = "alpha" in json.loads(run("version", "--format=json").stdout)
+        has_alpha = "alpha" in versions
         for name, args in json.load(sys.stdin).items():
             if has_alpha or args[0] != "alpha":
                 cloud.posts.clear()
