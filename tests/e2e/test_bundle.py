@@ -126,6 +126,7 @@ def test_doctor_notices_a_bundle_that_has_left_the_bucket_and_an_upload_brings_i
         checks = json.loads(printed)["checks"]
         return [it["status"] for it in checks if it["name"] == "bundle"]
 
+    site.srun("one", "true")  # Its slice may still be booting, and need the bundle.
     assert verdicts() == ["ok"]
     site.cloud.storage.objects.clear()
     assert verdicts() == ["fail"]

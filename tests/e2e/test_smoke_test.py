@@ -124,7 +124,9 @@ def test_an_interrupt_right_after_the_submission_leaves_nothing(lab, number):
 @pytest.mark.long
 @pytest.mark.parametrize("deletable", [True, False])
 def test_an_interrupted_create_shows_whether_google_deletes_a_node_that_is_being_made(lab, deletable):
-    lab = lab({"one": ONE_HOST}, emulator={"create_seconds": 30, "delete_while_creating": deletable})
+    # A delete that begins and ends between two of the smoke test's polls shows it nothing.
+    cloud = {"create_seconds": 30, "delete_seconds": 15, "delete_while_creating": deletable}
+    lab = lab({"one": ONE_HOST}, emulator=cloud)
     lab.machines.hold()
     lab.start_sync()
     with start(lab, "one") as process:
