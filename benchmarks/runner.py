@@ -36,7 +36,8 @@ class Pace(Enum):
 class Chance(Random):
     """The random numbers of one run. Runs that differ only in their column get the same."""
 
-    def __init__(self, seed: int, number: int, runs: int) -> None:
+    def __init__(self, *, seed: int, number: int, runs: int) -> None:
+        # Python 3.10 refuses a Random more than one positional argument.
         super().__init__(f"{seed}/{number}")
         self.phase = (Random(seed).random() + number / runs) % 1
         """Random too, but spread evenly over a case's runs, so that a few runs give a steady median."""
@@ -155,7 +156,7 @@ class Runner:
 
 
 def _measure(run: Run, results: Connection) -> None:
-    chance = Chance(run.seed, run.number, run.case.runs)
+    chance = Chance(seed=run.seed, number=run.number, runs=run.case.runs)
     with ExitStack() as stack:
         for figures in run.case.measure(stack, run.column, chance):
             results.send(figures)

@@ -38,9 +38,9 @@ def test_a_run_that_hangs_is_ended():
 
 
 def test_the_phases_of_a_cases_runs_are_spread_evenly_from_a_random_start():
-    first, *others = sorted(Chance(7, number, runs=5).phase for number in range(1, 6))
+    first, *others = sorted(Chance(seed=7, number=number, runs=5).phase for number in range(1, 6))
     assert [it - first for it in others] == pytest.approx([0.2, 0.4, 0.6, 0.8])
-    assert Chance(7, 1, runs=5).phase != Chance(8, 1, runs=5).phase
+    assert Chance(seed=7, number=1, runs=5).phase != Chance(seed=8, number=1, runs=5).phase
 
 
 def test_a_table_has_medians_and_ranges_and_leaves_out_what_was_not_measured():
