@@ -52,8 +52,8 @@ def scan_all_zones(cluster: Cluster, *, every_api: bool) -> ZoneScan:
         key = "/".join(location)
         since = unanswered[key] = min(before.get(key, now), now)
         # `sync` keeps the times, and it scans only the APIs that are in use.
-        hopeless = now - since >= LONGEST_OUTAGE or location.api not in used
-        if location not in known and hopeless:
+        permanent = now - since >= LONGEST_OUTAGE or location.api not in used
+        if location not in known and permanent:
             passed_over.append(f"passing over {location.zone}, which this cluster has never used: {fault}")
         else:
             failures[location.zone] = fault

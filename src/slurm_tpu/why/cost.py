@@ -25,7 +25,7 @@ class Bill:
     runs: int = 0
     unknown_runs: int = 0
     """Earlier ones, of which Slurm has kept no record."""
-    doubtful_chip_hours: float = 0
+    uncertain_chip_hours: float = 0
     """Of a run that may have ended while its slice booted. Only slurmdbd could tell."""
     at_a_later_price: bool = False
 
@@ -76,7 +76,7 @@ def bill(job: Job, records: Sequence[Record], tariff: Tariff, *, has_exit_status
         if run.has_steps or run.job.state in _SURELY_RAN:
             _add(found, hosts, began, ended)
         elif run.job is job and last is None:
-            found.doubtful_chip_hours = sum(chips for chips, _ in hosts) * (ended - began) / 3600
+            found.uncertain_chip_hours = sum(chips for chips, _ in hosts) * (ended - began) / 3600
     return found if on_tpus or (found.unknown_runs and tariff.has_any(job.partitions)) else None
 
 
@@ -96,8 +96,8 @@ def described(found: Bill) -> str:
     left_out = ["the time in which its slices booted or stood idle"]
     if found.unknown_runs:
         left_out.insert(0, f"{count(found.unknown_runs, 'earlier run')}, of which Slurm shows no record")
-    if found.doubtful_chip_hours:
-        most = _figure(found.doubtful_chip_hours)
+    if found.uncertain_chip_hours:
+        most = _figure(found.uncertain_chip_hours)
         left_out.insert(0, f"up to {most} chip-hours, as Slurm does not show whether its slice was up yet")
     if not found.runs:
         used = "It is not known to have used any chip-hours"

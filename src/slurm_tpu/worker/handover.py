@@ -84,7 +84,7 @@ def _publish(metadata: Metadata, text: str) -> bool:
 
 
 class Listener(socketserver.ThreadingTCPServer):
-    """A thread for each caller, so that a stranger who connects and stays silent holds nobody up."""
+    """A thread for each caller, so that one who connects and stays silent holds nobody up."""
 
     allow_reuse_address = daemon_threads = True
     request_queue_size = 128
@@ -99,7 +99,7 @@ class Listener(socketserver.ThreadingTCPServer):
         super().__init__((address, invitation.port), socketserver.BaseRequestHandler)
 
     def finish_request(self, request: socket.socket, client_address: object) -> None:  # type: ignore[override]
-        """A caller that hangs up was a probe, a stranger, or a controller that will call again."""
+        """A caller that hangs up was a probe, an unknown host, or a controller that will call again."""
         request.settimeout(_HANDSHAKE_TIME)
         with suppress(OSError, ValueError), self._tls.wrap_socket(request) as controller:
             controller.sendall(self._hello)

@@ -86,7 +86,7 @@ def test_a_requeued_job_loses_only_its_earlier_runs_processes(machine):
 
 
 @pytest.mark.parametrize("squeue", ["echo Unable to contact slurm controller; exit 1", "echo 'x|y|z|w|'"])
-def test_nothing_is_killed_on_a_doubtful_answer(machine, squeue):
+def test_nothing_is_killed_on_an_unclear_answer(machine, squeue):
     machine.program("squeue", squeue)
     process(machine, 100, ADA, job=19)
     assert killed_before_a_step(machine) == []
